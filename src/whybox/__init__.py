@@ -1,0 +1,28 @@
+"""Retrain a tabular model, explain it, and stop a retrain whose reasons changed."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from whybox.telemetry import switch_off_telemetry
+
+if TYPE_CHECKING:
+    from whybox.explain.explainer import Explainer as Explainer
+
+__version__ = "0.1.0"
+
+switch_off_telemetry()
+
+# Imported on first use, so that `whybox --help` does not wait for NumPy and scikit-learn.
+_PUBLIC = {
+    "Explainer": "whybox.explain.explainer",
+    "InputError": "whybox.errors",
+    "correlations": "whybox.explain.importance",
+    "vif": "whybox.explain.importance",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'whybox' has no attribute {name!r}")
+    return getattr(import_module(_PUBLIC[name]), name)

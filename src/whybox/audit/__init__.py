@@ -1,0 +1,1 @@
+"""Checks that judge one model version against another."""

@@ -1,0 +1,1 @@
+"""Reading, column kinds, validation and splitting."""

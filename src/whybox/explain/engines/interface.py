@@ -1,0 +1,54 @@
+"""The one prediction interface that every method is written over."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from whybox.kinds import Task
+
+
+@dataclass(frozen=True)
+class Link:
+    """From the scale on which a model adds up ("raw") to probabilities or the target's unit ("response")."""
+
+    scale: str  # the raw scale's name: "log-odds", "probability", "prediction", "log of the prediction", ...
+    response: Callable[[np.ndarray], np.ndarray]  # on arrays whose last axis is the outputs
+
+
+class Rows(ABC):
+    """Rows prepared once, to be asked many "what if these columns were different" questions."""
+
+    raw: np.ndarray  # (rows, outputs), with nothing replaced
+
+    @abstractmethod
+    def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
+        """Raw predictions (sets, rows, outputs), where in set s row r takes `columns` from donor `picks[s, r]`.
+
+        `donors` needs only those columns; None means these rows themselves. `picks` is (sets, rows), or (sets, 1)
+        to give every row the same donor.
+        """
+
+
+class Engine(ABC):
+    """A fitted model, seen through the user's own columns."""
+
+    path: Literal["tree", "linear", "general"]
+    reason: str | None  # why a faster path was not taken
+    features: tuple[str, ...]
+    task: Task
+    classes: tuple[Any, ...]  # the model's own labels, in its order; empty for regression
+    link: Link
+
+    @abstractmethod
+    def raw(self, X: pd.DataFrame) -> np.ndarray:
+        """Raw predictions, (rows, outputs). A binary model has one output, for its second class."""
+
+    @abstractmethod
+    def bind(self, X: pd.DataFrame) -> Rows: ...
+
+    def response(self, X: pd.DataFrame) -> np.ndarray:
+        return self.link.response(self.raw(X))

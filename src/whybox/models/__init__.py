@@ -1,0 +1,1 @@
+"""Candidates, encoding and cross-validation."""

@@ -1,0 +1,41 @@
+"""Charts of results, for `.plot()`, the artifacts and the report alike. They take results and compute nothing."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from whybox.errors import InputError, suggest
+from whybox.report.charts.registry import CHARTS, Chart, Spec
+from whybox.report.charts.style import THEME
+from whybox.result import Result
+
+if TYPE_CHECKING:
+    import altair
+
+
+@cache
+def _register_all() -> None:
+    for module in pkgutil.iter_modules(__path__):
+        import_module(f"{__name__}.{module.name}")
+
+
+def charts_of(result: Result) -> dict[str, Chart]:
+    """The result's charts by kind, the default first."""
+    _register_all()
+    return CHARTS[type(result)]
+
+
+def specification(result: Result, kind: str | None = None, **options: Any) -> Spec:
+    """One of the result's charts, as Vega-Lite."""
+    charts = charts_of(result)
+    kind = kind or next(iter(charts))
+    if kind not in charts:
+        raise InputError(f"{type(result).__name__} has no chart {kind!r}. {suggest(kind, charts)}")
+    return {**charts[kind].draw(result, **options), "config": THEME}
+
+
+def plot(result: Result, kind: str | None = None, **options: Any) -> "altair.TopLevelMixin":
+    import altair
+
+    return altair.Chart.from_dict(specification(result, kind, **options))

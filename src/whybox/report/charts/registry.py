@@ -1,0 +1,29 @@
+"""Which charts each kind of result has. A chart is a Vega-Lite specification, defined once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from whybox.result import Result
+
+Spec = dict[str, Any]
+Draw = TypeVar("Draw", bound=Callable[..., Spec])
+
+
+@dataclass(frozen=True)
+class Chart:
+    draw: Callable[..., Spec]
+    reading: str  # one line on how to read it
+
+
+CHARTS: dict[type[Result], dict[str, Chart]] = {}
+
+
+def chart(result_type: type[Result], kind: str, reading: str) -> Callable[[Draw], Draw]:
+    """Register a function from a result to a specification. A result's first chart is its default."""
+
+    def register(draw: Draw) -> Draw:
+        CHARTS.setdefault(result_type, {})[kind] = Chart(draw, reading)
+        return draw
+
+    return register

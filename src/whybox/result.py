@@ -1,0 +1,42 @@
+"""The base of everything that whybox computes."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    import altair
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result(ABC):
+    """A frozen answer that records how it was obtained.
+
+    Results are stored with a model version under their class name, field by field. A field may hold None, a bool, a
+    number, text, a NumPy array, a DataFrame, another frozen dataclass, or a tuple or str-keyed dict of these.
+    """
+
+    method: str  # what was computed, and by which path
+    scale: str  # the unit of the numbers: "probability", "log-odds", "drop in ROC AUC", ...
+    rows: int  # how many rows were used
+    seed: int | None = None  # None where nothing was random
+    notes: tuple[str, ...] = ()  # whatever was sampled, capped or skipped, in sentences
+
+    @abstractmethod
+    def frame(self) -> pd.DataFrame:
+        """The numbers as one long table."""
+
+    def plot(self, kind: str | None = None, **options: Any) -> "altair.TopLevelMixin":
+        """An Altair chart: it shows in a notebook, and `.save("x.png")` also writes SVG, PDF and HTML."""
+        from whybox.report.charts import plot
+
+        return plot(self, kind, **options)
+
+    def without_rows(self) -> Self | None:
+        """This result less the feature values of single rows, or None if nothing would be left."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.method}, {self.scale}, {self.rows:,} rows>"

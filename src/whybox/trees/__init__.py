@@ -1,0 +1,1 @@
+"""One tree format, a reader per library, and the Numba kernels."""
