@@ -51,7 +51,7 @@ THEME: Spec = {
 
 
 def data(table: pd.DataFrame) -> Spec:
-    """A table as inline data. Its column names must be ours, never the user's: Vega reads dots and brackets as paths."""
+    """A table as inline data. Its column names must be our own: Vega reads dots and brackets as paths."""
     return {
         "values": json.loads(
             table.to_json(orient="records", date_format="iso", double_precision=15), parse_float=_short
