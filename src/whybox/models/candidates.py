@@ -1,0 +1,167 @@
+"""The candidate models and their defaults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from sklearn.base import is_classifier, is_regressor
+from sklearn.model_selection import ParameterGrid
+
+from whybox.errors import InputError, suggest
+from whybox.kinds import Task
+from whybox.models.encoding import Style
+from whybox.models.settings import BASELINE, ModelSettings
+
+# name: (classifier, regressor)
+ESTIMATORS = {
+    BASELINE: ("sklearn.dummy.DummyClassifier", "sklearn.dummy.DummyRegressor"),
+    "linear": ("sklearn.linear_model.LogisticRegression", "sklearn.linear_model.Ridge"),
+    "tree": ("sklearn.tree.DecisionTreeClassifier", "sklearn.tree.DecisionTreeRegressor"),
+    "random_forest": ("sklearn.ensemble.RandomForestClassifier", "sklearn.ensemble.RandomForestRegressor"),
+    "lightgbm": ("lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor"),
+    "xgboost": ("xgboost.XGBClassifier", "xgboost.XGBRegressor"),
+    "catboost": ("catboost.CatBoostClassifier", "catboost.CatBoostRegressor"),
+}
+# Each booster's spellings of "how many rounds". The first is the one that whybox sets.
+ROUNDS = {
+    "lightgbm": ("n_estimators", "num_iterations", "num_boost_round"),
+    "xgboost": ("n_estimators",),
+    "catboost": ("iterations", "n_estimators", "num_boost_round", "num_trees"),
+}
+SMALL = 2000  # rows: with fewer, a tenth of them is too few to stop boosting by
+FOREST_SAMPLE = 50_000  # rows per tree: plenty for the leaves that a tree may have
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that can be fitted to any data of its task. Plain data, so that a version can store it."""
+
+    name: str
+    estimator: str  # import path
+    encoding: Style
+    params: dict[str, Any] = field(default_factory=dict)  # over the defaults
+    seed: int = 0
+
+    def stops_early(self, rows: int) -> bool:
+        """Whether boosting finds its own number of rounds."""
+        return self.name in ROUNDS and rows >= SMALL and not set(ROUNDS[self.name]) & set(self.params)
+
+    def build(self, task: Task, shape: tuple[int, int], classes: int, threads: int) -> Any:
+        """The unfitted estimator, for encoded data of this shape."""
+        kind = estimator_class(self.estimator)
+        if self.name in ESTIMATORS:
+            return kind(**{**self._defaults(task, shape, classes, threads), **self.params})
+        estimator = kind(**self.params)
+        if "random_state" in estimator.get_params() and "random_state" not in self.params:
+            estimator.set_params(random_state=self.seed)
+        if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+            from sklearn.calibration import CalibratedClassifierCV
+
+            return CalibratedClassifierCV(estimator, ensemble=False, cv=3)
+        return estimator
+
+    def _defaults(self, task: Task, shape: tuple[int, int], classes: int, threads: int) -> dict[str, Any]:
+        rows, width = shape
+        small, regression = rows < SMALL, task == "regression"
+        if self.name == BASELINE:
+            return {}
+        if self.name == "linear":
+            if regression:
+                return {"alpha": 10.0 if rows < 10 * width else 1.0}
+            # Newton's method converges in a few steps, but holds a square of the number of coefficients.
+            newton = width * (classes if task == "multiclass" else 1) <= 600 and "l1_ratio" not in self.params
+            return {"solver": "newton-cholesky" if newton else "lbfgs", "tol": 1e-7, "max_iter": 5000}
+        if self.name == "tree":
+            return {"max_depth": 4, "min_samples_leaf": max(2, rows // 500), "random_state": self.seed}
+        if self.name == "random_forest":
+            return {
+                "n_estimators": 100,
+                "max_leaf_nodes": 256,  # bounds the time that explaining takes
+                "min_samples_leaf": 2,
+                "max_features": max(1, min(width // 3, 2 * round(width**0.5))) if regression else "sqrt",
+                "max_samples": min(rows, FOREST_SAMPLE) // (1 if small else 2)
+                if "bootstrap" not in self.params
+                else None,
+                "n_jobs": threads,
+                "random_state": self.seed,
+            }
+        defaults: dict[str, Any] = {"learning_rate": 0.05 if small else 0.1}
+        if not set(ROUNDS[self.name]) & set(self.params):
+            defaults[ROUNDS[self.name][0]] = 150 if small else 1000
+        if self.name == "lightgbm":
+            return defaults | {
+                "num_leaves": 8 if small else 24,
+                "min_child_samples": min(20, max(2, rows // 20)),
+                "colsample_bytree": 0.7,
+                "reg_lambda": 1.0,
+                "deterministic": True,
+                "force_col_wise": True,
+                "verbose": -1,
+                "n_jobs": threads,
+                "random_state": self.seed,
+            }
+        if self.name == "xgboost":
+            return defaults | {
+                "max_depth": 3 if small else 5,
+                "colsample_bytree": 0.7,
+                "n_jobs": threads,
+                "random_state": self.seed,
+            }
+        # Categories arrive as numbers, so CatBoost builds no counter features, which no tree engine can follow.
+        return defaults | {
+            "learning_rate": 0.1 if small else 0.2,
+            **({} if "max_depth" in self.params else {"depth": 4 if small else 6}),
+            "border_count": 32 if small else 254,
+            "allow_writing_files": False,
+            "logging_level": "Silent",
+            "thread_count": threads,
+            "random_seed": self.seed,
+        }
+
+
+def estimator_class(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    try:
+        found = import_module(module)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Cannot import the estimator {path!r} ({error}). Write it like sklearn.svm.SVC.") from error
+    if not hasattr(getattr(found, name, None), "get_params"):
+        raise InputError(f"{module} has no estimator {name!r}. {suggest(name, dir(found))}")
+    return getattr(found, name)
+
+
+def candidates_from(models: Sequence[ModelSettings], task: Task, seed: int) -> list[Candidate]:
+    """A candidate per model and combination of searched values. The baseline is always among them."""
+    if all(model.name != BASELINE for model in models):
+        models = [ModelSettings(name=BASELINE), *models]
+    found = []
+    for model in models:
+        path = model.estimator or ESTIMATORS[model.name][task == "regression"]
+        _check_estimator(model, path, task)
+        encoding = model.encoding or ("linear" if model.estimator or model.name == "linear" else "trees")
+        found += [
+            Candidate(model.name, path, encoding, {**model.params, **trial}, seed)
+            for trial in ParameterGrid(model.search)
+        ]
+    return found
+
+
+def _check_estimator(model: ModelSettings, path: str, task: Task) -> None:
+    """Refuse before training what can only be a slip in the config."""
+    from inspect import Parameter, signature
+
+    kind = estimator_class(path)
+    accepted = signature(kind.__init__).parameters
+    if all(parameter.kind is not Parameter.VAR_KEYWORD for parameter in accepted.values()):
+        for name in {**model.params, **model.search}:
+            if name not in accepted:
+                raise InputError(f"Model {model.name!r} has no parameter {name!r}. {suggest(name, list(accepted)[1:])}")
+    if model.estimator:
+        try:
+            estimator = kind(**model.params)
+        except TypeError as error:
+            raise InputError(f"Model {model.name!r} cannot be built: {error}. Set that under `params`.") from error
+        if not (is_regressor if task == "regression" else is_classifier)(estimator):
+            wanted = "regressor" if task == "regression" else "classifier"
+            raise InputError(f"{path} does not suit a {task} task. Name a {wanted} for the model {model.name!r}.")

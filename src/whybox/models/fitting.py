@@ -1,0 +1,98 @@
+"""Fitting one candidate, and predicting with it."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from whybox.models.candidates import ROUNDS, Candidate
+from whybox.models.encoding import Encoder, Style
+
+if TYPE_CHECKING:
+    from whybox.data.dataset import Dataset
+
+PATIENCE = 20  # rounds without gain before boosting stops
+STOPPING_SHARE = 0.1  # of the rows that a model is fitted on; never of those that it is scored on
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Rows as an estimator takes them, with the encoder that was fitted on exactly these rows."""
+
+    encoder: Encoder
+    X: np.ndarray
+    rows: "Dataset"
+
+    @classmethod
+    def of(cls, rows: "Dataset", style: Style) -> "Encoded":
+        encoder = Encoder(style, len(rows.schema.classes)).fit(rows.X, rows.y)
+        return cls(encoder, encoder.transform(rows.X), rows)
+
+
+def fit_model(candidate: Candidate, rows: "Dataset", threads: int = 1) -> Pipeline:
+    """The candidate fitted on these rows. It takes cleaned columns, and its classes are positions."""
+    return fit_encoded(candidate, Encoded.of(rows, candidate.encoding), threads)
+
+
+def fit_encoded(candidate: Candidate, encoded: Encoded, threads: int = 1) -> Pipeline:
+    X, y, weights, schema = encoded.X, encoded.rows.y, encoded.rows.weights, encoded.rows.schema
+    # Penalties are set against the sum of the weights, so their unit must not matter.
+    weights = None if weights is None else weights / weights.mean()
+    estimator = candidate.build(schema.task, (len(X), X.shape[1]), len(schema.classes), threads)
+    if candidate.stops_early(len(X)):
+        _fit_until_no_gain(candidate.name, estimator, X, y, weights, classify=schema.task != "regression")
+    elif weights is None:
+        estimator.fit(X, y)
+    else:
+        estimator.fit(X, y, sample_weight=weights)
+    if candidate.name == "random_forest":
+        estimator.set_params(n_jobs=1)  # threads would add the trees up in another order each time
+    return Pipeline([("encode", encoded.encoder), ("model", estimator)])
+
+
+def _fit_until_no_gain(
+    name: str, booster: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, classify: bool
+) -> None:
+    # Rows come in a random order, so the last ones are a fair sample.
+    watch = np.arange(len(X)) >= len(X) * (1 - STOPPING_SHARE)
+    if classify:
+        watch[np.unique(y, return_index=True)[1]] = False  # every class is learnt from
+    fit_weights, watch_weights = (None, None) if weights is None else (weights[~watch], weights[watch])
+    options: dict[str, Any] = {"sample_weight": fit_weights}
+    if name == "lightgbm":
+        from lightgbm import early_stopping
+
+        options |= {"eval_X": X[watch], "eval_y": y[watch], "eval_sample_weight": [watch_weights]}
+        options |= {"callbacks": [early_stopping(PATIENCE, verbose=False)]}
+    elif name == "xgboost":
+        booster.set_params(early_stopping_rounds=PATIENCE)
+        options |= {"eval_set": [(X[watch], y[watch])], "sample_weight_eval_set": [watch_weights], "verbose": False}
+    else:
+        from catboost import Pool
+
+        options |= {"eval_set": Pool(X[watch], y[watch], weight=watch_weights), "early_stopping_rounds": PATIENCE}
+    booster.fit(X[~watch], y[~watch], **options)
+
+
+def rounds_of(candidate: Candidate, model: Pipeline) -> int:
+    """How many rounds of a fitted booster its predictions use."""
+    booster = model[-1]
+    if candidate.name == "lightgbm":
+        return int(booster.best_iteration_ or booster.n_estimators_)
+    if candidate.name == "xgboost":
+        return int(getattr(booster, "best_iteration", booster.get_booster().num_boosted_rounds() - 1)) + 1
+    return int(booster.tree_count_)
+
+
+def with_rounds(candidate: Candidate, rounds: int) -> Candidate:
+    return replace(candidate, params={**candidate.params, ROUNDS[candidate.name][0]: rounds})
+
+
+def respond(model: Any, X: pd.DataFrame | np.ndarray) -> np.ndarray:
+    """Predictions as metrics take them: (rows, outputs), with one output for two classes."""
+    if not hasattr(model, "predict_proba"):
+        return np.asarray(model.predict(X), float).reshape(-1, 1)
+    probabilities = np.asarray(model.predict_proba(X), float)
+    return probabilities[:, 1:] if probabilities.shape[1] == 2 else probabilities

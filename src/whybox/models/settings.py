@@ -1,0 +1,39 @@
+"""The `models` section of the config."""
+
+import math
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from whybox.errors import suggest
+from whybox.settings import Settings
+
+BASELINE = "baseline"
+BUILT_IN = (BASELINE, "linear", "tree", "random_forest", "lightgbm", "xgboost", "catboost")
+MOST_TRIALS = 64
+
+
+class ModelSettings(Settings):
+    """One candidate. A bare name stands for that built-in model with its defaults."""
+
+    name: str = Field(description="A built-in model's name, or your own name for `estimator`.", max_length=100)
+    estimator: str | None = Field(None, description="Import path of a scikit-learn estimator, such as sklearn.svm.SVC.")
+    params: dict[str, Any] = Field({}, description="Parameters of the estimator.")
+    search: dict[str, list[Any]] = Field({}, description="Values to try for each parameter, in every combination.")
+    encoding: Literal["trees", "linear"] | None = Field(None, description="How columns reach `estimator`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"name": given.strip()} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.estimator is None and self.name not in BUILT_IN:
+            raise ValueError(f"unknown model {self.name!r}. {suggest(self.name, BUILT_IN)}")
+        if self.estimator is not None and self.name in BUILT_IN:
+            raise ValueError(f"{self.name!r} is a built-in model's name. Give {self.estimator} another.")
+        trials = math.prod(map(len, self.search.values()))
+        if not 1 <= trials <= MOST_TRIALS:
+            raise ValueError(f"the search of {self.name!r} has {trials} combinations. Give it 1 to {MOST_TRIALS}.")
+        return self
