@@ -10,6 +10,8 @@ import pandas as pd
 
 from whybox.kinds import Task
 
+Job = Literal["shap", "interactions", "replace"]
+
 
 @dataclass(frozen=True)
 class Link:
@@ -33,6 +35,23 @@ class Rows(ABC):
         """
 
 
+class Game(ABC):
+    """The model and its background, prepared once to share out the predictions of any rows among the features."""
+
+    method: str
+    base: np.ndarray  # (outputs,): the raw prediction when no feature is known
+    seed: int | None = None
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def values(self, X: pd.DataFrame) -> np.ndarray:
+        """SHAP values, (rows, features, outputs)."""
+
+    @abstractmethod
+    def interactions(self, X: pd.DataFrame) -> np.ndarray:
+        """SHAP interaction values, (rows, features, features, outputs)."""
+
+
 class Engine(ABC):
     """A fitted model, seen through the user's own columns."""
 
@@ -49,6 +68,16 @@ class Engine(ABC):
 
     @abstractmethod
     def bind(self, X: pd.DataFrame) -> Rows: ...
+
+    @abstractmethod
+    def game(self, background: pd.DataFrame | None, seed: int) -> Game: ...
+
+    @abstractmethod
+    def cost(self, job: Job, background_rows: int) -> float:
+        """Rough seconds per row on one core, from the model's size and never from a clock. Infinite if refused.
+
+        For "replace" it is the cost of one row in one set.
+        """
 
     def response(self, X: pd.DataFrame) -> np.ndarray:
         return self.link.response(self.raw(X))

@@ -1,0 +1,139 @@
+"""The columns that a model takes: how any input becomes one table, and how that table is handed to the model."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from whybox.errors import InputError, listed
+from whybox.trees.libraries import library_of
+
+
+@dataclass(frozen=True)
+class Columns:
+    features: tuple[str, ...]
+    labels: tuple[Hashable, ...]  # the same, as the model expects them: a frame's labels need not be text
+    form: Literal["frame", "array", "sparse"]  # what the model is called with
+    named: bool  # False where the names were made up, so that later input can only be matched by position
+
+    @classmethod
+    def learn(cls, first_step: Any, X: Any) -> "Columns":
+        """From what the model's first step remembers of its training data, and else from X."""
+        names = _trained_names(first_step)
+        is_frame = isinstance(X, pd.DataFrame)
+        if names is not None:
+            if is_frame and library_of(first_step) == "lightgbm":  # which writes white space as underscores
+                original = {re.sub(r"\s", "_", str(label)): str(label) for label in X.columns}
+                names = [original.get(name, name) for name in names]
+            return cls(tuple(names), tuple(names), "frame", named=True)
+        given = X if is_frame else _as_frame(X)
+        width = getattr(first_step, "n_features_in_", None)
+        if width and width != given.shape[1]:
+            raise InputError(f"The model takes {width} columns, but the table has {given.shape[1]}.")
+        if not is_frame:
+            made_up = tuple(f"x{position}" for position in range(given.shape[1]))
+            return cls(made_up, made_up, "sparse" if sparse.issparse(X) else "array", named=False)
+        # scikit-learn warns when a model that was fitted without names is given some.
+        fitted_on_array = bool(width) and all(isinstance(label, str) for label in X.columns)
+        return cls(tuple(map(str, X.columns)), tuple(X.columns), "array" if fitted_on_array else "frame", named=True)
+
+    def table(self, X: Any) -> pd.DataFrame:
+        by_name = isinstance(X, pd.DataFrame | pd.Series) and self.named
+        table = _as_frame(X)
+        if len(table) == 0:
+            raise InputError("The table has no rows. Give at least one.")
+        if not by_name:
+            if table.shape[1] != len(self.features):
+                raise InputError(f"The model takes {len(self.features)} columns, but the table has {table.shape[1]}.")
+            return table.set_axis(list(self.features), axis=1).reset_index(drop=True)
+        names = [str(label) for label in table.columns.tolist()]
+        if names != table.columns.tolist():
+            table = table.set_axis(names, axis=1)
+        if tuple(names) != self.features:
+            present = set(names)
+            if absent := [name for name in self.features if name not in present]:
+                raise InputError(f"The model needs the columns {listed(absent)}. The table has {listed(names)}.")
+            table = table[list(self.features)]
+        if not table.columns.is_unique:
+            repeated = table.columns[table.columns.duplicated()].unique()
+            raise InputError(f"The table has more than one column named {listed(repeated)}. Rename them.")
+        return table.reset_index(drop=True)
+
+    def for_model(self, table: pd.DataFrame) -> Any:
+        if self.form == "frame":
+            return table if self.labels == self.features else table.set_axis(list(self.labels), axis=1)
+        return sparse.csr_matrix(table.to_numpy()) if self.form == "sparse" else table.to_numpy()
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(X, pd.Series):
+        return X.to_frame().T.infer_objects()
+    array = X.toarray() if sparse.issparse(X) else np.asarray(X)
+    if array.ndim != 2:
+        raise InputError(f"Expected a table of rows and columns, but got shape {array.shape}. For one row use X[[i]].")
+    return pd.DataFrame(array)
+
+
+def _trained_names(step: Any) -> list[str] | None:
+    library = library_of(step)
+    names: Sequence[str] | None
+    if library == "lightgbm":
+        names, placeholder = getattr(step, "booster_", step).feature_name(), "Column_{}"
+    elif library == "catboost":
+        names, placeholder = step.feature_names_, "{}"
+    else:
+        names, placeholder = getattr(step, "feature_names_in_", None), "{}"
+        if names is None and library == "xgboost":
+            names = getattr(step, "feature_names", None)
+    if names is None or all(name == placeholder.format(position) for position, name in enumerate(names)):
+        return None
+    return [str(name) for name in names]
+
+
+def stacked(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """One table under the other. Categorical columns stay so, matched by label, where their levels differ."""
+    both = pd.concat([first, second], ignore_index=True)
+    for name, dtype in first.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and both[name].dtype != dtype:
+            new = pd.Index(second[name].dropna().unique().tolist()).difference(dtype.categories)
+            levels = dtype.categories.append(new) if len(new) else dtype.categories
+            both[name] = pd.Categorical(both[name], levels, ordered=dtype.ordered)
+    return both
+
+
+def mixed(table: pd.DataFrame, sources: np.ndarray) -> pd.DataFrame:
+    """New rows whose cell (r, c) is that of the table's row `sources[r, c]`. Every dtype is kept."""
+    return pd.DataFrame(
+        {
+            name: pd.Series(column.array.take(sources[:, position]), dtype=column.dtype, copy=False)
+            for position, (name, column) in enumerate(table.items())
+        },
+        copy=False,
+    )
+
+
+def telling_rows(table: pd.DataFrame, most: int = 256) -> pd.DataFrame:
+    """Rows on which to check an engine: those with each column's first gap and rarest levels, then evenly spaced."""
+    if len(table) <= most:
+        return table
+    wanted = table.isna().to_numpy().argmax(axis=0).tolist()
+    for name, dtype in table.dtypes.items():
+        if not pd.api.types.is_numeric_dtype(dtype):
+            codes = pd.factorize(table[name], use_na_sentinel=False)[0]
+            wanted += [int((codes == code).argmax()) for code in np.bincount(codes).argsort(kind="stable")[:3]]
+    spaced = np.linspace(0, len(table) - 1, most, dtype=int).tolist()
+    return table.take(list(dict.fromkeys(wanted + spaced))[:most]).reset_index(drop=True)
+
+
+def completed(donors: pd.DataFrame, columns: Sequence[str], example: pd.DataFrame) -> pd.DataFrame:
+    """Whole rows that a pipeline can encode: the donors' `columns`, and the example's first row elsewhere."""
+    whole = example.take(np.zeros(len(donors), dtype=np.intp)).reset_index(drop=True)
+    for name in columns:
+        whole[name] = donors[name].reset_index(drop=True)
+    return whole

@@ -1,0 +1,141 @@
+"""Looking through a Pipeline: which of the user's columns each encoded column comes from.
+
+A fitted transformer can declare this itself, in an attribute `encoded_from_` that holds the name of the input column
+for each of its output columns.
+"""
+
+import copy
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from whybox.explain.engines.predictor import Predictor
+from whybox.trees.libraries import Unsupported
+
+# scikit-learn's transformers whose outputs depend only on the inputs that they are named after.
+_NAMED_AFTER_INPUTS = {
+    *("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "PowerTransformer", "QuantileTransformer"),
+    *("Binarizer", "KBinsDiscretizer", "SplineTransformer", "PolynomialFeatures", "SimpleImputer", "MissingIndicator"),
+    *("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"),
+}
+
+
+class Encoding:
+    """The map from the user's columns to the final estimator's. Raises Unsupported where columns are mixed."""
+
+    def __init__(self, predictor: Predictor, width: int) -> None:
+        self._predictor = predictor
+        self.estimator = predictor.estimator
+        features = predictor.columns.features
+        self.owners = (  # the feature's position for each encoded column
+            np.zeros(width, dtype=np.int64)
+            if len(features) == 1
+            else _through(predictor.steps, np.arange(len(features)), features)
+        )
+        if len(self.owners) != width:
+            raise Unsupported(f"the pipeline gives {width} columns where {len(self.owners)} were traced")
+
+    def encode(self, X: pd.DataFrame) -> np.ndarray:
+        """(rows, encoded columns), dense float64. A column that reaches the estimator as labels gives their codes."""
+        return dense(self._predictor.transform(X))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The encoded columns' names; where the last transformer gives none, the feature's with a counter."""
+        features, steps = self._predictor.columns.features, self._predictor.steps
+        if steps and all(hasattr(step, "get_feature_names_out") for step in steps):
+            names: Any = None if hasattr(steps[0], "feature_names_in_") else np.array(features, dtype=object)
+            try:
+                for step in steps:
+                    names = step.get_feature_names_out(names)
+                return tuple(map(str, names))
+            except AttributeError:  # how scikit-learn says that a nested transformer has no names
+                pass
+        counts = np.bincount(self.owners, minlength=len(features))
+        within = pd.Series(self.owners).groupby(self.owners).cumcount()
+        return tuple(
+            features[owner] if counts[owner] == 1 else f"{features[owner]}[{number}]"
+            for owner, number in zip(self.owners, within, strict=True)
+        )
+
+
+def dense(X: Any) -> np.ndarray:
+    if isinstance(X, pd.DataFrame):
+        labelled = [name for name, dtype in X.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
+        if labelled:
+            X = X.copy(deep=False)
+            for name in labelled:
+                X[name] = X[name].astype("category").cat.codes.replace(-1, np.nan)
+        return X.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+
+
+def _through(steps: Sequence[Any], owners: np.ndarray, names: Sequence[str] | None = None) -> np.ndarray:
+    for step in steps:
+        owners, names = _trace(step, owners, names), None
+    return owners
+
+
+def _trace(step: Any, owners: np.ndarray, names: Sequence[str] | None) -> np.ndarray:
+    """The owner of each output of a fitted transformer, given the owner of each input."""
+    kind = type(step).__name__
+    if step is None or isinstance(step, str):
+        return owners[:0] if step == "drop" else owners
+    if hasattr(step, "encoded_from_"):
+        inputs = pd.Index(getattr(step, "feature_names_in_", [] if names is None else names))
+        positions = inputs.get_indexer(list(step.encoded_from_))
+        if (positions < 0).any():
+            raise Unsupported(f"`encoded_from_` of {kind} names columns that are not among its inputs")
+        return owners[positions]
+    if isinstance(step, Pipeline):
+        return _through([inner for _, inner in step.steps], owners, names)
+    if isinstance(step, FeatureUnion):
+        return np.concatenate([_trace(inner, owners, names) for _, inner in step.transformer_list])
+    if isinstance(step, ColumnTransformer):
+        return _trace_columns(step, owners)
+    if isinstance(step, FunctionTransformer) and (step.func is None or _is_elementwise(step.func)):
+        return owners
+    if hasattr(step, "get_support"):
+        return owners[step.get_support()]
+    if kind in _NAMED_AFTER_INPUTS and type(step).__module__.startswith("sklearn."):
+        return _trace_names(step, owners)
+    raise Unsupported(f"{kind} may mix several columns")
+
+
+def _is_elementwise(function: Any) -> bool:
+    return isinstance(function, np.ufunc) and function.signature is None
+
+
+def _trace_columns(step: ColumnTransformer, owners: np.ndarray) -> np.ndarray:
+    parts = [owners[:0]]
+    for name, inner, _ in step.transformers_:
+        outputs = step.output_indices_[name]
+        if width := outputs.stop - outputs.start:
+            inputs = owners[step._transformer_to_input_indices[name]]
+            # Whatever is made of one column alone belongs to that column.
+            parts.append(np.full(width, inputs[0]) if len(set(inputs)) == 1 else _trace(inner, inputs, None))
+    return np.concatenate(parts)
+
+
+def _trace_names(step: Any, owners: np.ndarray) -> np.ndarray:
+    """Name each input after its owner, in marks that no level contains, and read the outputs' names."""
+    nameless = copy.copy(step)
+    vars(nameless).pop("feature_names_in_", None)
+    if getattr(nameless, "indicator_", None) is not None:
+        nameless.indicator_ = copy.copy(nameless.indicator_)
+        vars(nameless.indicator_).pop("feature_names_in_", None)
+    traced = []
+    for name in nameless.get_feature_names_out([f"\x02{owner}\x03{place}" for place, owner in enumerate(owners)]):
+        found = set(re.findall("\x02(\\d+)\x03", name))
+        if len(found) > 1 or (not found and name != "1"):
+            raise Unsupported(f"{type(step).__name__} mixes several columns")
+        traced.append(int(found.pop()) if found else owners[0])  # a constant column may belong to any feature
+    return np.array(traced, dtype=np.int64)

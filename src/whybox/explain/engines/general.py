@@ -1,0 +1,81 @@
+"""The path that serves any model, through nothing but its predictions."""
+
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+import pandas as pd
+
+from whybox.errors import InputError
+from whybox.explain.engines import coalitions
+from whybox.explain.engines.interface import Engine, Game, Job, Rows
+from whybox.explain.engines.predictor import Predictor
+
+CELLS_PER_CALL = 2_000_000
+
+
+class ModelEngine(Engine):
+    """What all engines take over from the model."""
+
+    def __init__(self, predictor: Predictor, reason: str | None = None) -> None:
+        self.predictor, self.reason = predictor, reason
+        self.features = predictor.columns.features
+        self.task, self.classes, self.link = predictor.task, predictor.classes, predictor.link
+        self.outputs = len(self.classes) if self.task == "multiclass" else 1
+        self.positions = {name: position for position, name in enumerate(self.features)}
+
+    def required(self, background: pd.DataFrame | None) -> pd.DataFrame:
+        if background is None:
+            why = f" ({self.reason})" if self.reason else ""
+            raise InputError(
+                f"SHAP values without a background need a model that the tree engine can read{why}. "
+                "Give some training rows: Explainer(model, background=X_train.sample(100, random_state=0))."
+            )
+        return background
+
+
+class GeneralEngine(ModelEngine):
+    path = "general"
+
+    def raw(self, X: pd.DataFrame) -> np.ndarray:
+        step = max(1, CELLS_PER_CALL // len(self.features))
+        return np.concatenate([self.predictor.raw(X.iloc[start : start + step]) for start in range(0, len(X), step)])
+
+    def bind(self, X: pd.DataFrame) -> Rows:
+        return _GeneralRows(self, X)
+
+    def game(self, background: pd.DataFrame | None, seed: int) -> Game:
+        return coalitions.CoalitionGame(self, self.required(background), seed)
+
+    def cost(self, job: Job, background_rows: int) -> float:
+        features = len(self.features)
+        estimator = self.predictor.estimator
+        # Kernel and neighbour models compare each row with stored ones, and ensembles ask each of their members.
+        stored = len(getattr(estimator, "support_", ())) + getattr(estimator, "n_samples_fit_", 0) / 10
+        members = len(getattr(estimator, "estimators_", ()))
+        prediction = 3e-6 + 1.5e-7 * features + stored * (2e-8 + 2e-9 * features) + 1e-7 * members
+        if job == "replace":
+            return prediction
+        if job == "interactions":
+            return prediction * background_rows * 2**features if features <= coalitions.MOST_FOR_PAIRS else inf
+        return 5e-3 + prediction * background_rows * coalitions.evaluations(features)
+
+
+class _GeneralRows(Rows):
+    def __init__(self, engine: GeneralEngine, X: pd.DataFrame) -> None:
+        self._engine, self._X = engine, X
+        self.raw = engine.raw(X)
+
+    def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
+        X = self._X
+        donors = X if donors is None else donors
+        picks = np.broadcast_to(picks, (len(picks), len(X)))
+        answer = np.empty((picks.size, self.raw.shape[1]))
+        step = max(1, CELLS_PER_CALL // X.shape[1])
+        for start in range(0, picks.size, step):
+            sets, rows = np.divmod(np.arange(start, min(start + step, picks.size)), len(X))
+            changed = X.take(rows).reset_index(drop=True)
+            for name in columns:
+                changed[name] = donors[name].take(picks[sets, rows]).reset_index(drop=True)
+            answer[start : start + step] = self._engine.raw(changed)
+        return answer.reshape(*picks.shape, self.raw.shape[1])

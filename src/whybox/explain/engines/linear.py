@@ -1,0 +1,113 @@
+"""The path for models that are a sum of one term per feature on their raw scale."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from whybox.explain.engines.columns import completed
+from whybox.explain.engines.encoding import Encoding
+from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
+from whybox.explain.engines.interface import Game, Job, Rows
+from whybox.explain.engines.predictor import Predictor
+
+
+def is_linear(estimator: Any) -> bool:
+    if _is_constant(estimator):
+        return True
+    return (
+        type(estimator).__module__.startswith("sklearn.")
+        and hasattr(estimator, "coef_")
+        and hasattr(estimator, "intercept_")
+    )
+
+
+def _is_constant(estimator: Any) -> bool:
+    return type(estimator).__module__ == "sklearn.dummy"
+
+
+class LinearEngine(ModelEngine):
+    path = "linear"
+
+    def __init__(self, predictor: Predictor, encoding: Encoding | None, example: pd.DataFrame) -> None:
+        """`encoding` may be None only for a model that ignores its input."""
+        super().__init__(predictor)
+        estimator = predictor.estimator
+        self._example, self._encoding = example.iloc[:1], None if _is_constant(estimator) else encoding
+        if self._encoding is None:
+            self.intercept = predictor.raw(self._example)[0]
+            return
+        owners = self._encoding.owners
+        coefficients = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
+        coefficients = np.reshape(coefficients, (-1, len(owners))).astype(np.float64)
+        self.intercept = np.ravel(estimator.intercept_).astype(np.float64)
+        self.outputs = len(coefficients)
+        # From encoded columns straight to (feature, output).
+        output, column = np.indices(coefficients.shape).reshape(2, -1)
+        self._weights = sparse.csr_array(
+            (coefficients.ravel(), (column, owners[column] * self.outputs + output)),
+            shape=(len(owners), len(self.features) * self.outputs),
+        )
+
+    def terms(self, X: pd.DataFrame) -> np.ndarray:
+        """Each feature's term, (rows, features, outputs)."""
+        terms = np.zeros((len(X), len(self.features) * self.outputs))
+        if self._encoding is not None:
+            step = max(1, CELLS_PER_CALL // len(self._encoding.owners))
+            for start in range(0, len(X), step):
+                terms[start : start + step] = self._encoding.encode(X.iloc[start : start + step]) @ self._weights
+        return terms.reshape(len(X), len(self.features), self.outputs)
+
+    def raw(self, X: pd.DataFrame) -> np.ndarray:
+        return self.terms(X).sum(axis=1) + self.intercept
+
+    def bind(self, X: pd.DataFrame) -> Rows:
+        return _LinearRows(self, X)
+
+    def game(self, background: pd.DataFrame | None, seed: int) -> Game:
+        return _LinearGame(self, self.required(background))
+
+    def cost(self, job: Job, background_rows: int) -> float:
+        features = len(self.features)
+        return {"replace": 1e-8, "shap": 2e-7 * features, "interactions": 2e-7 * features + 1e-8 * features**2}[
+            job
+        ] * self.outputs
+
+
+class _LinearRows(Rows):
+    def __init__(self, engine: LinearEngine, X: pd.DataFrame) -> None:
+        self._engine, self._X = engine, X
+        self._terms = engine.terms(X)
+        self.raw = self._terms.sum(axis=1) + engine.intercept
+
+    def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
+        positions = [self._engine.positions[name] for name in dict.fromkeys(columns)]
+        own = given = self._terms[:, positions].sum(axis=1)
+        if donors is not None:
+            given = self._engine.terms(completed(donors, columns, self._X))[:, positions].sum(axis=1)
+        return self.raw + (given[picks] - own)
+
+
+class _LinearGame(Game):
+    """A feature's SHAP value is its term less that term's mean over the background."""
+
+    method = "exact interventional SHAP (linear path)"
+
+    def __init__(self, engine: LinearEngine, background: pd.DataFrame) -> None:
+        self._engine = engine
+        self._means = engine.terms(background).mean(axis=0)
+        self.base = self._means.sum(axis=0) + engine.intercept
+
+    def values(self, X: pd.DataFrame) -> np.ndarray:
+        values = self._engine.terms(X)
+        values -= self._means
+        return values
+
+    def interactions(self, X: pd.DataFrame) -> np.ndarray:
+        values = self.values(X)
+        rows, features, outputs = values.shape
+        pairs = np.zeros((rows, features, features, outputs))
+        pairs[:, np.arange(features), np.arange(features)] = values
+        return pairs

@@ -1,0 +1,48 @@
+"""The scales on which models add up."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from whybox.explain.engines.interface import Link
+
+
+def _unchanged(raw: np.ndarray) -> np.ndarray:
+    return raw
+
+
+def _logistic(raw: np.ndarray, slope: float) -> np.ndarray:
+    return expit(slope * raw)
+
+
+def _shares_of_logistic(raw: np.ndarray) -> np.ndarray:
+    each = expit(raw)
+    return each / each.sum(axis=-1, keepdims=True)
+
+
+def _signed_square(raw: np.ndarray) -> np.ndarray:
+    return raw * np.abs(raw)
+
+
+def identity(scale: str) -> Link:
+    return Link(scale, _unchanged)
+
+
+def squashed(outputs: int) -> Link:
+    """For a classifier that has scores and no probabilities: keeps their order and the winning class."""
+    return Link("decision score", expit if outputs == 1 else partial(softmax, axis=-1))
+
+
+def candidates(plain_scale: str, slope: float) -> list[Link]:
+    """Every link that the supported libraries use. `slope` is that of the model's logistic curve."""
+    return [
+        identity(plain_scale),
+        Link("log-odds", expit),
+        Link("log-odds", partial(softmax, axis=-1)),
+        Link("log-odds", _shares_of_logistic),
+        Link(f"log-odds / {slope:g}", partial(_logistic, slope=slope)),
+        Link("log of the prediction", np.exp),
+        Link("square root of the prediction", _signed_square),
+        Link("inverse softplus of the prediction", partial(np.logaddexp, 0.0)),
+    ]
