@@ -18,6 +18,12 @@ class InputError(WhyboxError, ValueError):
     code = "bad_input"
 
 
+class Unavailable(WhyboxError):
+    """A server did not answer. The fault may pass, so tasks retry it."""
+
+    code = "unavailable"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists the choices when none is near."""
     by_folded = {str(choice).casefold(): str(choice) for choice in choices}
