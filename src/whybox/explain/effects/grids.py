@@ -1,0 +1,136 @@
+"""The values at which a feature is probed, and where its data lies among them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.errors import InputError, suggest
+from whybox.explain.columns import as_numbers, column_of, has_distance, kind_of, label_of, weighted_quantiles
+from whybox.explain.effects.probe import require_count
+from whybox.kinds import MISSING_LABEL
+
+MOST_LEVELS = 50
+_BARS = 30
+
+
+@dataclass(frozen=True)
+class FeatureAxis:
+    """A feature's grid, as a result keeps it."""
+
+    feature: str
+    kind: str
+    # value, label, position (a number, milliseconds, or a place in the order; NaN for the gap), and the share of the
+    # rows that hold exactly this value
+    points: pd.DataFrame
+    density: pd.DataFrame  # low, high, share: a histogram over the grid's range; empty for levels
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.points["value"].to_numpy()
+
+
+@dataclass(frozen=True)
+class Grid:
+    values: pd.Series  # under the column's name and dtype
+    notes: tuple[str, ...] = ()
+
+
+def choose_grid(
+    column: pd.Series, weights: np.ndarray, points: int, *, ends: bool = False, levels: int = MOST_LEVELS
+) -> Grid:
+    """Observed values in order, then the gap if there is one.
+
+    Numbers and dates get every distinct value, or about `points` quantiles, which with `ends` span the whole range.
+    Other columns get their commonest `levels`.
+    """
+    require_count("points", points, 2)
+    counted = np.flatnonzero(column.notna().to_numpy() & (weights > 0))
+    notes = []
+    if has_distance(column):
+        _, first, codes = np.unique(as_numbers(column)[counted], return_index=True, return_inverse=True)
+        chosen = _spread(np.bincount(codes, weights[counted]), points, ends)
+    else:
+        codes, _ = pd.factorize(column.iloc[counted], sort=True)
+        first = np.unique(codes, return_index=True)[1]
+        chosen = np.sort(np.argsort(-np.bincount(codes, weights[counted]), kind="stable")[:levels])
+        if len(first) > levels:
+            notes.append(f"Only the {levels} commonest of the {len(first):,} levels of {column.name!r} are used.")
+    rows = np.concatenate([counted[first[chosen]], np.flatnonzero(column.isna().to_numpy() & (weights > 0))[:1]])
+    if len(rows) == 1 and not notes:
+        notes.append(f"{column.name!r} is {label_of(column.iloc[rows[0]])} in every row, so there is no curve.")
+    return Grid(column.iloc[rows].reset_index(drop=True), tuple(notes))
+
+
+def _spread(mass: np.ndarray, points: int, ends: bool) -> np.ndarray:
+    """Which of the ordered distinct values to take."""
+    if len(mass) <= points:
+        return np.arange(len(mass))
+    # A value that fills most rows would take most quantiles, so none may weigh more than one point's worth.
+    descending = np.sort(mass)[::-1]
+    caps = np.cumsum(descending[::-1])[::-1][:points] / np.arange(points, 0, -1)
+    cap = caps[np.argmax(descending[:points] <= caps)]
+    shares = np.linspace(0, 1, points) if ends else (np.arange(points) + 0.5) / points
+    return np.union1d(
+        weighted_quantiles(np.arange(len(mass)), shares, np.minimum(mass, cap)), np.flatnonzero(mass > cap)
+    )
+
+
+def given_values(values: Any, column: pd.Series) -> pd.Series:
+    """Values that the user named for a column, in its dtype. None, NaN and the gap's label all mean a gap."""
+    values = [None if isinstance(value, str) and value == MISSING_LABEL else value for value in values]
+    if not values:
+        raise InputError(f"No value was given for {column.name!r}. Give at least one.")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        known = column.dtype.categories
+        for value in values:
+            if not pd.isna(value) and value not in known:
+                raise InputError(f"{column.name!r} has no level {value!r}. {suggest(str(value), known)}")
+    try:
+        if kind_of(column) == "numeric":
+            pd.to_numeric(pd.Series(values, dtype=object))
+        return column_of(values, column)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{column.name!r} is {kind_of(column)} and cannot take these values: {error}") from error
+
+
+def places(column: pd.Series, values: pd.Series) -> np.ndarray:
+    """Each row's place among distinct values, or -1."""
+    codes, distinct = pd.factorize(column)
+    place = {value: index for index, value in enumerate(values) if not pd.isna(value)}
+    gap = next(iter(np.flatnonzero(values.isna())), -1)
+    return np.array([*(place.get(value, -1) for value in distinct), gap])[codes]
+
+
+def axis_of(column: pd.Series, values: pd.Series, weights: np.ndarray) -> FeatureAxis:
+    gaps = values.isna().to_numpy()
+    if has_distance(column):
+        positions, numbers = as_numbers(values), as_numbers(column)
+        shares = np.array([weights @ (np.isnan(numbers) if np.isnan(at) else numbers == at) for at in positions])
+        bars = _histogram(numbers, weights, np.unique(positions[np.isfinite(positions)]))
+    else:
+        positions = np.where(gaps, np.nan, np.arange(len(values)))
+        shares = np.bincount(places(column, values) + 1, weights, len(values) + 1)[1:]
+        bars = np.empty((0, 3))
+    # Plain values, so that a stored result does not carry all of a Categorical's levels.
+    plain = pd.Series(list(values)) if isinstance(values.dtype, pd.CategoricalDtype) else values
+    points = {"value": plain.array, "label": [label_of(value) for value in values], "position": positions}
+    return FeatureAxis(
+        str(column.name),
+        kind_of(column),
+        pd.DataFrame({**points, "share": shares}),
+        pd.DataFrame(bars, columns=["low", "high", "share"]),
+    )
+
+
+def _histogram(numbers: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    if len(grid) < 2:
+        return np.empty((0, 3))
+    width = (grid[-1] - grid[0]) / _BARS
+    if (grid % 1 == 0).all():
+        width = np.ceil(width)  # or else bars would hold unequal counts of whole numbers
+    edges = grid[0] + width * (np.arange(np.ceil((grid[-1] - grid[0]) / width + 0.5) + 1) - 0.5)
+    present = ~np.isnan(numbers)
+    shares, _ = np.histogram(numbers[present], edges, weights=weights[present])
+    return np.column_stack([edges[:-1], edges[1:], shares])[shares > 0]

@@ -1,0 +1,105 @@
+"""Rows bound to a model once, to be asked many questions in batches of bounded size."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from whybox.errors import InputError, suggest
+from whybox.explain.engines.interface import Rows
+from whybox.explain.subject import Subject
+
+Scale = Literal["response", "raw"]
+
+Z95 = 1.959963984540054
+BATCH_CELLS = 2_000_000  # predictions held at once
+
+
+class Probe:
+    """A model, rows with weights that sum to one, and the scale on which to answer."""
+
+    def __init__(self, subject: Subject, X: Any, weights: Any = None, scale: Scale = "response") -> None:
+        require_choice("scale", scale, ("response", "raw"))
+        self.subject = subject
+        self.X = subject.table(X)
+        if not len(self.X):
+            raise InputError("X has no rows. Pass at least one.")
+        self.weights = weight_shares(weights, len(self.X))
+        self.scale = scale
+        self.scale_name = subject.response_scale if scale == "response" else subject.raw_scale
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.subject.engine.bind(self.X)
+
+    def column(self, feature: str | int) -> pd.Series:
+        return self.X[feature_name(self.subject.engine.features, feature)]
+
+    def columns(self, features: Sequence[str | int] | None) -> list[pd.Series]:
+        """The named columns, or all."""
+        features = [features] if isinstance(features, str) else features
+        return [self.column(name) for name in dict.fromkeys(self.X.columns if features is None else features)]
+
+    def pair(self, first: str | int, second: str | int) -> tuple[pd.Series, pd.Series]:
+        columns = self.column(first), self.column(second)
+        if columns[0].name == columns[1].name:
+            raise InputError(f"A pair needs two different features, but {columns[0].name!r} was given twice.")
+        return columns
+
+    def on_scale(self, raw: np.ndarray) -> np.ndarray:
+        return self.subject.engine.link.response(raw) if self.scale == "response" else raw
+
+    def each_raw(self, donors: pd.DataFrame, picks: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """Raw predictions (rows, outputs), set by set. Without `picks`, set s gives donor s to every row."""
+        picks = np.arange(len(donors))[:, None] if picks is None else picks
+        step = max(1, BATCH_CELLS // self.rows.raw.size)
+        for start in range(0, len(picks), step):
+            yield from self.rows.replaced(list(donors.columns), donors, picks[start : start + step])
+
+    def each(self, donors: pd.DataFrame, picks: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """As `each_raw`, on this probe's scale."""
+        return map(self.on_scale, self.each_raw(donors, picks))
+
+    def about(self, method: str) -> dict[str, Any]:
+        """The fields that every result has."""
+        return {
+            "method": f"{method}, {self.subject.engine.path} path",
+            "scale": self.scale_name,
+            "rows": len(self.X),
+            "outputs": self.subject.outputs,
+        }
+
+
+def feature_name(features: Sequence[str], feature: str | int) -> str:
+    """The feature with this name, or else at this position."""
+    if str(feature) in features:
+        return str(feature)
+    if isinstance(feature, int | np.integer) and 0 <= feature < len(features):
+        return features[feature]
+    raise InputError(f"The model has no feature {feature!r}. {suggest(str(feature), features)}")
+
+
+def require_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
+
+
+def require_count(name: str, value: int, least: int) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
+
+
+def weight_shares(weights: Any, rows: int) -> np.ndarray:
+    """Row weights scaled to sum to one."""
+    weights = np.ones(rows) if weights is None else np.asarray(weights, dtype=float)
+    if weights.shape != (rows,) or not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise InputError(f"weights must be {rows:,} finite numbers, one per row, none negative and not all zero.")
+    return weights / weights.sum()
+
+
+def mean_and_variance(values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean of (rows, outputs), and that mean's variance over samples of rows."""
+    mean, rows = shares @ values, np.count_nonzero(shares)
+    return mean, shares**2 @ (values - mean) ** 2 * rows / max(rows - 1, 1)
