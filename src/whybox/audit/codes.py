@@ -1,0 +1,35 @@
+"""The audit's checks: their stable codes, titles and default severities, in the order in which they are listed."""
+
+from whybox.findings import Severity
+
+CHECKS: dict[str, tuple[str, Severity]] = {
+    "target_changed": ("Same target, task and classes", "error"),
+    "column_dropped": ("The champion's columns are there", "error"),
+    "column_added": ("No new columns", "note"),
+    "kind_changed": ("Columns keep their kind", "error"),
+    "gaps_increased": ("Missing rates hold", "error"),
+    "out_of_range": ("Values stay in range", "error"),
+    "new_levels": ("No new levels", "error"),
+    "column_shifted": ("Columns keep their distribution", "error"),
+    "target_shifted": ("The target keeps its distribution", "warning"),
+    "score_dropped": ("The score holds", "error"),
+    "segment_score_dropped": ("The score holds in each segment", "error"),
+    "labels_degraded": ("The new labels are as predictable as the old", "error"),
+    "score_not_fair": ("Scores come from rows that neither was trained on", "warning"),
+    "reliance_lost": ("No feature lost its weight", "error"),
+    "reliance_gained": ("No feature gained weight", "error"),
+    "effect_reversed": ("No effect reversed", "error"),
+    "effect_changed": ("No effect changed shape", "error"),
+    "leak_suspected": ("No new leak of the target", "error"),
+    "new_dominant_feature": ("No new dominant feature", "error"),
+    "new_collinearity": ("No new collinearity", "warning"),
+    "forbidden_feature": ("No forbidden feature is used", "error"),
+    "forbidden_proxy": ("No close proxy of a forbidden feature is used", "error"),
+    "required_feature": ("Required features are used", "error"),
+    "wrong_direction": ("Effects run in the expected direction", "error"),
+    "share_too_high": ("No feature's share is over the cap", "error"),
+    "vif_too_high": ("No feature's VIF is over the cap", "error"),
+    "decisions_flipped": ("Decisions that flipped", "note"),
+    "main_reason_changed": ("Rows whose main reason changed", "note"),
+    "waiver_expired": ("No waiver has expired", "warning"),
+}
