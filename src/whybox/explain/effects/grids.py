@@ -59,7 +59,7 @@ def choose_grid(
             notes.append(f"Only the {levels} commonest of the {len(first):,} levels of {column.name!r} are used.")
     rows = np.concatenate([counted[first[chosen]], np.flatnonzero(column.isna().to_numpy() & (weights > 0))[:1]])
     if len(rows) == 1 and not notes:
-        notes.append(f"{column.name!r} is {label_of(column.iloc[rows[0]])} in every row, so there is no curve.")
+        notes.append(f"{column.name!r} is {label_of(column.iloc[rows[0]])} in every row, so it has no effect to show.")
     return Grid(column.iloc[rows].reset_index(drop=True), tuple(notes))
 
 

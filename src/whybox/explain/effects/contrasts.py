@@ -1,0 +1,145 @@
+"""Which changes to a feature a marginal effect compares: two levels, a tiny step, or a finite one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.errors import InputError
+from whybox.explain.columns import as_numbers, column_of, has_distance, kind_of, label_of
+from whybox.explain.effects.grids import MOST_LEVELS, choose_grid, given_values, places
+from whybox.explain.effects.probe import Probe
+from whybox.explain.engines.columns import completed
+from whybox.kinds import MISSING_LABEL
+
+_TINY = 1e-3  # of a standard deviation
+_TRIAL_ROWS = 64
+_DAY = 86_400_000
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """Sets of replaced values for one feature. Each set after the first is compared with the first."""
+
+    donors: pd.DataFrame
+    picks: np.ndarray  # (sets, rows) or (sets, 1)
+    labels: tuple[str, ...]
+    weights: np.ndarray  # per row; zero where the contrast does not apply
+    run: np.ndarray | float = 1.0  # how far each row moves, in the feature's unit
+    span: float = 1.0  # a standard deviation, by which features in different units can be compared
+
+
+class Planner:
+    """Chooses contrasts from the values in `data`, for the rows of `probe`."""
+
+    def __init__(self, data: Probe, probe: Probe) -> None:
+        self._data, self._probe = data, probe
+        self.notes: list[str] = []
+
+    def of(self, column: pd.Series, step: float | None, reference: Any) -> Iterator[Contrasts]:
+        if not has_distance(column) or reference is not None or (step is None and holds_codes(self._data, column)):
+            yield from self._between_levels(column, reference)
+            return
+        numbers, own = as_numbers(column), as_numbers(self._probe.column(str(column.name)))
+        counted = np.isfinite(numbers) & (self._data.weights > 0)
+        weights = self._probe.weights * np.isfinite(own)
+        observed, first = np.unique(numbers[counted], return_index=True)
+        if len(observed) < 3 and step is None:
+            yield from self._between_levels(column, column[counted].min() if len(observed) else None)
+            return
+        if not weights.any() or not len(observed):
+            self.notes.append(f"{column.name!r} has no slope, because it is missing in these rows.")
+            return
+        spread = float(np.sqrt(np.cov(numbers[counted], aweights=self._data.weights[counted], ddof=0)))
+        own = np.where(np.isfinite(own), own, observed[0])
+        if step is not None:
+            if kind_of(column) != "numeric" or not 0 < step < np.inf:
+                raise InputError(f"The step of {column.name!r} must be a positive number on a numeric feature: {step}.")
+            yield _centred(column, own, step, f"per unit, over a step of {step:g}", weights, spread)
+        elif self._is_smooth(column, _TINY * spread):
+            yield _centred(column, own, _TINY * spread, "per unit (slope)", weights, spread)
+        else:
+            yield _between_observed(column[counted].iloc[first], observed, own, weights, spread)
+        if column.isna().any():
+            yield self._to_gap(column, weights)
+
+    def _between_levels(self, column: pd.Series, reference: Any) -> Iterator[Contrasts]:
+        grid = choose_grid(column, self._data.weights, MOST_LEVELS)
+        values = grid.values
+        self.notes += grid.notes
+        if reference is None:
+            held = np.bincount(places(column, values) + 1, self._data.weights, len(values) + 1)[1:]
+            base = values.iloc[[int(np.argmax(np.where(values.isna(), -1, held)))]]
+        else:
+            base = given_values([reference], column)
+        others = values[places(values, base) < 0]
+        if len(others):
+            labels = tuple(f"{label_of(value)} vs {label_of(base.iloc[0])}" for value in others)
+            donors = column_of([*base, *others], column).to_frame()
+            yield Contrasts(donors, np.arange(len(donors))[:, None], labels, self._probe.weights)
+
+    def _to_gap(self, column: pd.Series, weights: np.ndarray) -> Contrasts:
+        own = self._probe.column(str(column.name))
+        codes, distinct = pd.factorize(own)
+        donors = column_of([*distinct, None], own).to_frame()
+        picks = np.array([np.maximum(codes, 0), np.full(len(codes), len(distinct))])
+        return Contrasts(donors, picks, (f"{MISSING_LABEL} vs present",), weights)
+
+    @cached_property
+    def _trial(self) -> Probe:
+        X = self._data.X
+        return Probe(self._data.subject, X.iloc[:: -(-len(X) // _TRIAL_ROWS)], scale="raw")
+
+    def _is_smooth(self, column: pd.Series, step: float) -> bool:
+        """Whether halving a tiny step halves the change. On a staircase it changes nothing, or everything."""
+        if self._data.subject.engine.path == "tree" or kind_of(column) != "numeric":
+            return False
+        own = as_numbers(self._trial.column(str(column.name)))
+        own = np.where(np.isfinite(own), own, column.median())
+        donors = pd.DataFrame({column.name: (own + step * np.array([[-0.5], [0.5], [-0.25], [0.25]])).ravel()})
+        try:
+            low, high, half_low, half_high = self._trial.each(donors, np.arange(len(donors)).reshape(4, -1))
+        except ValueError:  # how an encoder refuses a number that it took for a level
+            self.notes.append(f"The model refuses new values of {column.name!r}, so its steps join observed ones.")
+            return False
+        return bool(np.abs(high - low - 2 * (half_high - half_low)).sum() < 0.02 * np.abs(high - low).sum())
+
+
+def holds_codes(probe: Probe, column: pd.Series) -> bool:
+    """Whether the pipeline one-hot encodes this numeric column, so that its numbers are only labels."""
+    encoding = probe.subject.encoding
+    if encoding is None or kind_of(column) != "numeric":
+        return False
+    owned = encoding.owners == probe.X.columns.get_loc(column.name)
+    if owned.sum() < 2:
+        return False
+    distinct = column.dropna().drop_duplicates().iloc[:1000].to_frame()
+    if distinct.empty:
+        return False
+    encoded = encoding.encode(completed(distinct, list(distinct), probe.X))[:, owned]
+    # Bins are indicators too, but there many values share one.
+    return bool(np.isin(encoded, (0, 1)).all()) and 2 * len(np.unique(encoded, axis=0)) > len(distinct)
+
+
+def _centred(
+    column: pd.Series, own: np.ndarray, step: float, label: str, weights: np.ndarray, spread: float
+) -> Contrasts:
+    distinct, codes = np.unique(own, return_inverse=True)
+    donors = pd.DataFrame({column.name: np.concatenate([distinct - step / 2, distinct + step / 2])})
+    return Contrasts(donors, np.array([codes, codes + len(distinct)]), (label,), weights, step, spread or step)
+
+
+def _between_observed(
+    values: pd.Series, observed: np.ndarray, own: np.ndarray, weights: np.ndarray, spread: float
+) -> Contrasts:
+    """About a standard deviation around each row, widened to values that occur and cut at the ends of the range."""
+    low = np.clip(np.searchsorted(observed, own - spread / 2, side="right") - 1, 0, len(observed) - 2)
+    high = np.clip(np.searchsorted(observed, own + spread / 2), low + 1, len(observed) - 1)
+    unit, name = (_DAY, "day") if kind_of(values) == "datetime" else (1, "unit")
+    run = (observed[high] - observed[low]) / unit
+    label = f"per {name}, over a step of {label_of(float(f'{np.average(run, weights=weights):.3g}'))}"
+    donors = values.reset_index(drop=True).to_frame()
+    return Contrasts(donors, np.array([low, high]), (label,), weights, run, spread / unit)

@@ -1,0 +1,186 @@
+"""SHAP values, or a pair's interaction values, against a feature's values."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from whybox.errors import InputError
+from whybox.explain.columns import as_numbers, has_distance, kind_of, labels_of
+from whybox.explain.effects.probe import Probe, feature_name
+from whybox.explain.shapley import ShapInteractions, ShapValues
+from whybox.result import Result
+
+if TYPE_CHECKING:
+    from whybox.explain.explainer import Explainer
+
+_SEARCH_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """A feature's value in each row."""
+
+    feature: str
+    kind: str
+    labels: np.ndarray
+    positions: np.ndarray  # a number, milliseconds, or the level's place in its order; NaN for a gap
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ShapDependence(Result):
+    outputs: tuple[str, ...]
+    values: np.ndarray  # (rows, outputs)
+    along: Scatter
+    colour: Scatter | None  # None where no other feature explains the spread
+
+    @property
+    def feature(self) -> str:
+        return self.along.feature
+
+    @property
+    def partner(self) -> str | None:
+        return self.colour.feature if self.colour else None
+
+    def frame(self) -> pd.DataFrame:
+        """row, feature, label, position, output, shap, and with a partner: partner, partner_label, partner_position."""
+        row, output = np.indices(self.values.shape).reshape(2, -1)
+        table = {"row": row, "feature": self.feature, "label": self.along.labels[row]}
+        table |= {"position": self.along.positions[row], "output": np.array(self.outputs)[output]}
+        table |= {"shap": self.values.ravel()}
+        if self.colour:
+            table |= {"partner": self.partner, "partner_label": self.colour.labels[row]}
+            table |= {"partner_position": self.colour.positions[row]}
+        return pd.DataFrame(table)
+
+    def head(self, rows: int) -> Self:
+        """The first rows only."""
+        if rows >= self.rows:
+            return self
+
+        def cut(scatter: Scatter) -> Scatter:
+            return replace(scatter, labels=scatter.labels[:rows], positions=scatter.positions[:rows])
+
+        return replace(
+            self,
+            rows=rows,
+            notes=(*self.notes, f"The first {rows:,} of {self.rows:,} rows are kept."),
+            values=self.values[:rows],
+            along=cut(self.along),
+            colour=self.colour and cut(self.colour),
+        )
+
+    def without_rows(self) -> None:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class InteractionDependence(ShapDependence):
+    """`values` are the pair's interaction values, both halves together."""
+
+
+def shap_dependence(
+    subject: "Explainer", X: Any, feature: str | int, partner: str | int | None = None, *, weights: Any = None
+) -> ShapDependence:
+    """Each row's SHAP value for `feature`, against its value. X is rows, or the result of `shap` for them.
+
+    The default partner is the feature that best explains how the SHAP values spread among rows with similar values.
+    """
+    shap = X if isinstance(X, ShapValues) else subject.shap(X)
+    probe = Probe(subject, _rows_of(shap), weights)
+    name = feature_name(shap.feature_names, feature)
+    if partner is None:
+        return scatter_of(shap, name, Partners(shap, probe.weights).of(name))
+    return scatter_of(shap, name, str(probe.pair(name, partner)[1].name))
+
+
+def scatter_of(shap: ShapValues, name: str, partner: str | None) -> ShapDependence:
+    table = _rows_of(shap)
+    return ShapDependence(
+        **_about(shap),
+        values=shap.values[:, shap.feature_names.index(name)].copy(),
+        along=_scatter(table[name]),
+        colour=None if partner is None else _scatter(table[partner]),
+    )
+
+
+def interaction_dependence(subject: "Explainer", X: Any, first: str | int, second: str | int) -> InteractionDependence:
+    """What the two features add only together, row by row. X is rows, or the result of `shap_interactions`."""
+    shap = X if isinstance(X, ShapInteractions) else subject.shap_interactions(X)
+    one, other = Probe(subject, _rows_of(shap)).pair(first, second)
+    return InteractionDependence(
+        **_about(shap),
+        values=2 * shap.values[:, shap.feature_names.index(one.name), shap.feature_names.index(other.name)],
+        along=_scatter(one),
+        colour=_scatter(other),
+    )
+
+
+class Partners:
+    """Finds, for a feature, the other feature that best explains the spread of its SHAP values."""
+
+    def __init__(self, shap: ShapValues, weights: np.ndarray) -> None:
+        rows = np.flatnonzero(weights)
+        rows = rows[:: -(-len(rows) // _SEARCH_ROWS)]
+        self._table, self._values = _rows_of(shap).iloc[rows], shap.values[rows]
+        self._weights = weights[rows] / weights[rows].mean()
+        self._coarse = {name: _bins(column, 4) for name, column in self._table.items()}
+
+    def of(self, name: str) -> str | None:
+        column, weights = self._table[name], self._weights
+        values = self._values[:, self._table.columns.get_loc(name)]
+        left = values - self._fitted(values, bins := _bins(column, int(np.clip(len(column) // 20, 2, 100))))
+        if has_distance(column):  # or a correlated feature would be credited with the slope inside each bin
+            numbers = np.nan_to_num(as_numbers(column))[:, None]
+            numbers = numbers - self._fitted(numbers, bins)
+            left -= numbers * self._fitted(numbers * left, bins) / np.maximum(self._fitted(numbers**2, bins), 1e-300)
+        total = (weights @ left**2).sum()
+        if total <= 1e-10 * (weights @ values**2).sum():
+            return None
+        best, most = None, 0.0
+        for other, theirs in self._coarse.items():
+            cells = self._coarse[name] * (theirs.max() + 1) + theirs
+            explained = (weights @ self._fitted(left, cells) ** 2).sum() / total
+            # Any split into so many cells explains some by chance: take off its mean and three deviations.
+            count = np.count_nonzero(np.bincount(cells))
+            beyond_chance = explained - (count + 3 * np.sqrt(2 * count)) / len(left)
+            if other != name and beyond_chance > most:
+                best, most = other, beyond_chance
+        return best
+
+    def _fitted(self, values: np.ndarray, bins: np.ndarray) -> np.ndarray:
+        """For each row, the mean of its bin."""
+        totals = np.column_stack([np.bincount(bins, self._weights * part) for part in values.T])
+        return totals[bins] / np.bincount(bins, self._weights)[bins, None]
+
+
+def _bins(column: pd.Series, count: int) -> np.ndarray:
+    """About `count` quantile bins, or twice as many of the commonest levels. Gaps have their own."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    if not has_distance(column) or len(distinct) <= count:
+        rank = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+        return np.minimum(rank[codes], 2 * count)
+    numbers = as_numbers(column)
+    edges = np.unique(np.nanquantile(numbers, np.arange(1, count) / count, method="inverted_cdf"))
+    return np.where(np.isnan(numbers), len(edges) + 1, np.searchsorted(edges, numbers))
+
+
+def _scatter(column: pd.Series) -> Scatter:
+    if has_distance(column):
+        positions = as_numbers(column)
+    else:
+        codes, _ = pd.factorize(column, sort=True)
+        positions = np.where(codes < 0, np.nan, codes)
+    return Scatter(str(column.name), kind_of(column), labels_of(column).astype(str), positions)
+
+
+def _rows_of(shap: ShapValues | ShapInteractions) -> pd.DataFrame:
+    if shap.data is None:
+        raise InputError("These SHAP values were stored without their rows. Pass the rows themselves.")
+    return shap.data
+
+
+def _about(shap: ShapValues | ShapInteractions) -> dict[str, Any]:
+    fields = {name: getattr(shap, name) for name in ("method", "scale", "rows", "seed", "notes")}
+    return {**fields, "outputs": shap.output_names}

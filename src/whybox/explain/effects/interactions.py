@@ -1,0 +1,160 @@
+"""Which pairs of features act together: Friedman and Popescu's H² (2008) beside SHAP interaction values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.explain.effects.probe import Probe, Scale, require_count
+from whybox.explain.shapley import ShapInteractions
+from whybox.result import Result
+
+if TYPE_CHECKING:
+    from whybox.explain.explainer import Explainer
+
+_ROUNDING = 1e-6  # of the predictions' size: float32 models add up no better
+_LEAST_SHAP_ROWS = 20
+_SHAP_CELLS = 20_000_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class InteractionStrength(Result):
+    outputs: tuple[str, ...]
+    table: pd.DataFrame
+    overall: pd.DataFrame  # feature, h2, size: each feature's interaction with all others together
+    shap_scale: str
+
+    @property
+    def pairs(self) -> tuple[tuple[str, str], ...]:
+        """The pairs that interact at all, the strongest first."""
+        found = self.table[self.table["size"] > 0]
+        return tuple(zip(found["first"], found["second"], strict=True))
+
+    def frame(self) -> pd.DataFrame:
+        """first, second, h2, size, shap; by size. `shap` is NaN where interaction values were not computed."""
+        return self.table.copy()
+
+
+def interaction_strength(
+    subject: "Explainer",
+    X: Any,
+    features: Sequence[str] | None = None,
+    *,
+    most: int = 8,
+    max_rows: int = 300,
+    weights: Any = None,
+    scale: Scale = "raw",
+    shap: ShapInteractions | bool = True,
+    seed: int = 0,
+) -> InteractionStrength:
+    """Pairs ranked by how far their joint effect is from the sum of their own effects.
+
+    `size` is the root mean square of that difference, on `scale`, and `h2` is its square as a share of the joint
+    effect's variance. Pairs are sorted by `size`, because two features that hardly matter can have a large H². `shap`
+    is the pair's mean absolute SHAP interaction value, both halves together. Classes are pooled.
+
+    H² takes rows² predictions, so it uses `max_rows` rows, and the pairs among the `most` features that interact most
+    overall, with the `most` strongest pairs by SHAP. `shap` may be False, or values computed for the first rows of X.
+    """
+    require_count("most", most, 2)
+    require_count("max_rows", max_rows, 2)
+    whole = Probe(subject, X, weights, scale)
+    counted = np.flatnonzero(whole.weights)
+    taken = np.random.default_rng(seed).permutation(counted)[:max_rows]
+    probe = Probe(subject, whole.X.iloc[taken], whole.weights[taken], scale)
+    notes = [f"H² uses {len(taken):,} of the {len(counted):,} rows, drawn at random."] * (len(taken) < len(counted))
+    names = [str(column.name) for column in probe.columns(features)]
+
+    statistic = _Friedman(probe)
+    overall = pd.DataFrame([(name, *statistic.overall(name)) for name in names], columns=["feature", "h2", "size"])
+    overall = overall.sort_values("size", ascending=False, kind="stable", ignore_index=True)
+    leading = set(overall["feature"][:most])
+    pairs = list(combinations([name for name in names if name in leading], 2))
+
+    by_shap = None
+    if isinstance(shap, ShapInteractions):
+        by_shap = _pooled(shap, whole.weights[: shap.rows])
+    elif shap and (rows := affordable_interaction_rows(subject, len(taken))):
+        shap = subject.shap_interactions(probe.X.iloc[:rows])
+        by_shap = _pooled(shap, probe.weights[:rows])
+    elif shap:
+        notes.append("SHAP interaction values are left out: they need a background here, or would take too long.")
+    if by_shap is not None and isinstance(shap, ShapInteractions):
+        notes.append(f"SHAP interaction values use {shap.rows:,} rows.")
+        first, second = np.triu_indices(len(names), 1)
+        sizes = by_shap.loc[names, names].to_numpy()[first, second]
+        strongest = [at for at in np.argsort(-sizes, kind="stable")[:most] if sizes[at] > 0]
+        pairs = list(dict.fromkeys(pairs + [(names[first[at]], names[second[at]]) for at in strongest]))
+    every = len(whole.X.columns) * (len(whole.X.columns) - 1) // 2
+    if len(pairs) < every:
+        notes.append(f"{len(pairs):,} of the {every:,} pairs are measured.")
+
+    records = [(*pair, *statistic.pair(*pair), np.nan if by_shap is None else by_shap.at[pair]) for pair in pairs]
+    table = pd.DataFrame(records, columns=["first", "second", "h2", "size", "shap"])
+    return InteractionStrength(
+        **probe.about("Friedman's H²"),
+        seed=seed,
+        notes=tuple(notes),
+        table=table.sort_values("size", ascending=False, kind="stable", ignore_index=True),
+        overall=overall,
+        shap_scale=subject.raw_scale,
+    )
+
+
+def affordable_interaction_rows(subject: "Explainer", wanted: int, seconds: float = 4.0) -> int:
+    """On how many rows to compute SHAP interaction values; 0 if too few would fit to tell anything."""
+    if subject.background is None and subject.engine.path != "tree":
+        return 0
+    cells = len(subject.engine.features) ** 2 * len(subject.outputs)
+    rows = min(wanted, subject.affordable_rows("interactions", seconds), _SHAP_CELLS // cells)
+    return rows if rows >= min(wanted, _LEAST_SHAP_ROWS) else 0
+
+
+def _pooled(shap: ShapInteractions, weights: np.ndarray) -> pd.DataFrame:
+    sizes = 2 * shap.mean_abs(weights if weights.any() else None).sum(axis=-1)
+    return pd.DataFrame(sizes, index=list(shap.feature_names), columns=list(shap.feature_names))
+
+
+class _Friedman:
+    """Centred partial dependences, each at the rows' own values."""
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._predicted = probe.on_scale(probe.rows.raw)
+        self._floor = _ROUNDING * np.abs(self._predicted).max()
+        if probe.subject.engine.task == "regression":  # a large mean must not hide an interaction
+            self._floor = min(self._floor, 1e-4 * self._predicted.std() + 1e-6 * self._floor)
+        self._codes: dict[str, np.ndarray] = {}
+        self._alone: dict[str, np.ndarray] = {}
+
+    def overall(self, name: str) -> tuple[float, float]:
+        self._codes[name], _ = pd.factorize(self._probe.X[name], use_na_sentinel=False)
+        self._alone[name], others = self._dependence([name], self._codes[name])
+        return self._compare(self._centred(self._predicted), self._alone[name] + others)
+
+    def pair(self, first: str, second: str) -> tuple[float, float]:
+        joint, _ = self._dependence([first, second], self._codes[first] * len(self._probe.X) + self._codes[second])
+        return self._compare(joint, self._alone[first] + self._alone[second])
+
+    def _dependence(self, names: list[str], codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """On these features, and on all the others: the same predictions, averaged the other way."""
+        _, first, place = np.unique(codes, return_index=True, return_inverse=True)
+        weights = self._probe.weights
+        means, others = [], np.zeros(self._predicted.shape)
+        donors = self._probe.X[names].iloc[first]
+        for share, predicted in zip(np.bincount(place, weights), self._probe.each(donors), strict=True):
+            means.append(weights @ predicted)
+            others += share * predicted
+        return self._centred(np.array(means)[place]), self._centred(others)
+
+    def _centred(self, values: np.ndarray) -> np.ndarray:
+        return values - self._probe.weights @ values
+
+    def _compare(self, joint: np.ndarray, summed: np.ndarray) -> tuple[float, float]:
+        excess, total = ((self._probe.weights @ values**2).sum() for values in (joint - summed, joint))
+        if np.sqrt(excess) <= self._floor:
+            return 0.0, 0.0
+        return float(excess / total) if total else 1.0, float(np.sqrt(excess))

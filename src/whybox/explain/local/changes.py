@@ -1,0 +1,98 @@
+"""What-if: the predictions before and after some values change."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from whybox.errors import InputError
+from whybox.explain.columns import kind_of, labels_of
+from whybox.explain.effects.grids import given_values
+from whybox.explain.effects.probe import Probe, Scale
+from whybox.explain.local.rows import one_row
+from whybox.explain.subject import Subject
+from whybox.result import Result
+
+Changes = Mapping[Any, Any]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class WhatIf(Result):
+    outputs: tuple[str, ...]
+    changes: np.ndarray  # (scenarios, rows): each change in words
+    before: np.ndarray  # (rows, outputs)
+    after: np.ndarray  # (scenarios, rows, outputs)
+    positions: np.ndarray  # (rows,): the rows' positions in X
+
+    def frame(self) -> pd.DataFrame:
+        """scenario, row, change, output, before, after, difference."""
+        scenario, row, output = np.indices(self.after.shape).reshape(3, -1)
+        before, after = self.before[row, output], self.after.ravel()
+        table = {"scenario": scenario, "row": self.positions[row], "change": self.changes[scenario, row]}
+        table |= {"output": np.array(self.outputs)[output], "before": before, "after": after}
+        return pd.DataFrame({**table, "difference": after - before})
+
+    def without_rows(self) -> None:
+        return None
+
+
+def what_if(subject: Subject, X: Any, changes: Changes | Sequence[Changes], *, scale: Scale = "response") -> WhatIf:
+    """Each row's prediction before and after `changes`, which maps features to new values.
+
+    A new value is one for all rows, one per row (by position), or a function of the old column. None is a gap. A list
+    of such mappings gives a scenario each.
+    """
+    probe = Probe(subject, X, scale=scale)
+    return _compare(probe, [changes] if isinstance(changes, Mapping) else changes, np.arange(len(probe.X)))
+
+
+def swap(
+    subject: Subject, X: Any, features: Sequence[str], rows: tuple[int, int] = (0, 1), *, scale: Scale = "response"
+) -> WhatIf:
+    """The predictions of the two rows at these positions, before and after they exchange `features`."""
+    table = subject.table(X)
+    if len(rows) != 2:
+        raise InputError(f"A swap takes two rows, but {len(rows)} were given.")
+    probe = Probe(subject, pd.concat([one_row(table, row) for row in rows]), scale=scale)
+    return _compare(probe, [{column.name: column.iloc[::-1] for column in probe.columns(features)}], np.array(rows))
+
+
+def _compare(probe: Probe, scenarios: Sequence[Changes], positions: np.ndarray) -> WhatIf:
+    if not scenarios or not all(isinstance(changes, Mapping) and changes for changes in scenarios):
+        raise InputError('Name at least one change in each scenario, such as {"age": 40}.')
+    after, words, notes = [], [], []
+    for changes in scenarios:
+        new = pd.concat([_new_column(probe.column(name), value) for name, value in changes.items()], axis=1)
+        after.append(next(probe.each(new, np.arange(len(new))[None])))
+        parts = [f"{name}: " + labels_of(probe.X[name]) + " → " + labels_of(new[name]) for name in new]
+        words.append(["; ".join(row) for row in zip(*parts, strict=True)])
+        notes += [note for name in new for note in _unseen(probe, new[name])]
+    return WhatIf(
+        **probe.about("what-if"),
+        notes=tuple(dict.fromkeys(notes)),
+        changes=np.array(words),
+        before=probe.on_scale(probe.rows.raw),
+        after=np.array(after),
+        positions=positions,
+    )
+
+
+def _new_column(column: pd.Series, value: Any) -> pd.Series:
+    value = value(column) if callable(value) else value
+    if not is_list_like(value):
+        return given_values([value], column).repeat(len(column)).reset_index(drop=True)
+    if len(value) != len(column):
+        raise InputError(f"{column.name!r} was given {len(value):,} values for {len(column):,} rows.")
+    return given_values(value, column)
+
+
+def _unseen(probe: Probe, new: pd.Series) -> list[str]:
+    """An encoder may quietly take a misspelt level for an unknown one."""
+    background = probe.subject.background
+    if background is None or kind_of(new) != "categorical" or isinstance(new.dtype, pd.CategoricalDtype):
+        return []
+    strange = new[new.notna() & ~new.isin(background[new.name]) & ~new.isin(probe.X[new.name])].unique()
+    return [f"{new.name!r} is never {value!r} in X or the background. Check its spelling." for value in strange[:5]]

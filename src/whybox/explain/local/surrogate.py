@@ -1,0 +1,117 @@
+"""A local linear surrogate, after LIME (Ribeiro, Singh and Guestrin 2016)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.errors import InputError
+from whybox.explain.columns import as_numbers, has_distance, kind_of, label_of
+from whybox.explain.effects.probe import Probe, Scale, require_count
+from whybox.explain.engines.columns import mixed, stacked
+from whybox.explain.local.rows import one_row, output_index
+from whybox.explain.subject import Subject
+from whybox.result import Result
+
+_POOR_FIT = 0.5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LocalSurrogate(Result):
+    row: int
+    output: str
+    table: pd.DataFrame
+    r2: float  # on neighbours that took no part in the fit
+    prediction: float  # the model's
+    local_prediction: float  # the surrogate's
+
+    def frame(self) -> pd.DataFrame:
+        """feature, value, effect, slope; the largest effect first.
+
+        `effect` is what the row's value adds over the background's, as a SHAP value does. `slope` is per unit, for
+        numbers only.
+        """
+        return self.table.copy()
+
+    def without_rows(self) -> None:
+        return None
+
+
+def lime(
+    subject: Subject,
+    X: Any,
+    row: int = 0,
+    *,
+    samples: int = 4000,
+    width: float = 0.75,
+    output: Any = None,
+    scale: Scale = "raw",
+    seed: int = 0,
+) -> LocalSurrogate:
+    """A weighted linear fit to the model's predictions around the row at this position of X.
+
+    Each neighbour keeps about half of the row's values and takes the others from the background, or from X if there is
+    none. It counts less the farther it is: `width` is the kernel's, in standard deviations per feature. A fifth of the
+    neighbours is held back to measure `r2`. With a low `r2`, no straight line describes the model here.
+    """
+    probe = Probe(subject, X, scale=scale)
+    features = probe.X.shape[1]
+    require_count("samples", samples, 2 * features + 10)
+    if not width > 0:
+        raise InputError(f"width must be positive, but is {width}.")
+    others = probe.X if subject.background is None else subject.background
+    if subject.background is None and len(others) < 2:
+        raise InputError("LIME draws neighbours from other rows. Give the explainer a background, or more rows in X.")
+    pool = stacked(one_row(probe.X, row), others)
+    offsets, units = zip(*(_offsets(column) for _, column in pool.items()), strict=True)
+    offset = np.column_stack(offsets)
+
+    random = np.random.default_rng(seed)
+    sources = random.integers(1, len(pool), (samples, features)) * (random.random((samples, features)) < 0.5)
+    sources[np.isnan(np.take_along_axis(offset, sources, axis=0))] = 0  # a gap is at no distance from a number
+    sources[0] = 0
+    predicted = probe.on_scale(subject.engine.raw(mixed(pool, sources)))
+    index = output_index(subject, output, int(predicted[0].argmax()))
+    design = np.column_stack([np.take_along_axis(offset, sources, axis=0), np.ones(samples)])
+    distance = (design[:, :-1] ** 2).sum(axis=1)
+    y, kernel = predicted[:, index], np.exp(-distance / (2 * width**2 * features))
+
+    fit, test = slice(samples * 4 // 5), slice(samples * 4 // 5, None)
+    weighted = design[fit].T * kernel[fit]
+    coefficients = np.linalg.lstsq(weighted @ design[fit], weighted @ y[fit], rcond=None)[0]
+    missed = kernel[test] @ (y - design @ coefficients)[test] ** 2
+    spread = kernel[test] @ (y[test] - np.average(y[test], weights=kernel[test] + 1e-300)) ** 2
+    r2 = float(1 - missed / spread) if np.ptp(y[test]) > 0 else 1.0
+
+    table = pd.DataFrame(
+        {
+            "feature": pool.columns,
+            "value": [label_of(column.iloc[0]) for _, column in pool.items()],
+            "effect": -coefficients[:-1] * np.nan_to_num(offset[1:]).mean(axis=0),
+            "slope": coefficients[:-1] / units,
+        }
+    )
+    return LocalSurrogate(
+        method="local linear surrogate (LIME)",
+        scale=probe.scale_name,
+        rows=samples,
+        seed=seed,
+        notes=(f"The surrogate fits poorly (R² {r2:.2f}), so do not rely on it here.",) * (r2 < _POOR_FIT),
+        row=row,
+        output=subject.outputs[index],
+        table=table.sort_values("effect", key=np.abs, ascending=False, kind="stable", ignore_index=True),
+        r2=r2,
+        prediction=float(y[0]),
+        local_prediction=float(coefficients[-1]),
+    )
+
+
+def _offsets(column: pd.Series) -> tuple[np.ndarray, float]:
+    """How far each value is from the first, in standard deviations or as 1 for another level; and that deviation."""
+    if has_distance(column) and pd.notna(column.iloc[0]):
+        numbers = as_numbers(column)
+        spread = float(np.nanstd(numbers)) or 1.0
+        return (numbers - numbers[0]) / spread, spread if kind_of(column) == "numeric" else np.nan
+    codes, _ = pd.factorize(column.isna() if has_distance(column) else column, use_na_sentinel=False)
+    return (codes != 0).astype(float), np.nan

@@ -1,0 +1,129 @@
+"""Each row's prediction with its main reasons for and against, in words."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.explain.columns import labels_of
+from whybox.explain.effects.probe import BATCH_CELLS, require_count
+from whybox.result import Result
+
+if TYPE_CHECKING:
+    from whybox.explain.explainer import Explainer
+
+SIDES = {"for": "raises", "against": "lowers"}
+_ROUNDING = 1e-9  # of a row's largest value
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Reasons(Result):
+    feature_names: tuple[str, ...]
+    predictions: pd.DataFrame  # prediction, and for a classifier probability_of and probability
+    # The next three go by (side, rank), the side that raises first. A row may have fewer reasons than ranks.
+    features: np.ndarray  # (rows, 2, top): positions in feature_names, or -1
+    sizes: np.ndarray  # (rows, 2, top): SHAP values, or NaN
+    sentences: pd.DataFrame  # for_1, ..., against_1, ...
+
+    def wide(self) -> pd.DataFrame:
+        """One row per row of X: the predictions' columns, then for_1, for_1_size, ..., against_1, against_1_size, ...
+
+        The columns and their dtypes do not depend on the rows, so that the tables of several chunks can be joined.
+        """
+        columns = dict(self.predictions.items())
+        for (name, words), sizes in zip(self.sentences.items(), self.sizes.reshape(self.rows, -1).T, strict=True):
+            columns |= {name: words, f"{name}_size": sizes}
+        return pd.DataFrame(columns)
+
+    def frame(self) -> pd.DataFrame:
+        """row, side, rank, feature, reason, size."""
+        row, side, rank = found = np.nonzero(self.features >= 0)
+        return pd.DataFrame(
+            {
+                "row": row,
+                "side": np.array(list(SIDES))[side],
+                "rank": rank + 1,
+                "feature": np.array(self.feature_names, dtype=object)[self.features[found]],
+                "reason": self.sentences.to_numpy().reshape(self.features.shape)[found],
+                "size": self.sizes[found],
+            }
+        )
+
+    def leading(self) -> pd.DataFrame:
+        """feature, side, share: in what share of the rows each feature is the first reason on each side."""
+        counts = [np.bincount(side + 1, minlength=len(self.feature_names) + 1)[1:] for side in self.features[..., 0].T]
+        index = pd.MultiIndex.from_product([list(SIDES), self.feature_names], names=["side", "feature"])
+        return pd.DataFrame({"share": np.ravel(counts) / self.rows}, index=index).reset_index()
+
+    def without_rows(self) -> None:
+        return None
+
+
+def reasons(subject: "Explainer", X: Any, top: int = 3, *, seed: int = 0) -> Reasons:
+    """Each row's prediction, and the `top` features that raise it most and that lower it most, by SHAP value.
+
+    "It" in "hours = 20 lowers it" is the number predicted, or the `probability` of the class in `probability_of`: the
+    positive class of a binary model, whichever is predicted, and otherwise the predicted class. That is the likeliest
+    one. Sizes are on `scale`.
+    """
+    require_count("top", top, 1)
+    table = subject.table(X)
+    features = np.full((len(table), 2, top), -1)
+    sizes = np.full(features.shape, np.nan)
+    response = np.empty((len(table), len(subject.outputs)))
+    step = max(1, BATCH_CELLS // (table.shape[1] * len(subject.outputs)))
+    for start in range(0, len(table), step):
+        block = slice(start, start + step)
+        shap = subject.shap(table.iloc[block], seed=seed)
+        response[block] = subject.engine.response(table.iloc[block])
+        values = shap.values[np.arange(shap.rows), :, response[block].argmax(axis=1)]
+        order = np.argsort(-values, axis=1, kind="stable")
+        floor = _ROUNDING * np.abs(values).max(axis=1, keepdims=True)
+        for side, (sign, chosen) in enumerate(((1, order[:, :top]), (-1, order[:, ::-1][:, :top]))):
+            size = np.take_along_axis(values, chosen, axis=1)
+            features[block, side, : chosen.shape[1]] = np.where(sign * size > floor, chosen, -1)
+            sizes[block, side, : chosen.shape[1]] = np.where(sign * size > floor, size, np.nan)
+    return Reasons(
+        method=shap.method,
+        scale=shap.scale,
+        rows=len(table),
+        seed=shap.seed,
+        notes=shap.notes,
+        feature_names=shap.feature_names,
+        predictions=_predictions(subject, response),
+        features=features,
+        sizes=sizes,
+        sentences=_sentences(table, features),
+    )
+
+
+def _predictions(subject: "Explainer", response: np.ndarray) -> pd.DataFrame:
+    if subject.engine.task == "regression":
+        return pd.DataFrame({"prediction": response[:, 0]})
+    best = response.argmax(axis=1)
+    predicted = (response[:, 0] > 0.5).astype(int) if subject.engine.task == "binary" else best
+    return pd.DataFrame(
+        {
+            "prediction": pd.array(subject.class_names, dtype="str").take(predicted),
+            "probability_of": pd.array(subject.outputs, dtype="str").take(best),
+            "probability": response.max(axis=1).clip(0, 1),
+        }
+    )
+
+
+def _sentences(table: pd.DataFrame, features: np.ndarray) -> pd.DataFrame:
+    """Each distinct sentence is written once, and the rows point to it."""
+    columns = {}
+    for side, (name, verb) in enumerate(SIDES.items()):
+        written: list[str] = []
+        pointers = np.full(features[:, side].shape, -1)
+        for position, (feature, column) in enumerate(table.items()):
+            rows, ranks = np.nonzero(features[:, side] == position)
+            codes, labels = pd.factorize(labels_of(column.iloc[rows]))
+            pointers[rows, ranks] = len(written) + codes
+            written += [f"{feature} = {label} {verb} it" for label in labels]
+        sentences = pd.array(written, dtype="str")
+        for rank, pointer in enumerate(pointers.T, 1):
+            columns[f"{name}_{rank}"] = sentences.take(pointer, allow_fill=True)
+    return pd.DataFrame(columns)
