@@ -1,0 +1,109 @@
+"""How much worse a model scores when some columns are taken from other rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from whybox.errors import InputError
+from whybox.explain.importance.inputs import Sample
+from whybox.explain.subject import Subject
+from whybox.metrics import Metric
+
+CELLS_PER_BATCH = 4_000_000
+MOST_BUCKETS = 2048
+
+
+@dataclass(frozen=True)
+class Move:
+    """Columns to shuffle together: among all rows, or within `strata`. With a `donor` they take its one row."""
+
+    columns: tuple[str, ...]
+    strata: np.ndarray | None = None
+    donor: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Losses:
+    """`values` is (moves, repeats), positive where the score got worse.
+
+    `influence` is (moves, buckets): each row's pull on a move's mean, summed over random buckets of rows to bound its
+    size. `influence @ influence.T` estimates the means' covariance between samples of rows.
+    """
+
+    baseline: float
+    values: np.ndarray
+    influence: np.ndarray
+    rows: int
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.values.mean(axis=1)
+
+    def part(self, moves: list[int]) -> "Losses":
+        return Losses(self.baseline, self.values[moves], self.influence[moves], self.rows)
+
+
+def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Move], repeats: int, seed: int) -> Losses:
+    """Every move uses the same shuffles, so that differences between moves are less noisy than the moves."""
+    rows, response, count = subject.engine.bind(sample.X), subject.engine.link.response, len(sample)
+    baseline, base_influence = metric.measure(sample.y, response(rows.raw), sample.weights)
+    if np.isnan(baseline):
+        raise InputError(
+            f"{metric.label} is not defined on these {count:,} rows: a class is absent, the target is constant or "
+            "zero, or predictions are missing. Give more rows, or choose another metric."
+        )
+    width = min(count, MOST_BUCKETS)
+    bucket = np.random.default_rng(seed).permutation(count) % width
+    values, influence = np.zeros((len(moves), repeats)), np.zeros((len(moves), width))
+
+    def scored(raw: np.ndarray) -> tuple[float, np.ndarray]:
+        score, pull = metric.measure(sample.y, response(raw), sample.weights)
+        return metric.sign * (baseline - score), metric.sign * (base_influence - pull)
+
+    for at, move in enumerate(moves):
+        if move.donor is not None:
+            values[at], pull = scored(rows.replaced(move.columns, move.donor, np.zeros((1, 1), dtype=np.intp))[0])
+            influence[at] = np.bincount(bucket, pull, width)
+
+    step = max(1, CELLS_PER_BATCH // rows.raw.size)
+    for start in range(0, repeats, step):
+        batch = range(start, min(start + step, repeats))
+        among_all = np.array([donors(sample, None, seed, repeat) for repeat in batch])
+        for at, move in enumerate(moves):
+            if move.donor is not None:
+                continue
+            picks = among_all
+            if move.strata is not None:
+                picks = np.array([donors(sample, move.strata, seed, repeat) for repeat in batch])
+            for repeat, pick, raw in zip(batch, picks, rows.replaced(move.columns, None, picks), strict=True):
+                # An unused column gives exactly zero, and not the rounding of another order of summation.
+                if np.abs(raw - rows.raw).max() <= 1e-13 * np.abs(raw).max():
+                    continue
+                values[at, repeat], pull = scored(raw)
+                # A row counts twice: as the one that is changed, and as the one that lends its values.
+                influence[at] += (np.bincount(bucket, pull, width) + np.bincount(bucket[pick], pull, width)) / repeats
+    return Losses(baseline, values, influence, count)
+
+
+def donors(sample: Sample, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:
+    """For each row, the row of its stratum that lends it values: a permutation, where the weights are equal.
+
+    Otherwise rows lend in proportion to their weight (systematic sampling), as if a weight of 2 were two rows.
+    """
+    rng = np.random.default_rng([seed, repeat])
+    lenders = rng.permutation(len(sample))
+    if strata is None and sample.weights is None:
+        return lenders
+    strata = np.zeros(len(sample), dtype=np.int16) if strata is None else strata
+    lenders = lenders[np.argsort(strata[lenders], kind="stable")]
+    if sample.weights is not None:
+        stratum = strata[lenders]
+        spacing = (np.bincount(strata, sample.weights) / np.bincount(strata).clip(1))[stratum]
+        points = np.cumsum(spacing) - spacing * rng.uniform(0.001, 0.999, strata.max() + 1)[stratum]
+        lenders = lenders[np.searchsorted(np.cumsum(sample.weights[lenders]), points).clip(max=len(sample) - 1)]
+    takers = rng.permutation(len(sample))
+    picks = np.empty_like(lenders)
+    picks[takers[np.argsort(strata[takers], kind="stable")]] = lenders
+    return picks

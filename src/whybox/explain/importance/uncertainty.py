@@ -1,0 +1,101 @@
+"""Intervals for importances and for their ranks, from the sampling of rows and from refitting."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from whybox.explain.importance.shuffling import Losses
+
+ALPHA = 0.05
+MOST_TIES_NAMED = 6
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Importances, with two (features, features) covariances: between samples of rows, and between training sets."""
+
+    mean: np.ndarray
+    of_rows: np.ndarray
+    of_refits: np.ndarray
+    rows: int
+    refits: int
+
+    @classmethod
+    def on_held_out_rows(cls, own: Losses, refits: Sequence[Losses] = ()) -> "Estimate":
+        """The rows are independent of the training set, so the two variances add."""
+        of_rows = _covariance(own)
+        return cls(own.mean, of_rows, _between(refits) if refits else 0 * of_rows, own.rows, len(refits))
+
+    @classmethod
+    def out_of_fold(cls, folds: Sequence[Losses], refits: Sequence[Losses] = ()) -> "Estimate":
+        """Each row both trains and tests, so the two errors move together: var(a + b) <= 2 var(a) + 2 var(b)."""
+        rows = sum(fold.rows for fold in folds)
+        mean = np.sum([fold.mean * fold.rows / rows for fold in folds], axis=0)
+        of_rows = np.sum([_covariance(fold) * (fold.rows / rows) ** 2 for fold in folds], axis=0)
+        return cls(mean, 2 * of_rows, 2 * _between(refits) if refits else 0 * of_rows, rows, len(refits))
+
+    def table(self, names: Sequence[str]) -> pd.DataFrame:
+        """Largest first: feature, importance, low, high, se_rows, se_refit, above_noise, rank, rank_low, ...
+
+        A rank's interval counts the features that are surely above and surely below, with the error rate shared among
+        its comparisons (Mogstad et al. 2024). The others are its ties.
+        """
+        variances = np.diag(self.of_rows), np.diag(self.of_refits).clip(0)
+        error, freedom = self._combined(*variances)
+        margin = error * special.stdtrit(freedom, 1 - ALPHA / 2)
+        error, freedom = self._combined(_of_differences(self.of_rows), _of_differences(self.of_refits))
+        lead = self.mean[:, None] - self.mean
+        with np.errstate(divide="ignore", invalid="ignore"):
+            above = special.stdtr(freedom, -lead / error) < ALPHA / 2 / max(len(names) - 1, 1)
+        order = np.argsort(-self.mean, kind="stable")
+        tied = ~(above | above.T | np.eye(len(names), dtype=bool))[:, order]
+        ordered = np.array(names, dtype=object)[order]
+        table = {
+            "feature": names,
+            "importance": self.mean,
+            "low": self.mean - margin,
+            "high": self.mean + margin,
+            "se_rows": np.sqrt(variances[0]),
+            "se_refit": np.sqrt(variances[1]) if self.refits else np.nan,
+            "above_noise": self.mean > margin,
+            "rank": 1 + ((lead < 0) | np.isnan(self.mean)[:, None] & ~np.isnan(self.mean)).sum(axis=1),
+            "rank_low": 1 + above.sum(axis=0),
+            "rank_high": len(names) - above.sum(axis=1),
+            "tied_with": [_named(ordered[row]) for row in tied],
+        }
+        return pd.DataFrame(table).take(order).reset_index(drop=True)
+
+    def _combined(self, of_rows: np.ndarray, of_refits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The standard error, and Satterthwaite's degrees of freedom."""
+        total = of_rows + of_refits
+        share = np.divide(of_refits, total, out=np.zeros_like(total), where=total > 0)
+        return np.sqrt(total), 1 / ((1 - share) ** 2 / max(self.rows - 1, 1) + share**2 / max(self.refits - 1, 1))
+
+
+def _covariance(losses: Losses) -> np.ndarray:
+    return losses.influence @ losses.influence.T
+
+
+def _between(refits: Sequence[Losses]) -> np.ndarray:
+    """The grouped jackknife over K-fold refits that were all scored on the same rows with the same shuffles.
+
+    Refits also differ by how each happens to suit those rows. That is counted with the rows, so it is taken off here.
+    """
+    means = np.array([refit.mean for refit in refits])
+    means -= means.mean(axis=0)
+    shared = np.mean([refit.influence for refit in refits], axis=0)
+    luck = sum((refit.influence - shared) @ (refit.influence - shared).T for refit in refits)
+    return (means.T @ means - luck) * (len(refits) - 1) / len(refits)
+
+
+def _of_differences(covariance: np.ndarray) -> np.ndarray:
+    variances = np.diag(covariance)
+    return (variances + variances[:, None] - 2 * covariance).clip(0)
+
+
+def _named(names: np.ndarray) -> str:
+    more = f" and {len(names) - MOST_TIES_NAMED} more" if len(names) > MOST_TIES_NAMED else ""
+    return ", ".join(names[:MOST_TIES_NAMED]) + more
