@@ -110,7 +110,7 @@ def _coefficient_covariance(probe: Probe, training: Sequence[Any] | None) -> tup
     rows_only = "Intervals cover the sampling of rows for this fitted model, not how another fit would differ."
     estimator = subject.encoding.estimator if subject.encoding and subject.engine.path == "linear" else None
     kind = type(estimator).__name__
-    logistic = kind == "LogisticRegression" and (estimator.C == np.inf or getattr(estimator, "penalty", "") is None)
+    logistic = kind == "LogisticRegression" and (np.isinf(estimator.C) or getattr(estimator, "penalty", "") is None)
     if logistic and subject.engine.task == "binary" and estimator.class_weight is None:
         X = probe.X if training is None else subject.table(training[0])
         chance = subject.engine.response(X)[:, 0]

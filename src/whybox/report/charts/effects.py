@@ -1,0 +1,248 @@
+"""How one feature acts: its curves, its marginal effects, and a tree's splits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.explain.effects.accumulated import LocalEffects
+from whybox.explain.effects.curves import EffectCurve
+from whybox.explain.effects.diagram import TreeDiagram
+from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
+from whybox.explain.effects.pdp import PartialDependence
+from whybox.report.charts import feature_axes as axes
+from whybox.report.charts.feature_axes import GAP_X, HEIGHT, LINE_WIDTH, NAMED_WIDTH, cut, quantity, short, titled
+from whybox.report.charts.registry import Spec, chart
+from whybox.report.charts.style import BLUE, GREY, INK, ROW_HEIGHT, data, names, number
+
+_ICE_CURVES = 40
+
+
+@chart(PartialDependence, "pdp", "The mean prediction if every row had this value. Trust it where the data is dense.")
+def pdp(result: PartialDependence, output: Any = None) -> Spec:
+    return _curve(result, "Partial dependence", "mean {}", output)
+
+
+@chart(PartialDependence, "ice", "Each thin line is one row. Lines that are not parallel reveal an interaction.")
+def ice(result: PartialDependence, output: Any = None) -> Spec:
+    return _curve(result, "Single rows (ICE)", "{}", output, result.ice, result.values)
+
+
+@chart(PartialDependence, "centred_ice", "Every row starts at zero, so a fan shows how much the effect varies.")
+def centred_ice(result: PartialDependence, output: Any = None) -> Spec:
+    mean = result.values - result.values[:1]
+    return _curve(result, "Single rows, centred", "change in {}", output, result.centred_ice, mean)
+
+
+@chart(LocalEffects, "ale", "The prediction at this value against the average, judged only on rows near the value.")
+def ale(result: LocalEffects, output: Any = None) -> Spec:
+    return _curve(result, "Accumulated local effect", "effect on {}", output)
+
+
+@chart(MarginalMeans, "means", "The mean prediction if every row had this level, with its 95% interval.")
+def means(result: MarginalMeans, output: Any = None) -> Spec:
+    return _curve(result, "Marginal means", "mean {}", output)
+
+
+def _curve(
+    result: EffectCurve, name: str, unit: str, output: Any, rows: np.ndarray | None = None, mean: Any = None
+) -> Spec:
+    """The mean with its band, or with `rows` over single rows' curves."""
+    most = axes.MOST_CLASSES if rows is None else 1
+    shown, left_out = axes.shown_outputs(result.outputs, np.ptp(result.values, axis=0), output, most)
+    labels = [result.outputs[index] for index in shown]
+    title = unit.format(quantity(result.scale, labels[0]) if len(shown) == 1 else result.scale)
+    points, on_line = result.axis.points, result.axis.kind in axes.ON_A_LINE and result.axis.points["position"].count()
+    kept = (
+        np.arange(len(points)) if on_line else np.sort(np.argsort(-points["share"], kind="stable")[: axes.MOST_LEVELS])
+    )
+    if on_line:
+        at = axes.exact(points["position"].to_numpy(), result.axis.kind)
+    else:
+        at = np.array([f"{cut(row.label, 22)} ({axes.percent(row.share)})" for row in points.itertuples()], object)
+        at = np.array(axes.distinct(at[kept].tolist()), dtype=object)
+    fields = {"y": result.values, "low": result.low, "high": result.high} if rows is None else {"y": mean}
+    table = pd.concat(
+        pd.DataFrame({"at": at, "output": label, **{key: values[kept, index] for key, values in fields.items()}})
+        for index, label in zip(shown, labels, strict=True)
+    )
+    thin = None if rows is None else rows[: min(_ICE_CURVES, 1500 // len(kept)), :, shown[0]][:, kept]
+    legend = "95% band" if thin is None else f"{len(thin)} rows, and the mean of all {result.rows:,}"
+    if on_line:
+        body = _on_line(result, table, thin, title, axes.by_class(labels))
+        legend += ". Grey bars: where the rows lie"
+    else:
+        if result.axis.kind != "ordinal" and len(shown) == 1 and thin is None:
+            table = table.sort_values("y", ascending=False, kind="stable")
+        body = _on_levels(table, thin, title, labels)
+        legend = legend.replace("band", "intervals") + ". In brackets: share of rows"
+        legend += f". The {len(kept)} commonest of {len(points)} levels" * (len(kept) < len(points))
+    return {"title": titled(f"{name}: {result.feature}", legend, left_out), **body}
+
+
+def _thin_lines(thin: np.ndarray, at: pd.Series) -> Spec:
+    """Single rows' curves, with the grid written once."""
+    grid = pd.DataFrame({"place": np.arange(len(at)), "at": at.array})
+    return {
+        "data": data(pd.DataFrame({"row": np.arange(len(thin)), "y": thin.tolist()})),
+        "transform": [
+            {"flatten": ["y"]},
+            {"window": [{"op": "row_number", "as": "count"}], "groupby": ["row"]},
+            {"calculate": "datum.count - 1", "as": "place"},
+            {"lookup": "place", "from": {"data": data(grid), "key": "place", "fields": ["at"]}},
+        ],
+    }
+
+
+def _on_line(result: EffectCurve, table: pd.DataFrame, thin: np.ndarray | None, title: str, colour: Spec) -> Spec:
+    axis, gaps = result.axis, table["at"].isna().to_numpy()
+    ends = pd.concat([axis.points["position"], axis.density["low"], axis.density["high"]]).dropna()
+    domain = (ends.min(), ends.max()) if ends.max() > ends.min() else (ends.min() - 1, ends.max() + 1)
+    x, y = axes.along("at", axis.kind, None, domain), axes.upright("y", title)
+    x["axis"] = {"labels": False, "ticks": False, "tickCount": 7}
+    band = {"y": axes.upright("low", title), "y2": {"field": "high"}, "color": colour}
+    present, missing, aside = {"data": data(table[~gaps])}, {"data": data(table[gaps])}, {"value": GAP_X}
+    faint = {"color": GREY, "opacity": 0.45}
+
+    if thin is None:
+        layers = [{**present, "mark": {"type": "area", "opacity": 0.2}, "encoding": {"x": x, **band}}]
+        beside = [{**missing, "mark": "rule", "encoding": {"x": aside, **band}}]
+    else:
+        lines = {"x": x, "y": y, "detail": {"field": "row"}}
+        mark = {"type": "line", "strokeWidth": 0.7, **faint}
+        layers = [{**_thin_lines(thin[:, ~gaps], table["at"][~gaps]), "mark": mark, "encoding": lines}]
+        ticks = {"data": data(pd.DataFrame({"y": thin[:, gaps].ravel()}))}
+        beside = [{**ticks, "mark": {"type": "circle", "size": 12, **faint}, "encoding": {"x": aside, "y": y}}]
+    encoding = {"x": x, "y": y, "color": colour}
+    layers.append({**present, "mark": {"type": "line", "point": {"size": 16}}, "encoding": encoding})
+    beside.append(
+        {**missing, "mark": {"type": "circle", "size": 45, "opacity": 1}, "encoding": encoding | {"x": aside}}
+    )
+
+    bars = axis.density.assign(**{end: axes.exact(axis.density[end].to_numpy(), axis.kind) for end in ("low", "high")})
+    under = axes.along("low", axis.kind, axis.feature, domain)
+    under["axis"] = {"grid": False, "tickCount": 7, "titleLimit": LINE_WIDTH}
+    if axis.kind == "numeric" and (axis.points["position"].dropna() % 1 == 0).all():
+        under["axis"] |= {"tickMinStep": 1} | ({"format": "d"} if max(map(abs, domain)) < 1e4 else {})
+    heights = {"y": {**number("share", None), "axis": None}, "y2": {"datum": 0}}
+    mark = {"type": "rect", "color": "#C5CBD1", "stroke": "white", "strokeWidth": 0.5}
+    density = [{"data": data(bars), "mark": mark, "encoding": {"x": under, "x2": {"field": "high"}, **heights}}]
+    if gaps.any():
+        layers += beside
+        density.append(axes.gap_label(4, axis.points["share"][axis.points["position"].isna()].iloc[0]))
+    panels = [{"height": HEIGHT, "layer": layers}, {"height": 28, "layer": density}]
+    return {"spacing": 2, "vconcat": [{"width": LINE_WIDTH, **panel} for panel in panels]}
+
+
+def _on_levels(table: pd.DataFrame, thin: np.ndarray | None, title: str, labels: list[str]) -> Spec:
+    order = list(dict.fromkeys(table["at"]))
+    if thin is None:
+        return _intervals(table, order, title, labels, zero=False)
+    shared = {"x": _across("y", title, zero=False), "y": names("at", order)}
+    lines = {
+        **_thin_lines(thin, table["at"]),
+        "mark": {"type": "line", "strokeWidth": 0.7, "color": GREY, "opacity": 0.45},
+        "encoding": {**shared, "detail": {"field": "row"}, "order": {"field": "place"}},
+    }
+    dots = {"data": data(table), "mark": {"type": "circle", "size": 55, "opacity": 1}, "encoding": shared}
+    return {"width": NAMED_WIDTH, "height": max(60, ROW_HEIGHT * len(order)), "layer": [lines, dots]}
+
+
+def _across(field: str, title: str, zero: bool) -> Spec:
+    return {**number(field, title, zero=zero), "axis": {"titleLimit": NAMED_WIDTH, "tickCount": 6}}
+
+
+def _intervals(table: pd.DataFrame, order: list[str], title: str, labels: list[str], zero: bool) -> Spec:
+    """A dot with its interval for each `at`, and for each class a line of its own."""
+    shared = {"y": {**names("at", order), "axis": {"grid": True, "labelLimit": 200}}, "color": axes.by_class(labels)}
+    if len(labels) > 1:
+        shared["yOffset"] = {"field": "output", "scale": {"domain": labels}}
+        shared["y"]["scale"]["paddingInner"] = 0.35
+    layers = [
+        {"mark": "rule", "encoding": {**shared, "x": _across("low", title, zero), "x2": {"field": "high"}}},
+        {"mark": {"type": "circle", "size": 45, "opacity": 1}, "encoding": {**shared, "x": _across("y", title, zero)}},
+    ]
+    return {
+        "width": NAMED_WIDTH - 10,
+        "height": max(ROW_HEIGHT, 7 * len(labels)) * len(order),
+        "data": data(table),
+        "layer": [axes.rule_at("x")] * zero + layers,
+    }
+
+
+@chart(MarginalEffects, "effects", "How much the prediction moves for the change named, with its 95% interval.")
+def marginal_effects(result: MarginalEffects, output: Any = None, most: int = 25) -> Spec:
+    name = result.method.split(",")[0].capitalize()
+    if result.table.empty:
+        return axes.nothing(titled(name), "No feature varies in these rows.")
+    table = result.table.assign(contrast_at=np.arange(len(result.table)) // len(result.outputs))
+    table[["y", "low", "high"]] = table[["estimate", "low", "high"]].mul(table["span"], axis=0)
+    sizes = table["y"].abs().to_numpy().reshape(-1, len(result.outputs))
+    shown, left_out = axes.shown_outputs(result.outputs, sizes.max(axis=0), output, axes.MOST_CLASSES)
+    labels = [result.outputs[index] for index in shown]
+    contrasts = table.iloc[:: len(result.outputs)].assign(size=sizes[:, shown].max(axis=1))
+    contrasts = contrasts.sort_values("size", ascending=False, kind="stable")
+    # So that one feature with many levels does not crowd out the others.
+    contrasts = contrasts.groupby("feature").head(max(3, most // contrasts["feature"].nunique())).head(most)
+    order = axes.distinct([_change(row.feature, row.contrast, row.span) for row in contrasts.itertuples()])
+    table["at"] = table["contrast_at"].map(dict(zip(contrasts["contrast_at"], order, strict=True)))
+    table = table[table["at"].notna() & table["output"].isin(labels)][["at", "output", "y", "low", "high"]]
+    title = "change in " + (quantity(result.scale, labels[0]) if len(labels) == 1 else result.scale)
+    some = f". {len(order)} of {len(sizes)} contrasts" * (len(order) < len(sizes))
+    heading = titled(name, f"Numbers rise by one standard deviation. 95% intervals{some}", left_out)
+    return {"title": heading, **_intervals(table, order, title, labels, zero=True)}
+
+
+def _change(feature: str, contrast: str, span: float) -> str:
+    if contrast.startswith(("per unit", "per day")) and " vs " not in contrast:
+        return f"{cut(feature, 26)} {short(span, '+')}" + " days" * contrast.startswith("per day")
+    level, _, reference = contrast.partition(" vs ")
+    room = max(9, (34 - len(cut(feature, 14))) // 2)
+    return f"{cut(feature, 14)}: {cut(level, room)} vs {cut(reference, room)}"
+
+
+@chart(TreeDiagram, "tree", "Follow the conditions that a row meets, from the top, to reach its prediction.")
+def tree(result: TreeDiagram) -> Spec:
+    step, indent = 20, 16
+    nodes = result.nodes.assign(y=np.arange(len(result.nodes)) * step + step // 2, x=result.nodes["depth"] * indent)
+    nodes["from_y"] = nodes["parent"].map(dict(zip(nodes["node"], nodes["y"] + 7, strict=True)))
+    nodes["from_x"], nodes["to_x"] = nodes["x"] - indent + 4, nodes["x"] - 3
+    nodes["end"] = ~nodes["node"].isin(nodes["parent"])
+    nodes["value"], nodes["rows"] = result.values.max(axis=1), nodes["share"].map(axes.percent)
+    nodes["said"] = nodes["value"].map(short)
+    title = quantity(result.scale, result.outputs[0])
+    if len(result.outputs) > 1:
+        title = "likeliest class, probability"
+        nodes["said"] = [cut(result.outputs[at], 10) + " " for at in result.values.argmax(axis=1)] + nodes["said"]
+
+    def pixels(**fields: str) -> Spec:
+        return {channel: {"field": field, "type": "quantitative", "scale": None} for channel, field in fields.items()}
+
+    def text(field: str, **mark: Any) -> Spec:
+        encoding = pixels(y="y") | {"text": {"field": field}} | ({} if "x" in mark else pixels(x="x"))
+        return {"mark": {"type": "text", "align": "left", "color": INK, "fontSize": 11, **mark}, "encoding": encoding}
+
+    def heading(words: str, x: int, limit: int) -> Spec:
+        mark = {"type": "text", "align": "right", "x": x, "y": -8, "color": GREY, "limit": limit}
+        return {"data": {"values": [{"words": words}]}, "mark": mark, "encoding": {"text": {"field": "words"}}}
+
+    branch = {"transform": [{"filter": "datum.parent >= 0"}], "mark": {"type": "rule", "color": GREY}}
+    said = text("said", x=495, align="right")
+    said["encoding"]["color"] = {"condition": {"test": "datum.end", "value": BLUE}, "value": GREY}
+    condition = text("condition", limit={"expr": "410 - datum.x"})
+    condition["encoding"]["tooltip"] = {"field": "condition"}
+    return {
+        "title": titled("The decision tree", "Blue: where a branch ends", *result.notes),
+        "width": 540,
+        "height": step * len(nodes),
+        "data": data(nodes.drop(columns=["node", "depth", "feature", "share", "leaf", "value"])),
+        "layer": [
+            {**branch, "encoding": pixels(x="from_x", y="from_y") | {"y2": {"field": "y"}}},
+            {**branch, "encoding": pixels(x="from_x", y="y") | {"x2": {"field": "to_x"}}},
+            condition,
+            said,
+            text("rows", x=540, align="right"),
+            heading(title, 495, 300),
+            heading("rows", 540, 40),
+        ],
+    }

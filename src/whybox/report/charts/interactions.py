@@ -1,0 +1,169 @@
+"""Which features act together, and SHAP values against a feature with its partner in colour."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.explain.effects.curves import EffectSurface
+from whybox.explain.effects.dependence import InteractionDependence, Scatter, ShapDependence
+from whybox.explain.effects.interactions import InteractionStrength
+from whybox.explain.effects.pairs import PairDependence, PairLocalEffects
+from whybox.report.charts import feature_axes as axes
+from whybox.report.charts.feature_axes import GAP_X, HEIGHT, LINE_WIDTH, NAMED_WIDTH, cut, quantity, titled
+from whybox.report.charts.registry import Spec, chart
+from whybox.report.charts.style import BLUE, DIVERGING, GREY, INK, PALETTE, ROW_HEIGHT, data, names, number
+
+_POINTS, _COLOURS = 500, 5
+_OTHER = "(other levels)"
+
+
+@chart(
+    InteractionStrength, "pairs", "How far a pair's joint effect is from the sum of its two effects, by three measures."
+)
+def pairs(result: InteractionStrength, most: int = 12) -> Spec:
+    table = result.table[result.table["size"] > 0].head(most)
+    if table.empty:
+        return axes.nothing(titled("Interactions", f"Scale: {result.scale}"), "No pair interacts: the effects add up.")
+    order = axes.distinct([f"{cut(row.first, 16)} × {cut(row.second, 16)}" for row in table.itertuples()])
+    titles = {"size": ["size (root mean square),", result.scale], "h2": ["H², share of the", "joint effect"]}
+    if table["shap"].notna().any():
+        titles["shap"] = ["mean |SHAP interaction|,", result.shap_scale]
+    width = 350 // len(titles) - 16
+    panels = [
+        {
+            "width": width,
+            "height": ROW_HEIGHT * len(order),
+            "mark": "bar",
+            "encoding": {
+                "x": {
+                    **number(field, None),
+                    "title": title,
+                    "axis": {"tickCount": 2, "titleLimit": width + 14, "titleFontSize": 10},
+                },
+                "y": {**names("pair", order), "axis": None if index else {"labelLimit": 185}},
+            },
+        }
+        for index, (field, title) in enumerate(titles.items())
+    ]
+    some = f"The {len(order)} strongest of {len(result.table)} pairs measured" * (len(order) < len(result.table))
+    values = data(table.assign(pair=order)[["pair", *titles]])
+    return {"title": titled("Interactions", some), "data": values, "spacing": 14, "hconcat": panels}
+
+
+@chart(PairDependence, "surface", "The mean prediction for each pair of values. Cells without a dot hold no rows.")
+def pair_dependence(result: PairDependence, output: Any = None) -> Spec:
+    return _surface(result, "Partial dependence", "mean {}", {"scheme": "cividis"}, output)
+
+
+@chart(PairLocalEffects, "surface", "What the two add only together: red raises, blue lowers, and white means none.")
+def pair_ale(result: PairLocalEffects, output: Any = None) -> Spec:
+    reach = max(float(np.abs(result.values).max()), 1e-6)  # rounding must not fill the scale
+    colours = {"domain": [-reach, 0, reach], "range": DIVERGING, "interpolate": "rgb"}
+    return _surface(result, "Interaction (ALE)", "joint effect on {}", colours, output)
+
+
+def _surface(result: EffectSurface, name: str, unit: str, colours: Spec, output: Any) -> Spec:
+    (index,), left_out = axes.shown_outputs(result.outputs, np.ptp(result.values, axis=(0, 1)), output, 1)
+    across, up = (axes.distinct(axis.points["label"].tolist()) for axis in result.axes)
+    first, second = np.indices(result.shares.shape).reshape(2, -1)
+    cells = {"x": np.array(across)[first], "y": np.array(up)[second], "z": result.values[..., index].ravel()}
+    x = {**names("x", across), "title": result.features[0]}
+    y = {**names("y", up[::-1]), "title": result.features[1]}
+    x["axis"] = {"labelAngle": -40, "labelLimit": 100, "titleLimit": NAMED_WIDTH}
+    y["axis"] = {"labelLimit": 130, "titleLimit": 240}
+    colour = {**number("z", unit.format(quantity(result.scale, result.outputs[index]))), "scale": colours}
+    colour["legend"] = {"gradientLength": 260, "titleLimit": NAMED_WIDTH}
+    dots = {
+        "transform": [{"filter": "datum.share > 0"}],
+        "mark": {"type": "circle", "color": "white", "stroke": INK, "strokeWidth": 0.6, "opacity": 0.9},
+        "encoding": {"size": {**number("share", None), "scale": {"range": [6, 130]}, "legend": None}},
+    }
+    return {
+        "title": titled(f"{name}: {' × '.join(result.features)}", "Dots grow with the share of rows", left_out),
+        "width": NAMED_WIDTH,
+        "height": 240,
+        "data": data(pd.DataFrame({**cells, "share": result.shares.ravel().round(6)})),
+        "encoding": {"x": x, "y": y},
+        "layer": [{"mark": "rect", "encoding": {"color": colour}}, dots],
+    }
+
+
+@chart(ShapDependence, "scatter", "Each dot is a row. Where colours part at one value, the two features interact.")
+def shap_dependence(result: ShapDependence, output: Any = None) -> Spec:
+    return _scatter(result, f"SHAP dependence: {result.feature}", "SHAP value", output)
+
+
+@chart(InteractionDependence, "scatter", "Each dot is a row: what the two features add to it only together.")
+def interaction_dependence(result: InteractionDependence, output: Any = None) -> Spec:
+    return _scatter(result, f"SHAP interaction: {result.feature} × {result.partner}", "interaction", output)
+
+
+def _scatter(result: ShapDependence, name: str, unit: str, output: Any) -> Spec:
+    (index,), left_out = axes.shown_outputs(result.outputs, np.abs(result.values).mean(axis=0), output, 1)
+    rows = np.linspace(0, result.rows - 1, min(result.rows, _POINTS)).astype(int)
+    along, title = result.along, f"{unit}, {quantity(result.scale, result.outputs[index])}"
+    table = pd.DataFrame({"y": result.values[rows, index]})
+    colour: Spec = {"value": BLUE}
+    if result.colour:
+        table["c"], colour = _colours(result.colour, rows)
+    dots = {"type": "circle", "size": 18, "opacity": 0.7, "invalid": None}
+    said = [f"{len(rows):,} of {result.rows:,} rows" if len(rows) < result.rows else f"{len(rows):,} rows"]
+    if result.colour and table["c"].isna().any():
+        said.append("Grey: the colour's feature is missing")
+
+    gaps = np.isnan(along.positions[rows])
+    if along.kind in axes.ON_A_LINE and not gaps.all():
+        table["x"] = axes.exact(along.positions[rows], along.kind)
+        x = axes.along("x", along.kind, along.feature) | {"axis": {"tickCount": 7, "titleLimit": LINE_WIDTH}}
+        x["scale"]["padding"] = 6
+        encoding = {"x": x, "y": axes.upright("y", title), "color": colour}
+        layers = [axes.rule_at("y"), {"data": data(table[~gaps]), "mark": dots, "encoding": encoding}]
+        if gaps.any():
+            aside = {"data": data(table[gaps]), "mark": dots, "encoding": encoding | {"x": {"value": GAP_X}}}
+            layers += [aside, axes.gap_label(HEIGHT + 7)]
+        body = {"width": LINE_WIDTH, "height": HEIGHT, "layer": layers}
+    else:
+        table["x"], order = _levels(along, rows, axes.MOST_LEVELS - 1)
+        if along.kind == "categorical":
+            order = table.groupby("x")["y"].mean().sort_values(ascending=False, kind="stable").index.tolist()
+        encoding = {
+            "x": {**number("y", title), "axis": {"titleLimit": NAMED_WIDTH, "tickCount": 6}},
+            "y": {**names("x", order), "axis": {"grid": True}},
+            "yOffset": {"field": "spread", "type": "quantitative", "scale": {"domain": [-0.3, 1.3]}},
+            "color": colour,
+        }
+        # Multiples of the golden ratio spread the dots evenly, and the same way every time.
+        spread = [{"window": [{"op": "row_number", "as": "n"}]}, {"calculate": "datum.n * 0.618 % 1", "as": "spread"}]
+        layers = [axes.rule_at("x"), {"data": data(table), "transform": spread, "mark": dots, "encoding": encoding}]
+        body = {"width": NAMED_WIDTH, "height": max(80, 22 * len(order)), "layer": layers}
+    return {"title": titled(name, ". ".join(said), left_out), **body}
+
+
+def _levels(scatter: Scatter, rows: np.ndarray, most: int) -> tuple[np.ndarray, list[str]]:
+    """The rows' labels with the rarer ones merged, and the labels in their order."""
+    table = pd.DataFrame({"label": scatter.labels[rows], "position": scatter.positions[rows]})
+    counts = table["label"].value_counts()
+    common = table["label"].isin(counts.index[: most + (len(counts) == most + 1)])
+    order = table[common].sort_values("position")["label"].unique().tolist()
+    shortened = dict(zip(order, axes.distinct([cut(label, 30) for label in order]), strict=True))
+    return table["label"].map(shortened).fillna(_OTHER).to_numpy(), [
+        *shortened.values(),
+        *[_OTHER] * (not common.all()),
+    ]
+
+
+def _colours(scatter: Scatter, rows: np.ndarray) -> tuple[Any, Spec]:
+    positions = scatter.positions[rows]
+    if scatter.kind in axes.ON_A_LINE and len(np.unique(positions)) > _COLOURS:
+        # A few extreme values must not wash out the rest.
+        low, high = np.nanquantile(positions, [0.05, 0.95])
+        ends = (low, high) if high > low else (np.nanmin(positions), np.nanmax(positions))
+        colour = axes.along("c", scatter.kind, scatter.feature, ends)
+        colour["scale"] |= {"range": [BLUE, "#B9A3C9", DIVERGING[-1]], "clamp": True}
+        colour["legend"] = {"gradientLength": 220, "titleLimit": NAMED_WIDTH}
+        return axes.exact(positions, scatter.kind), {"condition": {"test": "datum.c == null", "value": GREY}, **colour}
+    labels, order = _levels(scatter, rows, _COLOURS)
+    scale = {"domain": order, "range": [GREY if label == _OTHER else PALETTE[at] for at, label in enumerate(order)]}
+    legend = {"columns": 3, "symbolOpacity": 1, "labelLimit": 100, "titleLimit": NAMED_WIDTH}
+    return labels, {"field": "c", "type": "nominal", "title": scatter.feature, "scale": scale, "legend": legend}
