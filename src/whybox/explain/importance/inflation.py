@@ -66,7 +66,7 @@ def vif(X: Any, *, weights: Any = None, max_rows: int | None = None, seed: int =
             units = np.zeros(len(left))
             units[kept[needed]] = -slopes[needed] / spread[kept[needed]]
             units[column] = 1 / spread[column]
-            equations.setdefault(involved, []).append(_equation(units, column, design.terms, means, spread))
+            equations.setdefault(involved, []).append(_equation(units, design, means, spread))
 
     owners, rows = np.array(design.owners, dtype=object), []
     for name in table.columns:
@@ -140,20 +140,18 @@ def _independent_columns(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.array(kept, dtype=int), factor[:, : len(kept)], left
 
 
-def _equation(units: np.ndarray, last: int, terms: list[str], means: np.ndarray, spread: np.ndarray) -> str:
+def _equation(units: np.ndarray, design: _Design, means: np.ndarray, spread: np.ndarray) -> str:
     """Write out that `units @ columns` is constant, with the total alone on the left where there is one."""
     used = np.flatnonzero(units)
+    if len(used) > MOST_TERMS_SHOWN:
+        sources = dict.fromkeys(design.owners[at] for at in used[1:])
+        return f"{design.terms[used[0]]} follows exactly from {listed(sources)}"
     alone = [at for at in used if (np.sign(units[used]) == np.sign(units[at])).sum() == 1]
-    left = alone[-1] if alone else last
+    left = alone[-1] if alone else used[-1]
     slopes, others = -units / units[left], used[used != left]
-    parts = [(slopes[at], terms[at]) for at in others[:MOST_TERMS_SHOWN]]
+    parts = [(slopes[at], f"{abs(slopes[at]):.6g} × {design.terms[at]}".removeprefix("1 × ")) for at in others]
     constant = means[left] - slopes[others] @ means[others]
     if abs(constant) > 1e-6 * (spread[left] + abs(means[left])):
-        parts.append((constant, ""))
-    right = " ".join(
-        f"{'-' if slope < 0 else '+'} "
-        + (f"{abs(slope):.4g} × {term}".removeprefix("1 × ") if term else f"{abs(slope):.6g}")
-        for slope, term in parts
-    )
-    more = f" and {len(others) - MOST_TERMS_SHOWN} more terms" if len(others) > MOST_TERMS_SHOWN else ""
-    return f"{terms[left]} = {right.removeprefix('+ ')}{more}"
+        parts.append((constant, f"{abs(constant):.6g}"))
+    right = " ".join(f"{'-' if value < 0 else '+'} {text}" for value, text in parts)
+    return f"{design.terms[left]} = {right.removeprefix('+ ')}"

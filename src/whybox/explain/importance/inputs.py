@@ -10,6 +10,9 @@ from scipy import sparse
 
 from whybox.errors import InputError, listed
 from whybox.explain.subject import Subject
+from whybox.metrics import Metric, metric_for
+
+NEED_PROBABILITIES = ("log_loss", "brier")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Sample:
 
     @classmethod
     def for_model(cls, subject: Subject, X: Any, y: Any, weights: Any = None) -> Self:
-        return cls.of(subject.table(X), None if y is None else subject.truth(y), weights)
+        return cls.of(subject.table(X), subject.truth(y), weights)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -57,6 +60,19 @@ class Sample:
             return self
         chosen = np.sort(np.random.default_rng(seed).choice(len(self), rows, replace=False))
         return self.take(chosen, f"A random {rows:,} of the {len(self):,} rows were used.")
+
+
+def lacks_probabilities(subject: Subject) -> bool:
+    return bool(subject.class_names) and subject.response_scale != "probability"
+
+
+def chosen_metric(subject: Subject, scoring: str | None) -> Metric:
+    metric = metric_for(subject.engine.task, scoring)
+    if metric.name in NEED_PROBABILITIES and lacks_probabilities(subject):
+        if scoring is not None:
+            raise InputError(f"{metric.label} needs probabilities, which this model does not give. Use 'accuracy'.")
+        return metric_for(subject.engine.task, "accuracy")
+    return metric
 
 
 def checked_count(name: str, value: Any, least: int) -> int:

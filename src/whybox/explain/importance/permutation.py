@@ -10,12 +10,12 @@ import pandas as pd
 from whybox.errors import InputError, listed, suggest
 from whybox.explain.columns import column_of, typical_value
 from whybox.explain.importance.association import Correlations, correlations
-from whybox.explain.importance.inputs import Sample, checked_count
+from whybox.explain.importance.inputs import Sample, checked_count, chosen_metric
 from whybox.explain.importance.shuffling import Losses, Move, losses
 from whybox.explain.importance.strata import similar_rows
 from whybox.explain.importance.uncertainty import Estimate
 from whybox.explain.subject import Subject
-from whybox.metrics import Metric, metric_for
+from whybox.metrics import Metric
 from whybox.result import Result
 
 REFIT_REPEATS = 5
@@ -64,7 +64,7 @@ class Study:
             other.table(sample.X)
             if (other.engine.features, other.engine.classes) != (subject.engine.features, subject.engine.classes):
                 raise InputError("Every refit must have the same features and classes as the model itself.")
-        metric = metric_for(subject.engine.task, scoring)
+        metric = chosen_metric(subject, scoring)
         return cls([(subject, sample)], others, sample, metric, checked_count("repeats", repeats, 1), seed)
 
     def shuffled(self, *groupings: Mapping[str, Sequence[str]]) -> list[PermutationImportance]:

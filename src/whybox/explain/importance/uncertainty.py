@@ -84,10 +84,14 @@ def _between(refits: Sequence[Losses]) -> np.ndarray:
 
     Refits also differ by how each happens to suit those rows. That is counted with the rows, so it is taken off here.
     """
-    means = np.array([refit.mean for refit in refits])
-    means -= means.mean(axis=0)
+    values = np.array([refit.values for refit in refits])
+    values -= values.mean(axis=0)
+    means, repeats = values.mean(axis=2), values.shape[2]
     shared = np.mean([refit.influence for refit in refits], axis=0)
     luck = sum((refit.influence - shared) @ (refit.influence - shared).T for refit in refits)
+    if repeats > 1:  # the influences hold the shuffles' own noise twice, once for each row of a pair
+        scatter = np.hstack(list(values - means[:, :, None]))
+        luck = luck - scatter @ scatter.T / (repeats * (repeats - 1))
     return (means.T @ means - luck) * (len(refits) - 1) / len(refits)
 
 

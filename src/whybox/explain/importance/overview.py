@@ -1,0 +1,164 @@
+"""Every measure of importance side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.explain.importance.association import Correlations, correlations
+from whybox.explain.importance.builtin import NoOwnImportance, model_importance
+from whybox.explain.importance.inputs import Sample
+from whybox.explain.importance.magnitudes import ShapImportance, magnitudes
+from whybox.explain.importance.permutation import Study, grouping
+from whybox.explain.importance.shares import TooWide, r2_shares
+from whybox.explain.importance.slopes import coefficients, has_coefficients
+from whybox.explain.shapley import shap
+from whybox.explain.subject import Subject
+from whybox.result import Result
+
+METHODS = {
+    "permutation": "permutation",
+    "shap": "mean |SHAP|",
+    "typical": "typical value",
+    "own": "model's own",
+    "standardised": "std. coefficient",
+    "lmg": "lmg",
+    "conditional": "conditional",
+}
+# Conditional permutation asks another question, so it is expected to differ.
+COMPARED = [method for method in METHODS if method != "conditional"]
+LEAST_SHARE, LEADING, LEAST_PLACES = 0.05, 5, 3
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Importance(Result):
+    """`scale` is that of the permutation columns. `by_method` has feature, method, value, share, rank."""
+
+    metric: str
+    baseline: float
+    refits: int
+    shap_scale: str | None
+    table: pd.DataFrame
+    by_method: pd.DataFrame
+
+    def frame(self) -> pd.DataFrame:
+        """One row per feature, by permutation importance; NaN where a method does not apply.
+
+        feature, shap, permutation, then for permutation: low, high, rank, rank_low, rank_high, above_noise, tied_with.
+        Then shap_low, shap_high, typical, conditional, own, standardised, standardised_squared, lmg, pratt, car,
+        cluster, cluster_permutation and methods_disagree.
+        """
+        return self.table.copy()
+
+
+def importance(
+    subject: Subject,
+    X: Any,
+    y: Any,
+    scoring: str | None = None,
+    repeats: int = 10,
+    seed: int = 0,
+    *,
+    weights: Any = None,
+    refits: Sequence[Any] = (),
+    max_rows: int | None = None,
+) -> Importance:
+    """Every measure of importance that applies to the model, in one table. Arguments as for permutation_importance."""
+    sample = Sample.for_model(subject, X, y, weights).at_most(max_rows, seed)
+    related = correlations(sample.X, weights=sample.weights, seed=seed)
+    by_shap, notes = None, ["There are no SHAP values, because this model needs a background for them."]
+    if subject.background is not None or subject.engine.path == "tree":
+        explained = sample.at_most(max(50, subject.affordable_rows("shap", 10.0)), seed)
+        by_shap, notes = magnitudes(shap(subject, explained.X, seed=seed), explained.weights, related), []
+    study = Study.of(subject, sample, scoring, repeats, seed, refits)
+    return every_method(subject, study, sample, by_shap, related, related.clusters, notes)["importance"]
+
+
+def every_method(
+    subject: Subject,
+    study: Study,
+    training: Sample,
+    by_shap: ShapImportance | None,
+    related: Correlations,
+    clusters: Sequence[Sequence[str]],
+    notes: Sequence[str],
+) -> dict[str, Any]:
+    """Each result that applies by its key, with all of them side by side under "importance"."""
+    features, notes = subject.engine.features, list(notes)
+    single, grouped = study.shuffled(grouping(features, ()), grouping(features, clusters))
+    without_refits = replace(study, refits=())
+    results: dict[str, Any] = {
+        "permutation": single,
+        "permutation_grouped": grouped if clusters else None,
+        "permutation_conditional": without_refits.conditional(related),
+        "typical_value": without_refits.typical(),
+        "shap_importance": by_shap,
+    }
+    if has_coefficients(subject):
+        y = training.y if subject.engine.task == "regression" else np.array(subject.engine.classes)[training.y]
+        results["coefficients"] = coefficients(subject, training.X, y, weights=training.weights)
+        if subject.engine.task == "regression" and np.ptp(y) > 0:
+            try:
+                results["r2_shares"] = r2_shares(subject, training.X, y, weights=training.weights, seed=study.seed)
+            except TooWide as reason:
+                notes.append(str(reason))
+    else:
+        try:
+            results["model_importance"] = model_importance(subject)
+        except NoOwnImportance as reason:
+            notes.append(str(reason))
+    results = {key: result for key, result in results.items() if result is not None}
+    return {"importance": _side_by_side(results, clusters, notes), **results}
+
+
+def _side_by_side(results: dict[str, Any], clusters: Sequence[Sequence[str]], notes: list[str]) -> Importance:
+    def column(key: str, name: str = "importance") -> Any:
+        return results[key].table.set_index("feature")[name] if key in results else np.nan
+
+    single, by_shap = results["permutation"], results.get("shap_importance")
+    table = single.table.set_index("feature").drop(columns=["se_rows", "se_refit"])
+    table = table.rename(columns={"importance": "permutation"})
+    table.insert(0, "shap", column("shap_importance"))
+    squared: Any = np.nan
+    if "coefficients" in results:
+        squared = results["coefficients"].by_feature.groupby("feature")["squared"].sum()
+    cluster_of = {member: " + ".join(cluster) for cluster in clusters for member in cluster}
+    table = table.assign(
+        shap_low=column("shap_importance", "low"),
+        shap_high=column("shap_importance", "high"),
+        typical=column("typical_value"),
+        conditional=column("permutation_conditional"),
+        own=column("model_importance"),
+        standardised=np.sqrt(squared),
+        standardised_squared=squared,
+        **{share: column("r2_shares", share) for share in ("lmg", "pratt", "car")},
+        cluster=[cluster_of.get(name, "") for name in table.index],
+    ).sort_values(["permutation", "shap"], ascending=False, kind="stable")
+    table["cluster_permutation"] = table["cluster"].map(column("permutation_grouped")) if clusters else np.nan
+
+    values = table[list(METHODS)].dropna(axis=1, how="all")
+    shares = values.clip(lower=0) / values.clip(lower=0).sum().replace(0, 1)
+    ranks = values.rank(method="min", ascending=False)
+    compared = ranks.columns.intersection(COMPARED)
+    best = ranks[compared].where(shares[compared] >= LEAST_SHARE).min(axis=1)
+    gap = ranks[compared].max(axis=1) - best
+    table["methods_disagree"] = (best <= LEADING) & (gap >= np.maximum(LEAST_PLACES, best))
+    parts = {"value": values, "share": shares, "rank": ranks}
+    by_method = pd.DataFrame({name: part.rename(columns=METHODS).stack() for name, part in parts.items()})
+    if by_shap is not None:
+        notes = [*notes, f"Mean |SHAP| is in {by_shap.scale}, over {by_shap.rows:,} rows."]
+    return Importance(
+        method=f"{single.method}, beside other measures",
+        scale=single.scale,
+        rows=single.rows,
+        seed=single.seed,
+        notes=(*single.notes, *notes),
+        metric=single.metric,
+        baseline=single.baseline,
+        refits=single.refits,
+        shap_scale=None if by_shap is None else by_shap.scale,
+        table=table.reset_index(),
+        by_method=by_method.rename_axis(["feature", "method"]).reset_index(),
+    )
