@@ -1,0 +1,132 @@
+"""A table that has been read and cleaned, and the description of its columns that a version stores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from whybox.data.cleaning import clean, clean_column, find_columns, read_numbers
+from whybox.findings import Finding
+from whybox.kinds import ColumnKind, Task
+
+
+class Column(BaseModel):
+    """What one column of the file is. Only features and the target hold any of their values here."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: ColumnKind
+    missing: int = 0  # rows with a gap
+    distinct: int = 0
+    left_out: str | None = None  # why it is no feature; None for features and for the target
+    levels: tuple[str, ...] = ()
+    gap_level: str | None = None  # the level, such as None, that stands for everything pandas reads as a gap
+    markers: tuple[str, ...] = ()  # values that mean a gap, besides those of pandas
+    date_format: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    unit: str | None = None
+
+    def rule(self) -> dict[str, Any]:
+        """The column's entry for `cleaning.clean`."""
+        spelling = self.model_dump(
+            mode="json", include={"gap_level", "date_format", "decimal", "thousands", "unit"}, exclude_none=True
+        )
+        return {"kind": self.kind, "levels": list(self.levels), "missing": list(self.markers), **spelling}
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    target: str
+    task: Task
+    classes: tuple[bool | int | float | str, ...] = ()  # as pandas reads them; a binary task's positive class is last
+    class_names: tuple[str, ...] = ()
+    id: str | None = None
+    features: tuple[str, ...]
+    columns: dict[str, Column]
+
+    def cleaning(self) -> dict[str, dict[str, Any]]:
+        """The `columns` argument of `cleaning.clean`, as plain JSON."""
+        return {name: self.columns[name].rule() for name in self.features}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Dataset:
+    """Every frame and array here has one entry per row, and every frame a fresh RangeIndex."""
+
+    source: str  # where it came from, without secrets
+    schema: Schema
+    X: pd.DataFrame
+    y: np.ndarray  # positions in `schema.classes`, or floats
+    weights: np.ndarray | None
+    segments: pd.DataFrame | None  # Categoricals
+    keys: np.ndarray  # uint64: a hash of the id, or else of the features
+    findings: tuple[Finding, ...]
+    digests: np.ndarray  # uint64: a hash of all that the row contributes to a run
+    placement: pd.DataFrame  # what the split goes by: any of the columns time, group, fold and test
+    written: pd.DataFrame  # as read, the columns that X lacks or has altered. It holds ids and text: never store it
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __repr__(self) -> str:
+        return f"<Dataset: {self.source}, {len(self):,} rows, {self.X.shape[1]} features>"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the cleaned columns that a run uses, whatever the order of rows and columns or the format."""
+        return sha256(np.sort(self.digests).astype("<u8").tobytes()).hexdigest()[:32]
+
+    def take(self, positions: np.ndarray | slice | list[int]) -> Self:
+        """The rows at these positions, or where a mask is true."""
+        rows = np.arange(len(self))[positions]
+
+        def of(frame: pd.DataFrame) -> pd.DataFrame:
+            return frame.take(rows).reset_index(drop=True)
+
+        return replace(
+            self,
+            X=of(self.X),
+            y=self.y[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            segments=None if self.segments is None else of(self.segments),
+            keys=self.keys[rows],
+            digests=self.digests[rows],
+            placement=of(self.placement),
+            written=of(self.written),
+        )
+
+    def features_for(self, schema: Schema) -> pd.DataFrame:
+        """These rows as another version's model takes them. What is absent or unreadable for it is a gap."""
+        cells = {**dict(self.X.items()), **dict(self.written.items())}
+        names = list(cells)
+        rules = schema.cleaning()
+        for name, position in find_columns(names, rules).items():
+            ours = names[position]
+            # Numbers and dates were read with this file's spelling, which the other version may not know.
+            if self.schema.columns[ours].kind == rules[name]["kind"] and rules[name]["kind"] in ("numeric", "datetime"):
+                cells[ours] = self._values(ours)
+        return clean(pd.DataFrame(cells, copy=False), rules, strict=False)
+
+    def table(self, names: Iterable[str] | None = None) -> pd.DataFrame:
+        """Cleaned columns of the file, by default all of them: features, the target's labels and those left out."""
+        columns = {name: self._values(name) for name in (self.schema.columns if names is None else names)}
+        return pd.DataFrame(columns, index=self.X.index, copy=False)
+
+    def _values(self, name: str) -> pd.Series:
+        if name in self.X:
+            return self.X[name]
+        if name == self.schema.target:
+            return pd.Series(pd.Index(self.schema.classes)[self.y] if self.schema.classes else self.y)
+        column, cells = self.schema.columns[name], self.written[name]
+        if column.kind in ("id", "constant") and cells.dtype.kind != "b":
+            numbers, words = read_numbers(cells, column.rule())
+            if not words and not (np.abs(numbers) >= 2.0**53).any():
+                return pd.Series(numbers)
+        return pd.Series(clean_column(cells, name, column.rule(), strict=False))

@@ -1,0 +1,63 @@
+"""Hashes of cells and rows that depend on what a value is, not on its type, spelling or position.
+
+Stored versions rely on these numbers: changing anything here moves every row's side of the split.
+"""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+
+import numpy as np
+import pandas as pd
+
+from whybox.data.cleaning import PANDAS_GAPS, distinct_text, fold, parse_numbers, token
+
+_NOISE_BITS = 20  # of a float's 52, which leaves nine digits: spreadsheets and databases round the last ones
+
+
+def mix(values: np.ndarray, salt: str = "") -> np.ndarray:
+    """Scramble uint64 values with the SplitMix64 finaliser. Different salts give independent results."""
+    mixed = values + np.uint64(int.from_bytes(blake2b(salt.encode(), digest_size=8).digest(), "little"))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+def uniform(values: np.ndarray, salt: str) -> np.ndarray:
+    """A number in [0, 1) for each hash."""
+    return (mix(values, salt) >> np.uint64(11)) / 2.0**53
+
+
+def hash_cells(cells: pd.Series, name: str) -> np.ndarray:
+    """A uint64 for each cell. A gap gives 0, so that an empty column changes no row's hash."""
+    if cells.dtype.kind == "M":
+        gaps, bits = cells.isna().to_numpy(), cells.to_numpy(dtype="datetime64[us]").view(np.uint64)
+    elif cells.dtype.kind == "f":
+        gaps, bits = cells.isna().to_numpy(), _number_bits(cells.to_numpy(dtype="float64", na_value=np.nan))
+    else:
+        codes, text = distinct_text(cells)
+        numbers = parse_numbers(text, {})
+        bits = _number_bits(numbers)
+        words = ~(np.abs(numbers) < 2.0**53)  # longer ids would lose digits as floats
+        bits[words] = pd.util.hash_array(np.array([token(word) for word in text[words].tolist()], dtype=object))
+        gaps, bits = np.append(text.isin(PANDAS_GAPS), True)[codes], np.append(bits, np.uint64(0))[codes]
+    return np.where(gaps, np.uint64(0), mix(bits, fold(name)))
+
+
+def hash_rows(table: pd.DataFrame, names: Iterable[str]) -> np.ndarray:
+    """The sum of the cells' hashes, which makes the order of the columns irrelevant."""
+    total = np.zeros(len(table), dtype=np.uint64)
+    for name in names:
+        total += hash_cells(table[name], name)
+    return total
+
+
+def occurrence(values: np.ndarray) -> np.ndarray:
+    """How many equal values come before each one, as uint64."""
+    return pd.Series(values).groupby(values, sort=False).cumcount().to_numpy(dtype=np.uint64)
+
+
+def _number_bits(numbers: np.ndarray) -> np.ndarray:
+    bits = (numbers + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
+    rounded = (bits + np.uint64(1 << (_NOISE_BITS - 1))) >> np.uint64(_NOISE_BITS) << np.uint64(_NOISE_BITS)
+    return np.where(numbers == np.floor(numbers), bits, rounded)

@@ -1,0 +1,168 @@
+"""From a source to one table with tidy column names, whose cells are numbers, booleans, dates or text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from whybox.data.cleaning import NUMBER, find_columns, fold, read_numbers, token
+from whybox.data.formats import Request, file_blocks
+from whybox.data.limits import check_size
+from whybox.data.settings import SqlSource
+from whybox.data.sources import describe, list_files, query_chunks
+from whybox.errors import InputError, listed, suggest
+from whybox.findings import Finding
+
+UNNAMED = "Unnamed: "  # as pandas calls a column without a name
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?( general)?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Block:
+    file: str
+    rows: pd.DataFrame
+
+
+def blocks(source: str | SqlSource, request: Request) -> Iterator[Block]:
+    """The source's rows in file order, without empty rows."""
+    if isinstance(source, SqlSource):
+        name = describe(source)
+        yield from (Block(name, tidy(rows, name)) for rows in query_chunks(source))
+        return
+    for file in list_files(source):
+        for rows in file_blocks(file, request):
+            rows = tidy(rows, file.name)
+            yield Block(file.name, rows.assign(**{key: value for key, value in file.partition if key not in rows}))
+
+
+def read_table(source: str | SqlSource, request: Request) -> pd.DataFrame:
+    """The whole source. Its files must have the same columns, in any order."""
+    by_file: dict[str, list[pd.DataFrame]] = {}
+    rows = 0
+    for block in blocks(source, request):
+        rows += len(block.rows)
+        check_size(describe(source), rows, block.rows.shape[1])
+        by_file.setdefault(block.file, []).append(block.rows)
+    if not by_file:
+        raise InputError(f"{describe(source)} is empty. It needs a header and rows of data.")
+    tables = {file: _without_extras(stack(by_file.pop(file)), file, request) for file in list(by_file)}
+    first, names = next((file, list(table)) for file, table in tables.items())
+    for file, table in tables.items():
+        tables[file] = table = rename_to(table, names)
+        if differing := set(table).symmetric_difference(names):
+            raise InputError(
+                f"{file} and {first} differ in the column(s) {listed(sorted(differing))}. Make them agree."
+            )
+    return stack(list(tables.values()))
+
+
+def tidy(rows: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Trimmed, unique names; plain types; no empty rows."""
+    names = [
+        (token(name) if isinstance(name, float) else " ".join(str(name).split())) or f"{UNNAMED}{place}"
+        for place, name in enumerate(rows.columns)
+    ]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"{source} has more than one column named {listed(repeated)}. Rename them, or give every column's name in "
+            "`read.names` (with `read.header_row: 1` if the file has a header)."
+        )
+    rows = rows.set_axis(names, axis=1).reset_index(drop=True)
+    odd = [name for name, dtype in rows.dtypes.items() if not _is_plain(dtype)]
+    if odd and len(rows):
+        rows = pd.DataFrame({**dict(rows.items()), **{name: _plain(rows[name]) for name in odd}}, copy=False)
+    filled = rows.notna().any(axis=1)
+    return rows if filled.all() else rows[filled].reset_index(drop=True)
+
+
+def _is_plain(dtype: object) -> bool:
+    return dtype == "str" or (isinstance(dtype, np.dtype) and dtype.kind in "biufM")
+
+
+def _plain(cells: pd.Series) -> pd.Series:
+    if cells.dtype.kind == "M":
+        return pd.to_datetime(cells, utc=True).dt.tz_localize(None)
+    if cells.dtype.kind == "f" or (
+        pd.api.types.infer_dtype(cells) in ("floating", "mixed-integer-float", "decimal", "empty")
+    ):
+        return cells.astype("float64")
+    return cells.astype(object).map(str, na_action="ignore").astype("str")
+
+
+def stack(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """One table below the other. A column whose type differs between them becomes text."""
+    if len(tables) == 1:
+        return tables[0]
+    names = dict.fromkeys(name for table in tables for name in table)
+    tables = [table for table in tables if len(table)] or tables[:1]
+    columns = {}
+    for name in names:
+        parts = [table[name] if name in table else pd.Series(np.nan, index=table.index) for table in tables]
+        kinds = {part.dtype.kind for part in parts}
+        if len(kinds) > 1 and not kinds <= set("iuf"):
+            parts = [part.astype("str") for part in parts]
+        columns[name] = pd.concat(parts, ignore_index=True)
+    return pd.DataFrame(columns, copy=False)
+
+
+def rename_to(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """The table with these spellings for the columns that differ from them only in letter case or spacing."""
+    return table.rename(columns={table.columns[place]: name for name, place in find_columns(table, names).items()})
+
+
+def find_column(name: str, present: Iterable[str], source: str, setting: str) -> str:
+    """The table's own spelling of a name from the config."""
+    names = list(present)
+    if found := find_columns(names, [name]):
+        return names[found[name]]
+    advice = suggest(name, names)
+    if len(names) == 1:
+        advice = "The whole header was read as one column: set `read.separator`."
+    elif "Did you" not in advice and any(re.fullmatch(NUMBER, other) for other in names):
+        advice = "The first row looks like data: give the column names in `read.names`, or set `read.header_row`."
+    raise InputError(f"{source} has no column {name!r} (`{setting}`). {advice}")
+
+
+def _without_extras(table: pd.DataFrame, source: str, request: Request) -> pd.DataFrame:
+    """Less what spreadsheets and joined exports add: empty columns, the header again, and a totals row."""
+    table = table.drop(columns=[name for name in table if name.startswith(UNNAMED) and table[name].isna().all()])
+    if len(table) < 3:
+        return table
+    named = [name for name in table if not name.startswith(UNNAMED)][:3]
+    if named and all(table[name].dtype == "str" for name in named):
+        again = np.all([table[name].str.strip().str.lstrip("\ufeff") == name for name in named], axis=0)
+        if again.any():
+            message = f"The header of {source} recurs in {again.sum():,} row(s), which were left out."
+            request.findings.append(Finding("repeated_header", "note", message))
+            table = table[~again].reset_index(drop=True)
+    if is_totals_row(table):
+        message = f"The last row of {source} holds totals, and was left out. Remove it from the file."
+        request.findings.append(Finding("totals_row", "warning", message))
+        table = table.iloc[:-1]
+    return table
+
+
+def is_totals_row(table: pd.DataFrame) -> bool:
+    """Whether the last row is such a row: two signs among a label, a blank, and each sum of a column."""
+    if len(table) < 3:
+        return False
+    last, above = table.iloc[-1], table.iloc[:-1]
+    labelled = any(
+        isinstance(cell, str) and _TOTAL.fullmatch(fold(cell)) and not (above[name] == cell).any()
+        for name, cell in last.items()
+    )
+    blank = any(above[name].notna().all() for name in last.index[last.isna()])
+    signs = labelled + blank
+    for name in last.index[last.notna()]:
+        rule = {"decimal": ","} if "," in str(last[name]) else {}
+        # The first rows rule out nearly every column, so that few are read in full.
+        for rows in (above[name].iloc[:20], above[name]):
+            total, numbers = read_numbers(table[name].iloc[-1:], rule)[0][0], read_numbers(rows, rule)[0]
+            if not total > np.nansum(numbers) * 0.999:
+                break
+        else:
+            signs += bool(np.count_nonzero(np.nan_to_num(numbers)) > 5 and np.isclose(total, np.nansum(numbers), 1e-6))
+    return signs >= 2

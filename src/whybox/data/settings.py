@@ -1,0 +1,156 @@
+"""The keys of the config that say where the data is and how to read, check and split it."""
+
+import codecs
+import os
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from whybox.data.limits import MAX_EXPECTATIONS
+from whybox.kinds import ColumnKind, Task
+from whybox.settings import Settings
+
+
+def _as_list(given: Any) -> Any:
+    """One value stands for a list of one. YAML reads a bare `null` in a list as nothing at all."""
+    values = given if isinstance(given, list | tuple) else [given]
+    return ["null" if value is None else str(value) if isinstance(value, date) else value for value in values]
+
+
+def _as_text(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
+# YAML reads Yes as true and 01 as 1, so a label keeps the type it came with until it meets the column's values.
+Label = bool | int | float | str
+Labels = Annotated[tuple[Label, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Location = Annotated[str, BeforeValidator(_as_text)]
+Format = Literal["csv", "parquet", "feather", "excel", "jsonl"]
+
+
+class SqlSource(Settings):
+    query: str = Field(description="The SELECT statement that gives the table.")
+    url_env: str = Field(description="The name of the environment variable that holds the SQLAlchemy URL.")
+
+    @field_validator("url_env")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if not name.isidentifier():
+            raise ValueError("must be the name of an environment variable, such as DATABASE_URL, not the URL itself")
+        return name
+
+
+class ReadSettings(Settings):
+    format: Format | None = Field(None, description="The file format. Default: by the file's extension, else csv.")
+    separator: str | None = Field(None, description="The character between cells. Default: detected.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark. Default: detected.")
+    thousands: Literal[",", ".", " ", "'"] | None = Field(None, description="The thousands mark. Default: detected.")
+    encoding: str = Field("utf-8", description="The encoding of a text file, such as cp1252 or utf-16.")
+    header_row: int | None = Field(None, ge=1, description="The row of column names, from 1. Default: detected.")
+    names: Names = Field((), description="Column names for a file without a header, or in place of `header_row`'s.")
+    sheet: str | None = Field(None, description="The Excel sheet. Default: the one that holds the target.")
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str) -> str:
+        separator = "\t" if separator in ("tab", r"\t") else separator
+        if len(separator) != 1 or not separator.isascii() or separator in '\r\n"':
+            raise ValueError("must be one character, such as ';', or the word tab")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError(f"unknown encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16") from None
+        return codecs.lookup(encoding).name
+
+    @model_validator(mode="after")
+    def _marks_differ(self) -> Self:
+        if self.decimal and self.decimal == self.thousands:
+            raise ValueError("`decimal` and `thousands` cannot be the same character")
+        return self
+
+
+class ColumnSettings(Settings):
+    kind: ColumnKind | None = Field(None, description="The column's kind. Default: inferred.")
+    order: Labels = Field((), description="The levels of an ordinal column, lowest first.")
+    missing: Labels = Field((), description="Further values that mean a gap in this column, such as -999.")
+    not_missing: Labels = Field((), description="Values such as NA or ? that are real levels in this column.")
+    date_format: str | None = Field(None, description="How dates are written, such as '%d/%m/%Y'. Default: detected.")
+
+    @model_validator(mode="after")
+    def _agree_with_kind(self) -> Self:
+        if self.order and self.kind not in (None, "ordinal"):
+            raise ValueError(f"`order` belongs to an ordinal column, but `kind` is {self.kind}")
+        if self.date_format and (self.order or self.kind not in (None, "datetime")):
+            raise ValueError("`date_format` belongs to a column of kind datetime")
+        return self
+
+
+class SplitSettings(Settings):
+    held_out: float = Field(0.2, ge=0.01, le=0.9, description="The share of rows kept out of training.")
+    folds: int = Field(5, ge=2, le=50, description="The number of cross-validation folds.")
+    time: str | None = Field(None, description="A column of dates or numbers: the latest rows are held out.")
+    group: str | None = Field(None, description="A column whose groups, such as patients, each stay on one side.")
+    fold: str | None = Field(None, description="A column that names each row's fold; the value test holds it out.")
+    test_data: Location | None = Field(None, description="A separate file of held-out rows.")
+
+    @model_validator(mode="after")
+    def _one_method(self) -> Self:
+        if sum(column is not None for column in (self.time, self.group, self.fold)) > 1:
+            raise ValueError("set only one of `time`, `group` and `fold`")
+        return self
+
+
+class Expectation(BaseModel):
+    """A Great Expectations type. Every other key is one of its arguments, which may also stand under `kwargs`."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", hide_input_in_errors=True)
+
+    type: str = Field(description="The expectation, such as expect_column_values_to_be_between.")
+    severity: Literal["error", "warning"] = Field("error", description="Whether a failure stops the run.")
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        given = dict(self.model_extra or {})
+        return {**given.pop("kwargs"), **given} if isinstance(given.get("kwargs"), dict) else given
+
+
+class DataSettings(Settings):
+    data: Location | SqlSource | None = Field(
+        None, description="A file, folder, glob or fsspec URL, or {query, url_env} for a database."
+    )
+    target: str | None = Field(None, description="The column to predict.")
+    task: Task | None = Field(None, description="binary, multiclass or regression. Default: inferred.")
+    positive_class: Label | None = Field(None, description="The class whose probability a binary model explains.")
+    id: str | None = Field(None, description="A column that identifies each row. It then decides the row's side.")
+    weights: str | None = Field(None, description="A column of row weights.")
+    drop: Names = Field((), description="Columns that the model must not use.")
+    segments: Names = Field((), description="Columns by whose groups scores are also reported.")
+    missing: Labels = Field((), description="Further values that mean a gap in any column.")
+    not_missing: Labels = Field((), description="Values such as NA or ? that are real levels in any column.")
+    columns: dict[str, ColumnSettings] = Field({}, description="Settings for single columns, by name.")
+    read: ReadSettings = Field(ReadSettings(), description="How the file is written.")
+    split: SplitSettings = Field(SplitSettings(), description="How rows are held out and put in folds.")
+    expectations: tuple[Expectation, ...] = Field(
+        (), max_length=MAX_EXPECTATIONS, description="Great Expectations checks: each a `type` with its arguments."
+    )
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _query(cls, given: Any) -> Any:
+        """Chosen here, so that a mistake in a query's keys gets one message and not one for each type."""
+        return SqlSource.model_validate(given) if isinstance(given, dict) else given
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _kind_alone(cls, given: Any) -> Any:
+        """`zip: categorical` is short for `zip: {kind: categorical}`."""
+        if not isinstance(given, dict):
+            return given
+        return {name: {"kind": value} if isinstance(value, str) else value or {} for name, value in given.items()}

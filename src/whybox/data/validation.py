@@ -1,0 +1,287 @@
+"""Great Expectations: the checks that every table must pass, and the user's own."""
+
+import logging
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.data.cleaning import token
+from whybox.data.dataset import Dataset
+from whybox.data.inference import meant
+from whybox.data.leaks import SCREENED_ROWS, SUMMED_COLUMNS, leak_findings, summable
+from whybox.data.limits import MIN_CLASS_ROWS, MIN_ROWS
+from whybox.data.reading import find_column
+from whybox.data.settings import DataSettings, Expectation
+from whybox.errors import InputError, listed, suggest
+from whybox.findings import Finding, Severity, has_errors, worst_first
+from whybox.result import Result
+
+_COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one expectation fared."""
+
+    expectation: str
+    columns: tuple[str, ...]
+    arguments: str
+    passed: bool
+    severity: Severity = "error"
+    observed: str = ""  # in words
+    unexpected: int | None = None  # rows, for an expectation about each row
+    unexpected_share: float | None = None
+    examples: tuple[str, ...] = ()  # distinct unexpected values
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Validation(Result):
+    outcomes: tuple[Outcome, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def passed(self) -> bool:
+        return not has_errors(self.findings)
+
+    def frame(self) -> pd.DataFrame:
+        """One row per expectation."""
+        rows = [
+            asdict(outcome) | {"columns": ", ".join(outcome.columns), "examples": ", ".join(outcome.examples)}
+            for outcome in self.outcomes
+        ]
+        return pd.DataFrame(rows).astype({"unexpected": "float64", "unexpected_share": "float64"})
+
+    def without_rows(self) -> "Validation":
+        return replace(self, outcomes=tuple(replace(outcome, examples=()) for outcome in self.outcomes))
+
+
+def validate(dataset: Dataset, settings: DataSettings) -> Validation:
+    """The structural checks, the config's expectations and the leak screens. Ingest's findings are not repeated."""
+    schema = dataset.schema
+    own = [_for_table(expectation, dataset) for expectation in settings.expectations]
+    whole_table = any(not _columns(expectation) or "row_condition" in expectation.arguments for expectation in own)
+    used = dict.fromkeys([schema.target, *(name for expectation in own for name in _columns(expectation))])
+    table = dataset.table(None if whole_table else [name for name in used if name in schema.columns])
+    private = [name for name, column in schema.columns.items() if column.left_out]
+
+    outcomes, findings = _structure(dataset)
+    for outcome in run_expectations(table, own, private):
+        outcomes.append(outcome)
+        if not outcome.passed:
+            where = f" on {listed(outcome.columns)}" if outcome.columns else ""
+            given = f" ({outcome.arguments})" if outcome.arguments else ""
+            message = f"{outcome.expectation}{given} failed{where}: {outcome.observed}."
+            findings.append(
+                Finding("expectation_failed", outcome.severity, message, outcome.columns, outcome.unexpected_share)
+            )
+    notes = []
+    if len(dataset) >= MIN_ROWS:
+        findings += leak_findings(dataset)
+    if len(dataset) > SCREENED_ROWS:
+        notes.append(f"Leaks were screened for on at most {SCREENED_ROWS:,} rows.")
+    if len(summable(dataset)) > SUMMED_COLUMNS:
+        notes.append(f"Only the first {SUMMED_COLUMNS:,} numeric columns were tried as terms of the target.")
+    return Validation(
+        method="Great Expectations",
+        scale="share of rows",
+        rows=len(dataset),
+        notes=tuple(notes),
+        outcomes=tuple(outcomes),
+        findings=tuple(worst_first(findings)),
+    )
+
+
+def _structure(dataset: Dataset) -> tuple[list[Outcome], list[Finding]]:
+    """Range and not-null expectations pass on an empty table, so the count of rows is always checked."""
+    schema, target = dataset.schema, dataset.schema.target
+    counts = np.sort(pd.Series(dataset.y).value_counts().to_numpy())
+    one = f"one class, {schema.class_names[dataset.y[0]]!r}" if schema.classes and len(dataset) else "one value"
+    # What is measured, its least value, and what to say when it is less.
+    checks = {
+        "too_few_rows": (
+            "rows",
+            len(dataset),
+            MIN_ROWS,
+            f"{dataset.source} has {len(dataset)} usable row(s), and at least {MIN_ROWS} are needed.",
+        ),
+        "no_features": (
+            "features",
+            len(schema.features),
+            1,
+            "No feature is left: every column is an id, free text, constant or dropped. Set a `kind` under `columns`.",
+        ),
+        "constant_target": (
+            "different values of the target",
+            len(counts),
+            2,
+            f"The target {target!r} has only {one}, so there is nothing to learn. Check the column and any filter.",
+        ),
+    }
+    if schema.classes and len(counts) > 1:
+        checks["too_few_class_rows"] = (
+            "rows of the second largest class",
+            int(counts[-2]),
+            MIN_CLASS_ROWS,
+            f"The target {target!r} needs two classes with {MIN_CLASS_ROWS} rows or more. Collect more rows.",
+        )
+    measures = pd.DataFrame({what: [value] for what, value, _, _ in checks.values()})
+    expectations = [
+        Expectation.model_validate({"type": "expect_column_min_to_be_between", "column": what, "min_value": least})
+        for what, _, least, _ in checks.values()
+    ]
+    outcomes, findings = [], []
+    for (code, (what, value, least, message)), outcome in zip(
+        checks.items(), run_expectations(measures, expectations), strict=True
+    ):
+        about = (target,) if code in ("constant_target", "too_few_class_rows") else ()
+        outcomes.append(Outcome(f"enough {what}", about, f"at least {least}", outcome.passed, observed=f"{value:,}"))
+        if not outcome.passed:
+            findings.append(Finding(code, "error", message, about, value, least))
+    return outcomes, findings
+
+
+def _columns(expectation: Expectation) -> tuple[str, ...]:
+    if expectation.type.startswith("expect_table") or expectation.type == "expect_column_to_exist":
+        return ()
+    given = [expectation.arguments[key] for key in _COLUMN_ARGUMENTS if key in expectation.arguments]
+    return tuple(str(name) for names in given for name in (names if isinstance(names, list | tuple) else [names]))
+
+
+def _for_table(expectation: Expectation, dataset: Dataset) -> Expectation:
+    """With the table's spelling of its columns. A misspelt one is a mistake in the config, not in the data."""
+    if not _columns(expectation):
+        return expectation
+
+    def find(name: Any) -> Any:
+        if isinstance(name, list | tuple):
+            return [find(each) for each in name]
+        return find_column(str(name), dataset.schema.columns, dataset.source, "expectations")
+
+    arguments = {
+        key: find(value) if key in _COLUMN_ARGUMENTS else value for key, value in expectation.arguments.items()
+    }
+    return Expectation(type=expectation.type, severity=expectation.severity, **arguments)
+
+
+def run_expectations(
+    frame: pd.DataFrame, expectations: Sequence[Expectation], private: Collection[str] = ()
+) -> list[Outcome]:
+    """An outcome for each expectation, in their order. None holds a value of a `private` column.
+
+    One that cannot be evaluated, such as one on an absent column, fails. So does one about the values of a column
+    that has none, which Great Expectations would pass.
+    """
+    if not expectations:
+        return []
+    # Great Expectations cannot compare, sort or match the values of a Categorical.
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+    with _quiet():
+        import great_expectations as gx
+        from great_expectations.data_context.types.base import ProgressBarsConfig
+
+        built = [_build(expectation, place, frame) for place, expectation in enumerate(expectations)]
+        context = gx.get_context(mode="ephemeral")
+        context.variables.progress_bars = ProgressBarsConfig(globally=False)
+        asset = context.data_sources.add_pandas("whybox").add_dataframe_asset("table")
+        batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
+        results = batch.validate(gx.ExpectationSuite(name="whybox", expectations=built), result_format="BASIC").results
+    by_place = {result.expectation_config.meta["place"]: result for result in results}
+    return [_outcome(expectation, by_place[place], frame, private) for place, expectation in enumerate(expectations)]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Great Expectations logs a traceback for what it also reports in the result."""
+    logger = logging.getLogger("great_expectations")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _build(expectation: Expectation, place: int, frame: pd.DataFrame) -> Any:
+    import great_expectations.expectations as gxe
+    from great_expectations.compatibility.pydantic import ValidationError
+
+    classes = [getattr(gxe, name) for name in dir(gxe) if name.startswith("Expect") and name != "Expectation"]
+    types = {name: found for found in classes for name in (found.expectation_type, found.__name__)}
+    if expectation.type not in types:
+        raise InputError(f"There is no expectation {expectation.type!r}. {suggest(expectation.type, types)}")
+    kind, arguments = types[expectation.type], expectation.arguments
+    for key in arguments:
+        if key not in kind.__fields__:
+            raise InputError(f"{expectation.type} has no argument {key!r}. {suggest(key, kind.__fields__)}")
+    values = frame.get(arguments["column"]) if isinstance(arguments.get("column"), str) else None
+    if values is not None:
+        arguments = _as_cleaned(arguments, values)
+    try:
+        return kind(**arguments | {"meta": {"place": place}})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"In {expectation.type}, {problem['loc'][0]}: {problem['msg']}.") from None
+
+
+def _as_cleaned(arguments: dict[str, Any], values: pd.Series) -> dict[str, Any]:
+    """Values from YAML in the column's own type: Yes and 01 as its labels, and days as timestamps."""
+    arguments = dict(arguments)
+    if values.dtype == "str" and isinstance(arguments.get("value_set"), list | tuple):
+        labels = {token(label): label for label in values.dropna().unique()}
+        arguments["value_set"] = [labels.get(label, label) for label in meant(arguments["value_set"], labels)]
+    if values.dtype.kind == "M":
+        for key in arguments.keys() & {"min_value", "max_value"}:
+            moment = pd.to_datetime(str(arguments[key]), format="ISO8601", errors="coerce")
+            arguments[key] = arguments[key] if pd.isna(moment) else moment.to_pydatetime()
+    return arguments
+
+
+def _outcome(expectation: Expectation, result: Any, frame: pd.DataFrame, private: Collection[str]) -> Outcome:
+    columns, details = _columns(expectation), result.result or {}
+    secret = any(name in private for name in columns)
+    # A set of allowed ids is as telling as the ids themselves.
+    shown = {
+        key: "..." if secret and key in ("value_set", "value_pairs_set") else value
+        for key, value in expectation.arguments.items()
+        if key not in _COLUMN_ARGUMENTS or not columns
+    }
+    arguments = ", ".join(f"{key}={_short(value)}" for key, value in shown.items())
+    outcome = Outcome(expectation.type, columns, arguments, bool(result.success), expectation.severity)
+    if absent := [name for name in columns if name not in frame]:
+        return replace(outcome, passed=False, observed=f"there is no column {listed(absent)}")
+    about_gaps = "null" in expectation.type.lower()
+    if columns and (frame.empty or (not about_gaps and frame[list(columns)].isna().all().any())):
+        return replace(outcome, passed=False, observed="there are no values to check")
+    if "unexpected_count" in details:
+        count, share = int(details["unexpected_count"]), (details.get("unexpected_percent") or 0) / 100
+        examples = (
+            () if secret or about_gaps else dict.fromkeys(map(_short, details.get("partial_unexpected_list", ())))
+        )
+        observed = f"{count:,} unexpected row(s), {share:.1%}"
+        return replace(
+            outcome, observed=observed, unexpected=count, unexpected_share=share, examples=tuple(examples)[:_EXAMPLES]
+        )
+    if "observed_value" in details:
+        return replace(outcome, observed="not shown" if secret else f"observed {_short(details['observed_value'])}")
+    if not outcome.passed:
+        reports = [result.exception_info, *result.exception_info.values()]
+        causes = [
+            report["exception_message"]
+            for report in reports
+            if hasattr(report, "get") and report.get("exception_message")
+        ]
+        cause = "" if secret or not causes else f" ({_short(causes[0])})"
+        return replace(outcome, observed=f"it could not be evaluated{cause}" if causes else "not met")
+    return outcome
+
+
+def _short(value: object) -> str:
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= 120 else f"{text[:117]}..."
