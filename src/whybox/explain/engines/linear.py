@@ -12,11 +12,10 @@ from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
 from whybox.explain.engines.interface import Game, Job, Rows
 from whybox.explain.engines.predictor import Predictor
+from whybox.trees.libraries import Unsupported
 
 
 def is_linear(estimator: Any) -> bool:
-    if _is_constant(estimator):
-        return True
     return (
         type(estimator).__module__.startswith("sklearn.")
         and hasattr(estimator, "coef_")
@@ -24,18 +23,17 @@ def is_linear(estimator: Any) -> bool:
     )
 
 
-def _is_constant(estimator: Any) -> bool:
+def is_constant(estimator: Any) -> bool:
     return type(estimator).__module__ == "sklearn.dummy"
 
 
 class LinearEngine(ModelEngine):
     path = "linear"
 
-    def __init__(self, predictor: Predictor, encoding: Encoding | None, example: pd.DataFrame) -> None:
-        """`encoding` may be None only for a model that ignores its input."""
+    def __init__(self, predictor: Predictor, encoding: Encoding, example: pd.DataFrame) -> None:
         super().__init__(predictor)
         estimator = predictor.estimator
-        self._example, self._encoding = example.iloc[:1], None if _is_constant(estimator) else encoding
+        self._example, self._encoding = example.iloc[:1], None if is_constant(estimator) else encoding
         if self._encoding is None:
             self.intercept = predictor.raw(self._example)[0]
             return
@@ -43,7 +41,8 @@ class LinearEngine(ModelEngine):
         coefficients = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
         coefficients = np.reshape(coefficients, (-1, len(owners))).astype(np.float64)
         self.intercept = np.ravel(estimator.intercept_).astype(np.float64)
-        self.outputs = len(coefficients)
+        if len(coefficients) != self.outputs:
+            raise Unsupported(f"it has {len(coefficients)} rows of coefficients for {self.outputs} outputs")
         # From encoded columns straight to (feature, output).
         output, column = np.indices(coefficients.shape).reshape(2, -1)
         self._weights = sparse.csr_array(
@@ -87,7 +86,12 @@ class _LinearRows(Rows):
         own = given = self._terms[:, positions].sum(axis=1)
         if donors is not None:
             given = self._engine.terms(completed(donors, columns, self._X))[:, positions].sum(axis=1)
-        return self.raw + (given[picks] - own)
+        if not own.any() and not given.any():
+            return np.repeat(self.raw[None], len(picks), axis=0)
+        # Summing the kept terms afresh, and not subtracting from `raw`, lets equal rows tie exactly.
+        kept = np.ones(self._terms.shape[1])
+        kept[positions] = 0
+        return np.einsum("rfo,f->ro", self._terms, kept) + self._engine.intercept + given[picks]
 
 
 class _LinearGame(Game):

@@ -1,0 +1,146 @@
+"""The path for tree models: the kernels of `whybox.trees`, fed block by block through the user's pipeline."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.explain.engines.columns import completed
+from whybox.explain.engines.encoding import Encoding
+from whybox.explain.engines.general import ModelEngine
+from whybox.explain.engines.interface import Game, Job, Rows
+from whybox.explain.engines.predictor import Predictor
+from whybox.trees import threads
+from whybox.trees.ensemble import Ensemble
+from whybox.trees.layout import WORD, lay_out
+from whybox.trees.replace import predict, predict_replaced
+from whybox.trees.shapley import Shapley
+
+BLOCK_ROWS = 8000  # not a power of two, whose strides would collide in the cache
+SCRATCH_BYTES = 400 * 2**20  # for all threads together
+KEPT_BYTES = 400 * 2**20  # of encoded rows that `bind` keeps; the rest is encoded again for each question
+
+
+class TreeEngine(ModelEngine):
+    path = "tree"
+
+    def __init__(self, predictor: Predictor, encoding: Encoding, ensemble: Ensemble) -> None:
+        super().__init__(predictor)
+        self.forest = lay_out(ensemble, encoding.owners)
+        self.owners = encoding.owners[self.forest.columns]  # per used column
+        self._prepare, self._width = ensemble.prepare, len(encoding.owners)
+
+    def encode(self, X: pd.DataFrame) -> np.ndarray:
+        return self.select(self.predictor.transform(X))
+
+    def select(self, transformed: Any) -> np.ndarray:
+        return self.forest.select(self._prepare(transformed))
+
+    def blocks(self, rows: int, bytes_per_row: int = 0, most: int = BLOCK_ROWS) -> list[slice]:
+        fitting = SCRATCH_BYTES // (threads.count() * (bytes_per_row + 24 * self._width))
+        # A thread is worth starting for about a million visits to a node.
+        return threads.blocks(rows, min(most, fitting), least=max(32, 1_000_000 // len(self.forest.trees.right)))
+
+    def fill(
+        self, X: pd.DataFrame, out: np.ndarray, work: Callable[[np.ndarray, np.ndarray], None], bytes_per_row: int = 0
+    ) -> np.ndarray:
+        """Call `work(encoded rows, their part of out)` for every block."""
+        blocks = self.blocks(len(X), bytes_per_row)
+        threads.run((partial(work, self.encode(_part(X, block)), out[block]) for block in blocks), len(blocks))
+        return out
+
+    def raw(self, X: pd.DataFrame) -> np.ndarray:
+        return self.fill(
+            X, np.empty((len(X), self.outputs)), lambda rows, out: np.copyto(out, predict(self.forest, rows))
+        )
+
+    def bind(self, X: pd.DataFrame) -> Rows:
+        return _TreeRows(self, X)
+
+    def game(self, background: pd.DataFrame | None, seed: int) -> Game:
+        return _TreeGame(self, background)
+
+    def cost(self, job: Job, background_rows: int) -> float:
+        trees = self.forest.trees
+        leaves, tests = np.diff(trees.first_leaf), np.diff(trees.first_split)
+        if job == "replace":
+            return float(np.where(leaves <= WORD, 1.5e-9, 3e-9 * np.log2(leaves)).sum()) * len(trees.value) + 1e-8
+        players = trees.players[trees.right < 0].astype(np.float64)
+        cells = players * (players + 1) / 2 if job == "interactions" else players
+        # Rows share the work where a tree has few splits, or a leaf few players, to tell them apart.
+        distinct = np.repeat(np.minimum(1, 2.0 ** np.minimum(tests, 20) / 4000), leaves)
+        patterns = np.minimum(distinct, 2.0 ** np.minimum(players, 20) / 20_000)
+        words = max(1, background_rows / WORD)
+        per_leaf = distinct * (3 + cells * len(trees.value)) * 4e-10 + patterns * cells * words * 2e-9
+        cells_out = len(self.features) ** (2 if job == "interactions" else 1) * self.outputs
+        return float(per_leaf.sum()) + 1e-8 * len(leaves) + 1e-8 * cells_out + 2e-8 * self._width
+
+
+def _part(X: pd.DataFrame, block: slice) -> pd.DataFrame:
+    return X if block.stop - block.start == len(X) else X.iloc[block]
+
+
+class _TreeRows(Rows):
+    def __init__(self, engine: TreeEngine, X: pd.DataFrame) -> None:
+        self._engine, self._X = engine, X
+        self._blocks = engine.blocks(len(X), most=BLOCK_ROWS // 2)
+        row_bytes = 8 * len(engine.owners)
+        self._kept = [engine.encode(_part(X, block)) for block in self._blocks if block.stop * row_bytes <= KEPT_BYTES]
+        self.raw = self.replaced([], None, np.zeros((1, 1), dtype=np.intp))[0]
+
+    def _encoded(self, number: int) -> np.ndarray:
+        return (
+            self._kept[number] if number < len(self._kept) else self._engine.encode(self._X.iloc[self._blocks[number]])
+        )
+
+    def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
+        engine, rows = self._engine, len(self._X)
+        chosen = np.zeros(len(engine.features), dtype=bool)
+        chosen[[engine.positions[name] for name in columns]] = True
+        used = np.flatnonzero(chosen[engine.owners])
+        available = rows if donors is None else len(donors)
+        # The kernels check no bounds.
+        if picks.shape[1] not in (1, rows) or (picks.size and not 0 <= picks.min() <= picks.max() < available):
+            raise IndexError(f"picks of shape {picks.shape} do not fit {rows} rows and {available} donors")
+        if len(used) == 0:
+            if columns:
+                return np.repeat(self.raw[None], len(picks), axis=0)
+            given = np.empty((0, available))
+        elif donors is None:
+            given = np.hstack([self._encoded(number)[used] for number in range(len(self._blocks))])
+        else:
+            parts = (completed(donors.iloc[block], columns, self._X) for block in engine.blocks(available))
+            given = np.hstack([engine.encode(part)[used] for part in parts])
+        out = np.empty((len(picks), rows, engine.outputs))
+
+        def work(encoded: np.ndarray, block: slice) -> None:
+            own_picks = picks if picks.shape[1] == 1 else picks[:, block]
+            for first in range(0, len(picks), WORD):  # so that the running totals stay in the cache
+                sets = slice(first, first + WORD)
+                out[sets, block] = predict_replaced(engine.forest, encoded, used, given, own_picks[sets])
+
+        jobs = (partial(work, self._encoded(number), block) for number, block in enumerate(self._blocks))
+        threads.run(jobs, len(self._blocks))
+        return out
+
+
+class _TreeGame(Game):
+    def __init__(self, engine: TreeEngine, background: pd.DataFrame | None) -> None:
+        self._engine = engine
+        if background is None:
+            encoded, self.base, definition = None, engine.forest.mean, "path-dependent"
+        else:
+            encoded = np.hstack([engine.encode(_part(background, block)) for block in engine.blocks(len(background))])
+            self.base, definition = predict(engine.forest, encoded).mean(axis=0), "interventional"
+        self.method = f"exact {definition} SHAP (tree path)"
+        self._shapley = Shapley(engine.forest, encoded)
+
+    def values(self, X: pd.DataFrame) -> np.ndarray:
+        out = np.zeros((*X.shape, self._engine.outputs))
+        return self._engine.fill(X, out, self._shapley.fill_values, self._shapley.bytes_per_row(pairs=False))
+
+    def interactions(self, X: pd.DataFrame) -> np.ndarray:
+        out = np.zeros((*X.shape, X.shape[1], self._engine.outputs))
+        return self._engine.fill(X, out, self._shapley.fill_interactions, self._shapley.bytes_per_row(pairs=True))

@@ -1,0 +1,64 @@
+"""How kernels are compiled: on first use, announced, and cached on disk.
+
+Numba notices a change only in the file of the kernel itself. After editing a helper that a kernel in another file
+calls, delete this package's `__pycache__`.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+from numba.extending import intrinsic
+
+# Kernels allocate nothing, so they need no reference counts, which would make every array view cost an atomic write.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. The cache lies beside the package, or else in the user's cache folder."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither can be written
+        _Announcer.outlook = "No cache folder can be written, so every process repeats this: set NUMBA_CACHE_DIR."
+        return numba.njit(**_OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper so small, and called so often, that handing over its arguments would cost more than its work."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+@intrinsic
+def lowest_bit(context: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of a word that is not zero."""
+    return bits(bits), lambda context, builder, _, args: builder.cttz(args[0], context.get_constant(numba.boolean, 1))
+
+
+@intrinsic
+def count_bits(context: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+class _Announcer(event.Listener):
+    """Numba reports only real compilations, not loads from its cache."""
+
+    outlook = "This takes some seconds, and later runs reuse the result."
+    announced = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.announced and compilation.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.announced = True
+            logging.getLogger("whybox").warning("Compiling the tree engine for this machine. %s", self.outlook)
+
+    def on_end(self, compilation: Any) -> None:
+        """There is nothing to add."""
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,133 @@
+"""Path-dependent SHAP values by Gauss-Legendre quadrature (after Wettenstein et al. 2026, arXiv 2605.04497).
+
+Let every player be known with probability t. The Shapley value is the integral over t of the expected gain from
+knowing the player, a polynomial of degree below the number of players on a path, so half as many points are exact.
+
+At a node, let z be the cover share of the earlier tests of its player, and d = z (1 - t) + t. Let a row's `pull` be
+the right child's share if the row goes left, minus the left child's if it goes right, and 0 if it already left this
+path at an earlier test of the player. Weight then flows left in the proportion `left share + pull * t / d`, and the
+player gains `flow into the node * pull * z / d² * (left subtree's mean - right subtree's mean)`. One pass carries the
+flow down and the means up. Every factor lies in [0, 1], so depth does no harm, and no cover is divided by.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from whybox.trees.decisions import Groups, group_rows
+from whybox.trees.jit import inlined, kernel
+from whybox.trees.layout import WORD, Forest, Splits, Trees
+from whybox.trees.ledger import Ledger, page, post
+
+LANES = 128  # rows that go through a tree together: enough to vectorise, few enough to stay in the cache
+
+
+@cache
+def rules(players: int) -> np.ndarray:
+    """[n, 0] holds the n points of the rule on [0, 1] and [n, 1] their weights, for each n that `players` can need."""
+    most = (players + 1) // 2
+    table = np.zeros((most + 1, 2, most))
+    for count in range(1, most + 1):
+        points, weights = np.polynomial.legendre.leggauss(count)
+        table[count, :, :count] = (points + 1) / 2, weights / 2
+    return table
+
+
+class Stack(NamedTuple):
+    """What is known along the current path. The first axis is the depth, and the last the lane."""
+
+    side: np.ndarray  # 1 for left, -1 for right, 0 for a row that left the path at an earlier test of the player
+    pull: np.ndarray
+    flow: np.ndarray  # (depth, points, lanes)
+    mean: np.ndarray  # (depth, left or right, points, lanes)
+    ones: np.ndarray
+
+    @classmethod
+    def empty(cls, forest: Forest) -> "Stack":
+        depth, points = forest.depth + 1, (forest.path_players + 1) // 2
+        side, pull = np.empty((2, depth, LANES))
+        return cls(side, pull, np.ones((depth, points, LANES)), np.empty((depth, 2, points, LANES)), np.ones(LANES))
+
+
+@kernel
+def add_values(
+    trees: Trees,
+    splits: Splits,
+    X: np.ndarray,
+    rule: np.ndarray,
+    outputs: int,
+    groups: Groups,
+    stack: Stack,
+    ledger: Ledger,
+) -> None:
+    for tree in range(len(trees.output)):
+        points = (trees.most_players[tree] + 1) // 2
+        if points == 0:
+            continue
+        count = group_rows(trees, splits, tree, X, groups)
+        t, weights, root = rule[points, 0][:points], rule[points, 1], trees.first_node[tree]
+        for output in range(len(trees.value)):
+            for start in range(0, count, LANES):
+                end = min(start + LANES, count)
+                for node in range(root, trees.first_node[tree + 1]):
+                    if trees.right[node] >= 0:
+                        number = trees.item[node] - trees.first_split[tree]
+                        _descend(trees, node, groups.keys[number // WORD][start:end], number % WORD, t, stack)
+                        continue
+                    done = node
+                    while done != root and trees.parent[done] != done - 1:  # a right child completes its parent
+                        done = trees.parent[done]
+                        account = splits.player[trees.item[done]] * outputs + trees.output[tree] + output
+                        credit = ledger.pages[page(ledger, account, count)][start:end]
+                        _ascend(trees, done, trees.value[output], t, weights, stack, credit)
+        post(ledger, groups.of_row)
+
+
+@inlined
+def _descend(trees: Trees, node: int, keys: np.ndarray, bit: int, t: np.ndarray, stack: Stack) -> None:
+    depth, earlier, parent = trees.depth[node], trees.earlier[node], trees.parent[node]
+    left_share, right_share = trees.share[node + 1], trees.share[trees.right[node]]
+    side, pull = stack.side[depth], stack.pull[depth]
+    before, wanted = stack.ones, 1.0
+    if earlier >= 0:
+        before, wanted = stack.side[trees.depth[earlier] - 1], 1.0 if trees.parent[earlier] == earlier - 1 else -1.0
+    mask = 1 << bit
+    for lane in range(len(keys)):
+        on_path = 1.0 if before[lane] == wanted else 0.0
+        right = keys[lane] & mask != 0
+        side[lane] = -on_path if right else on_path
+        pull[lane] = on_path * (-left_share if right else right_share)
+    if parent < 0:
+        return
+    share, sign, pull = trees.share[node], 1.0 if parent == node - 1 else -1.0, stack.pull[depth - 1]
+    for point in range(len(t)):
+        lean = sign * t[point] / (trees.reach[parent] * (1 - t[point]) + t[point])
+        above, flow = stack.flow[depth - 1, point], stack.flow[depth, point]
+        for lane in range(len(keys)):
+            flow[lane] = above[lane] * (share + lean * pull[lane])
+
+
+@inlined
+def _ascend(
+    trees: Trees, node: int, value: np.ndarray, t: np.ndarray, weights: np.ndarray, stack: Stack, credit: np.ndarray
+) -> None:
+    depth, left, right = trees.depth[node], node + 1, trees.right[node]
+    share, reach, pull = trees.share[left], trees.reach[node], stack.pull[depth]
+    left_is_leaf, right_is_leaf = trees.right[left] < 0, trees.right[right] < 0
+    # A leaf's mean is its value times `ones`, which lets one loop serve all nodes.
+    left_scale = value[trees.item[left]] if left_is_leaf else 1.0
+    right_scale = value[trees.item[right]] if right_is_leaf else 1.0
+    own_side = 0 if trees.parent[node] == node - 1 else 1
+    for point in range(len(t)):
+        inverse = 1 / (reach * (1 - t[point]) + t[point])
+        lean, gain = t[point] * inverse, weights[point] * reach * inverse * inverse
+        left_mean = stack.ones if left_is_leaf else stack.mean[depth + 1, 0, point]
+        right_mean = stack.ones if right_is_leaf else stack.mean[depth + 1, 1, point]
+        flow, mean = stack.flow[depth, point], stack.mean[depth, own_side, point]
+        for lane in range(len(credit)):
+            low = right_scale * right_mean[lane]
+            gap = left_scale * left_mean[lane] - low
+            pulled = pull[lane] * gap
+            mean[lane] = low + share * gap + lean * pulled
+            credit[lane] += gain * flow[lane] * pulled

@@ -1,0 +1,24 @@
+"""Running the kernels on a stump, so that they are compiled before they are needed."""
+
+import numpy as np
+
+from whybox.trees.ensemble import Ensemble, Nodes
+from whybox.trees.layout import lay_out
+from whybox.trees.replace import predict
+from whybox.trees.shapley import Shapley
+
+
+def compile_kernels() -> None:
+    stump = Nodes(
+        left=np.array([1, -1, -1]),
+        right=np.array([2, -1, -1]),
+        column=np.zeros(3),
+        threshold=np.zeros(3),
+        rule=np.zeros(3),
+        cover=np.ones(3),
+        value=np.ones((3, 1)),
+    )
+    forest = lay_out(Ensemble.of([stump], base=np.zeros(1), prepare=np.asarray), owners=np.zeros(1, dtype=np.int64))
+    rows = np.zeros((1, 2))
+    predict(forest, rows)
+    Shapley(forest, rows).fill_values(rows, np.zeros((2, 1, 1)))
