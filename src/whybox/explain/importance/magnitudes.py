@@ -53,5 +53,5 @@ def magnitudes(values: ShapValues, weights: np.ndarray | None, related: Correlat
         output_names=values.output_names,
         linkage=related.linkage,
         # A model leans on noise too, so |SHAP| above zero is no evidence of anything.
-        table=table.drop(columns=["above_noise", "se_refit"]),
+        table=table.drop(columns=["above_noise", "se_refit"]).assign(low=table["low"].clip(lower=0)),
     )

@@ -29,7 +29,8 @@ METHODS = {
 }
 # Conditional permutation asks another question, so it is expected to differ.
 COMPARED = [method for method in METHODS if method != "conditional"]
-LEAST_SHARE, LEADING, LEAST_PLACES = 0.05, 5, 3
+# Measures disagree on a feature that one puts among the leaders, and another some places lower with far less share.
+LEADING, LEAST_SHARE, LEAST_PLACES, LEAST_RATIO = 5, 0.05, 3, 3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -144,7 +145,8 @@ def _side_by_side(results: dict[str, Any], clusters: Sequence[Sequence[str]], no
     compared = ranks.columns.intersection(COMPARED)
     best = ranks[compared].where(shares[compared] >= LEAST_SHARE).min(axis=1)
     gap = ranks[compared].max(axis=1) - best
-    table["methods_disagree"] = (best <= LEADING) & (gap >= np.maximum(LEAST_PLACES, best))
+    apart = shares[compared].max(axis=1) >= LEAST_RATIO * shares[compared].min(axis=1)
+    table["methods_disagree"] = (best <= LEADING) & (gap >= np.maximum(LEAST_PLACES, best)) & apart
     parts = {"value": values, "share": shares, "rank": ranks}
     by_method = pd.DataFrame({name: part.rename(columns=METHODS).stack() for name, part in parts.items()})
     if by_shap is not None:

@@ -40,16 +40,15 @@ class Estimate:
     def table(self, names: Sequence[str]) -> pd.DataFrame:
         """Largest first: feature, importance, low, high, se_rows, se_refit, above_noise, rank, rank_low, ...
 
-        A rank's interval counts the features that are surely above and surely below, with the error rate shared among
-        its comparisons (Mogstad et al. 2024). The others are its ties.
+        Noise has no importance on unseen rows whatever the fit, so the rows' variance alone tests for it. A rank's
+        interval counts the features that are surely above and surely below; the others are its ties.
         """
         variances = np.diag(self.of_rows), np.diag(self.of_refits).clip(0)
-        error, freedom = self._combined(*variances)
-        margin = error * special.stdtrit(freedom, 1 - ALPHA / 2)
-        error, freedom = self._combined(_of_differences(self.of_rows), _of_differences(self.of_refits))
+        margin = self._margin(*variances)
+        above_noise = self.mean > self._margin(variances[0], 0 * variances[0])
         lead = self.mean[:, None] - self.mean
-        with np.errstate(divide="ignore", invalid="ignore"):
-            above = special.stdtr(freedom, -lead / error) < ALPHA / 2 / max(len(names) - 1, 1)
+        above = lead > self._margin(_of_differences(self.of_rows), _of_differences(self.of_refits))
+        above &= above_noise[:, None]  # among many columns of noise, some would lead by luck
         order = np.argsort(-self.mean, kind="stable")
         tied = ~(above | above.T | np.eye(len(names), dtype=bool))[:, order]
         ordered = np.array(names, dtype=object)[order]
@@ -60,7 +59,7 @@ class Estimate:
             "high": self.mean + margin,
             "se_rows": np.sqrt(variances[0]),
             "se_refit": np.sqrt(variances[1]) if self.refits else np.nan,
-            "above_noise": self.mean > margin,
+            "above_noise": above_noise,
             "rank": 1 + ((lead < 0) | np.isnan(self.mean)[:, None] & ~np.isnan(self.mean)).sum(axis=1),
             "rank_low": 1 + above.sum(axis=0),
             "rank_high": len(names) - above.sum(axis=1),
@@ -68,11 +67,13 @@ class Estimate:
         }
         return pd.DataFrame(table).take(order).reset_index(drop=True)
 
-    def _combined(self, of_rows: np.ndarray, of_refits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The standard error, and Satterthwaite's degrees of freedom."""
+    def _margin(self, of_rows: np.ndarray, of_refits: np.ndarray) -> np.ndarray:
+        """Half of a t interval, with Satterthwaite's degrees of freedom."""
         total = of_rows + of_refits
         share = np.divide(of_refits, total, out=np.zeros_like(total), where=total > 0)
-        return np.sqrt(total), 1 / ((1 - share) ** 2 / max(self.rows - 1, 1) + share**2 / max(self.refits - 1, 1))
+        grid = np.linspace(0, 1, 101)  # the quantile is slow, and there is one for each pair of features
+        freedom = 1 / ((1 - grid) ** 2 / max(self.rows - 1, 1) + grid**2 / max(self.refits - 1, 1))
+        return np.sqrt(total) * np.interp(share, grid, special.stdtrit(freedom, 1 - ALPHA / 2))
 
 
 def _covariance(losses: Losses) -> np.ndarray:
@@ -80,9 +81,12 @@ def _covariance(losses: Losses) -> np.ndarray:
 
 
 def _between(refits: Sequence[Losses]) -> np.ndarray:
-    """The grouped jackknife over K-fold refits that were all scored on the same rows with the same shuffles.
+    """The covariance between training sets, from K-fold refits that were scored on the same rows and shuffles.
 
-    Refits also differ by how each happens to suit those rows. That is counted with the rows, so it is taken off here.
+    Refits share most of their rows. For a smooth learner their spread must be scaled up as in the grouped jackknife;
+    for one that any change sends elsewhere, such as a deep tree, it is the whole spread already. Learners lie between,
+    so the mean of both factors is used. Refits also differ by how each happens to suit the scored rows. That is
+    counted with the rows, so it is taken off here.
     """
     values = np.array([refit.values for refit in refits])
     values -= values.mean(axis=0)
@@ -92,7 +96,8 @@ def _between(refits: Sequence[Losses]) -> np.ndarray:
     if repeats > 1:  # the influences hold the shuffles' own noise twice, once for each row of a pair
         scatter = np.hstack(list(values - means[:, :, None]))
         luck = luck - scatter @ scatter.T / (repeats * (repeats - 1))
-    return (means.T @ means - luck) * (len(refits) - 1) / len(refits)
+    folds = len(refits)
+    return (means.T @ means - luck) / (folds - 1) * (1 + max(1, (folds - 1) ** 2 / folds)) / 2
 
 
 def _of_differences(covariance: np.ndarray) -> np.ndarray:

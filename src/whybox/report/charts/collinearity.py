@@ -1,0 +1,126 @@
+"""Charts of how the columns go together."""
+
+import numpy as np
+import pandas as pd
+
+from whybox.explain.importance import Correlations, LevelCorrelations, VarianceInflation
+from whybox.explain.importance.remarks import HIGH_VIF
+from whybox.report.charts.ranking import TOP, colours, first_of, heading, layer, lines, nothing, upright
+from whybox.report.charts.registry import Spec, chart
+from whybox.report.charts.style import BLUE, DIVERGING, INK, ORANGE, VERMILION, WIDTH, data, names, number
+
+
+def _heat_map(result: Correlations, title: str, measure: str, top: int) -> Spec:
+    values = getattr(result, measure)
+    usable = result.order[~np.isnan(np.diag(values))[result.order]]
+    if len(usable) < 2:
+        return nothing(title, "There are not two columns that this measure applies to.")
+    strongest = np.nan_to_num(np.abs(values) * (1 - np.eye(len(values)))).max(axis=1)[usable]
+    shown = usable[np.sort(np.argsort(-strongest, kind="stable")[:top])]
+    labels = [result.features[at] for at in shown]
+    down, across = np.tril_indices(len(shown), -1)
+    cells = pd.DataFrame({"i": down, "j": across, "r": values[shown[down], shown[across]].round(2)}).dropna()
+    key = {"data": data(pd.DataFrame({"at": range(len(labels)), "name": labels})), "key": "at", "fields": ["name"]}
+    cell = min(32, WIDTH // (len(shown) - 1))
+    axis = {"labelFontSize": min(11, cell - 2), "labelLimit": 150, "labelOverlap": False}
+    place = {"x": {**names("other", labels[:-1]), "axis": axis}, "y": {**names("name", labels[1:]), "axis": axis}}
+    scale = (
+        {"domain": [0, 1], "range": DIVERGING[1:]}
+        if measure == "association"
+        else {"domain": [-1, 0, 1], "range": DIVERGING}
+    )
+    colour = {
+        **number("r", measure if measure == "association" else "correlation"),
+        "scale": {**scale, "interpolate": "rgb"},
+    }
+    tooltip = [{"field": "name"}, {"field": "other"}, {"field": "r", "title": measure}]
+    layers = [layer({"type": "rect", "stroke": "white"}, **place, color=colour, tooltip=tooltip)]
+    if cell >= 24:
+        text = {"field": "r", "type": "quantitative", "format": ".2f"}
+        layers.append(layer({"type": "text", "color": INK, "fontSize": 9}, **place, text=text))
+    cut = f"The {top} of {len(usable):,} columns with the strongest partners." * (len(usable) > top)
+    return {
+        "title": heading(title, f"Related columns stand side by side. {cut}"),
+        "width": cell * (len(shown) - 1),
+        "height": cell * (len(shown) - 1),
+        "data": data(cells),
+        "transform": [{"lookup": "i", "from": key, "as": ["name"]}, {"lookup": "j", "from": key, "as": ["other"]}],
+        "layer": layers,
+    }
+
+
+@chart(Correlations, "association", "A dark cell is a pair of columns, of any kind, that tell much the same thing.")
+def association(result: Correlations, top: int = 30) -> Spec:
+    return _heat_map(result, "Association between columns", "association", top)
+
+
+@chart(Correlations, "pearson", "Red pairs rise together along a straight line; in blue ones, one falls.")
+def pearson(result: Correlations, top: int = 30) -> Spec:
+    return _heat_map(result, "Pearson correlation", "pearson", top)
+
+
+@chart(Correlations, "spearman", "As Pearson, but of ranks: it also sees curves, and outliers do not sway it.")
+def spearman(result: Correlations, top: int = 30) -> Spec:
+    return _heat_map(result, "Spearman correlation", "spearman", top)
+
+
+@chart(Correlations, "target", "How much each column tells of the target by itself, with no model.")
+def target(result: Correlations, top: int = TOP) -> Spec:
+    if result.with_target is None:
+        return nothing("Association with the target", "No target was given.")
+    table = result.with_target.sort_values("association", ascending=False, kind="stable").head(top)
+    bars = layer(
+        "bar",
+        x=number("association", "association, from 0 to 1"),
+        color=colours("measure", sorted(table["measure"].unique())),
+    )
+    shown = table[["association", "measure"]].assign(name=table["feature"])
+    return lines(f"Association with {result.target}", [first_of(top, len(result.features))], shown, [bars])
+
+
+@chart(VarianceInflation, "vif", f"At 1 a column is unrelated to the rest. Beyond {HIGH_VIF:g} they nearly fix it.")
+def inflation(result: VarianceInflation, top: int = 30) -> Spec:
+    ranked = result.table.dropna().sort_values("vif_per_df", ascending=False, kind="stable")
+    table, kinds = ranked.head(top), ["low", "high", "exact dependency"]
+    exact = np.isinf(table["vif"])
+    end = 2 * max(HIGH_VIF, table["vif_per_df"][~exact].max() if not exact.all() else 0)
+    shown = pd.DataFrame(
+        {
+            "name": table["feature"],
+            "value": table["vif_per_df"].mask(exact, end),
+            "label": ["∞" if np.isinf(v) else f"{v:.3g}" if v < 100 else f"{v:,.0f}" for v in table["vif_per_df"]],
+            "kind": np.select([exact, table["vif_per_df"] >= HIGH_VIF], kinds[:0:-1], kinds[0]),
+        }
+    )
+    x = number("value", "VIF; for a categorical, GVIF per degree of freedom (log scale)")
+    x["scale"] = {"type": "log", "domain": [1, end * end**0.15], "nice": False}
+    layers = [
+        layer("bar", x=x, x2={"datum": 1}, color=colours("kind", kinds, [BLUE, ORANGE, VERMILION])),
+        upright(HIGH_VIF),
+        layer({"type": "text", "align": "left", "dx": 3, "color": INK}, x=x, text={"field": "label"}),
+    ]
+    return lines("Variance inflation", [first_of(top, len(ranked), "columns")], shown, layers)
+
+
+@chart(LevelCorrelations, "pairs", "Levels that mark nearly the same rows, so that a model can use either.")
+def levels(result: LevelCorrelations, top: int = 12) -> Spec:
+    title, table = "Levels that go together", result.table.head(top)
+    if table.empty:
+        return nothing(title, f"No two levels correlate beyond ±{result.threshold:g}.")
+    pairs = pd.DataFrame(
+        {
+            "name": table.index.astype(str),
+            "first": table["feature"] + " = " + table["level"],
+            "second": table["other"] + " = " + table["other_level"],
+            "correlation": table["correlation"],
+        }
+    )
+    side, x = {**names("name", list(pairs["name"])), "axis": None}, number("correlation", "correlation")
+    x["scale"] = {"domain": [-1 if (pairs["correlation"] < 0).any() else 0, 1]}
+    label = {"type": "text", "align": "right", "x": -6, "color": INK, "limit": 250}
+    layers = [
+        layer({"type": "bar", "size": 14}, x=x, y=side),
+        layer({**label, "dy": -6}, y=side, text={"field": "first"}),
+        layer({**label, "dy": 6}, y=side, text={"field": "second"}),
+    ]
+    return lines(title, [first_of(top, len(result.table), "pairs")], pairs, layers, height=32) | {"width": 260}
