@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from inspect import Parameter, signature
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
@@ -149,8 +150,6 @@ def candidates_from(models: Sequence[ModelSettings], task: Task, seed: int) -> l
 
 def _check_estimator(model: ModelSettings, path: str, task: Task) -> None:
     """Refuse before training what can only be a slip in the config."""
-    from inspect import Parameter, signature
-
     kind = estimator_class(path)
     accepted = signature(kind.__init__).parameters
     if all(parameter.kind is not Parameter.VAR_KEYWORD for parameter in accepted.values()):

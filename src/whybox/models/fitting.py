@@ -1,6 +1,6 @@
 """Fitting one candidate, and predicting with it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from whybox.models.candidates import ROUNDS, Candidate
-from whybox.models.encoding import Encoder, Style
+from whybox.models.encoding import Encoder
 
 if TYPE_CHECKING:
     from whybox.data.dataset import Dataset
@@ -17,27 +17,11 @@ PATIENCE = 20  # rounds without gain before boosting stops
 STOPPING_SHARE = 0.1  # of the rows that a model is fitted on; never of those that it is scored on
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """Rows as an estimator takes them, with the encoder that was fitted on exactly these rows."""
-
-    encoder: Encoder
-    X: np.ndarray
-    rows: "Dataset"
-
-    @classmethod
-    def of(cls, rows: "Dataset", style: Style) -> "Encoded":
-        encoder = Encoder(style, len(rows.schema.classes)).fit(rows.X, rows.y)
-        return cls(encoder, encoder.transform(rows.X), rows)
-
-
 def fit_model(candidate: Candidate, rows: "Dataset", threads: int = 1) -> Pipeline:
     """The candidate fitted on these rows. It takes cleaned columns, and its classes are positions."""
-    return fit_encoded(candidate, Encoded.of(rows, candidate.encoding), threads)
-
-
-def fit_encoded(candidate: Candidate, encoded: Encoded, threads: int = 1) -> Pipeline:
-    X, y, weights, schema = encoded.X, encoded.rows.y, encoded.rows.weights, encoded.rows.schema
+    y, weights, schema = rows.y, rows.weights, rows.schema
+    encoder = Encoder(candidate.encoding, len(schema.classes)).fit(rows.X, y)
+    X = encoder.transform(rows.X)
     # Penalties are set against the sum of the weights, so their unit must not matter.
     weights = None if weights is None else weights / weights.mean()
     estimator = candidate.build(schema.task, (len(X), X.shape[1]), len(schema.classes), threads)
@@ -49,7 +33,7 @@ def fit_encoded(candidate: Candidate, encoded: Encoded, threads: int = 1) -> Pip
         estimator.fit(X, y, sample_weight=weights)
     if candidate.name == "random_forest":
         estimator.set_params(n_jobs=1)  # threads would add the trees up in another order each time
-    return Pipeline([("encode", encoded.encoder), ("model", estimator)])
+    return Pipeline([("encode", encoder), ("model", estimator)])
 
 
 def _fit_until_no_gain(
