@@ -14,12 +14,16 @@ switch_off_telemetry()
 
 # Imported on first use, so that `whybox --help` does not wait for NumPy and scikit-learn.
 _PUBLIC = {
+    "Config": "whybox.config",
     "Explainer": "whybox.explain.explainer",
     "InputError": "whybox.errors",
+    "Rejected": "whybox.errors",
     "correlations": "whybox.explain.importance",
+    "history": "whybox.tracking.history",
+    "load": "whybox.tracking.stored",
     "vif": "whybox.explain.importance",
 }
-__all__ = list(_PUBLIC)
+__all__ = [name for name, module in _PUBLIC.items() if ".tracking" not in module]  # `import *` needs no MLflow
 
 
 def __getattr__(name: str) -> Any:

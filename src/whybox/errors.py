@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class WhyboxError(Exception):
@@ -22,6 +23,24 @@ class Unavailable(WhyboxError):
     """A server did not answer. The fault may pass, so tasks retry it."""
 
     code = "unavailable"
+
+
+class Rejected(WhyboxError):
+    """The data failed validation, or a model failed its audit. `summary` is what the flow would have returned."""
+
+    exit_status = 1
+
+    def __init__(self, summary: dict[str, Any]) -> None:
+        super().__init__(summary)
+        self.summary = summary
+
+    @classmethod
+    def of(cls, summary: dict[str, Any]) -> "Rejected | None":
+        return cls(summary) if any(found["severity"] == "error" for found in summary["findings"]) else None
+
+    def __str__(self) -> str:
+        errors = [found["message"] for found in self.summary["findings"] if found["severity"] == "error"]
+        return errors[0] + (f" (and {len(errors) - 1} more)" if len(errors) > 1 else "")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from whybox.data.schema import Schema
+from whybox.data.dataset import Schema
 from whybox.findings import Finding
 from whybox.result import Result
 

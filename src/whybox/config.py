@@ -1,0 +1,172 @@
+"""The config: its keys, and reading it from YAML."""
+
+import io
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+from ruamel.yaml import YAML, YAMLError
+
+from whybox.audit.settings import AuditSettings
+from whybox.data.settings import DataSettings
+from whybox.errors import InputError, suggest
+from whybox.explain.settings import ExplainSettings
+from whybox.models.settings import BUILT_IN, ModelSettings
+from whybox.secrets import redact
+
+if TYPE_CHECKING:
+    from whybox.data.dataset import Schema
+
+MOST_BYTES = 1_000_000
+MOST_VALUES = 200_000  # after YAML aliases are expanded
+SUFFIXES = (".yaml", ".yml")
+
+
+class Config(DataSettings):
+    """Every setting of a run. Only `data` and `target` are required."""
+
+    format_version: int = Field(1, ge=1, le=1, description="The version of this config format.")
+    name: str | None = Field(None, description="The registered model's name. Default: made from the target's.")
+    seed: int = Field(0, ge=0, lt=2**31, description="Seeds every model and every sample.")
+    metric: str | None = Field(None, description="What candidates are ranked by. Default: roc_auc, log_loss or rmse.")
+    models: tuple[ModelSettings, ...] = Field(
+        tuple(ModelSettings(name=name) for name in BUILT_IN), min_length=1, description="The candidates."
+    )
+    selection_rows: int = Field(40_000, ge=100, description="The most training rows that candidates are compared on.")
+    explain: ExplainSettings = Field(ExplainSettings(), description="What is explained.")
+    audit: AuditSettings = Field(AuditSettings(), description="The policy that a retrain must meet.")
+    store_rows: bool = Field(True, description="Whether artifacts may hold feature values of single rows.")
+    reference_rows: str | None = Field(None, description="A file of rows for a champion that stores none.")
+    dask: str | None = Field(None, description="A Dask scheduler's address, or `local`, for fits and row blocks.")
+
+    @model_validator(mode="after")
+    def _has_data(self) -> Self:
+        for key in ("data", "target"):
+            if getattr(self, key) is None:
+                raise ValueError(f"`{key}` is required.")
+        return self
+
+    @field_validator("name")
+    @classmethod
+    def _name_fits_a_uri(cls, name: str) -> str:
+        if not re.fullmatch(r"\w([\w .-]{0,198}\w)?", name):
+            raise ValueError(
+                f"{name!r} cannot name a model. Use letters, digits, spaces, dots, hyphens and underscores."
+            )
+        return name
+
+    @field_validator("models")
+    @classmethod
+    def _names_differ(cls, models: tuple[ModelSettings, ...]) -> tuple[ModelSettings, ...]:
+        name, count = Counter(model.name for model in models).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{name!r} is listed {count} times. To try several settings, use its `search`.")
+        return models
+
+    @model_serializer(mode="wrap", when_used="json")
+    def _without_secrets(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        """Prefect shows a flow's parameters in this form, and runs store it."""
+        return _redacted(serialize(self))
+
+    @property
+    def model_name(self) -> str:
+        return self.name or "-".join(re.findall(r"\w+", str(self.target)))[:200].strip("-") or "model"
+
+    def check_against(self, schema: "Schema") -> None:
+        """Refuse, before any training, the settings that do not fit the data."""
+        from whybox.metrics import metric_for
+
+        metric_for(schema.task, self.metric)
+        drawn = [*self.explain.features, *(name for pair in self.explain.pairs for name in pair)]
+        for name in drawn:
+            if name not in schema.features:
+                raise InputError(f"`explain` names {name!r}, which is not a feature. {suggest(name, schema.features)}")
+        for name in (*self.audit.forbidden, *self.audit.directions):
+            # A required column that is absent fails the audit, but a misspelt forbidden one would pass it.
+            if name not in schema.columns:
+                raise InputError(f"`audit` names {name!r}, which is not a column. {suggest(name, schema.columns)}")
+
+    def to_yaml(self) -> str:
+        given = self.model_dump(mode="json", exclude_defaults=True)
+        return to_yaml({"format_version": self.format_version, "name": self.model_name, "seed": self.seed, **given})
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def to_yaml(value: Any, inline: bool = False) -> str:
+    writer, text = YAML(typ="safe", pure=True), io.StringIO()
+    writer.default_flow_style, writer.sort_base_mapping_type_on_output, writer.width = inline, False, 10**6  # type: ignore[assignment]
+    writer.dump(value, text)
+    return text.getvalue()
+
+
+def make_config(given: dict[str, Any], origin: str = "The options") -> Config:
+    try:
+        return Config.model_validate(given)
+    except ValidationError as error:
+        # A list whose only item is wrong is also "too short", which would mislead.
+        problems = [problem for problem in error.errors() if problem["type"] != "too_short"] or error.errors()
+        raise InputError(f"{origin}: " + " ".join(map(_describe, problems[:5]))) from None
+
+
+def _describe(problem: Any) -> str:
+    place = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "missing":
+        return f"`{place}` is required."
+    message = problem["msg"].removeprefix("Value error, ").replace("valid tuple", "list, such as [a, b]")
+    if problem["type"] != "value_error":
+        message += f", not {redact(repr(problem['input']))[:80]}."
+    return f"in `{place}`, {message[0].lower()}{message[1:]}" if place else message
+
+
+def load_config(path: str | Path, **overrides: Any) -> Config:
+    """The config in a YAML file. Paths in it are relative to that file."""
+    path = Path(path)
+    given = _read_yaml(path)
+    for holder, key in ((given, "data"), (given, "reference_rows"), (given.get("split"), "test_data")):
+        if isinstance(holder, dict) and isinstance(holder.get(key), str) and "://" not in holder[key]:
+            holder[key] = os.path.normpath(path.parent / Path(holder[key]).expanduser())
+    return make_config(given | overrides, str(path))
+
+
+def as_config(config: Config | str | Path) -> Config:
+    return config if isinstance(config, Config) else load_config(config)
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"There is no config file {str(path)!r}. `whybox init DATA --target COL` writes one.")
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path} is larger than the {MOST_BYTES:,} bytes that a config may have.")
+    try:
+        # YAML 1.2, in which Yes and No are words and a repeated key is an error.
+        given = YAML(typ="safe", pure=True).load(path.read_bytes())
+    except (YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise InputError(f"{path}{place} is not valid YAML: {problem}. Save it as UTF-8, indented by spaces.") from None
+    if not isinstance(given, dict):
+        raise InputError(f"{path} holds no settings. It needs at least the lines `data: FILE` and `target: COLUMN`.")
+    pending: list[Any] = [given]
+    for value in pending:
+        if len(pending) > MOST_VALUES:
+            raise InputError(f"{path} holds more than {MOST_VALUES:,} values once its aliases are expanded.")
+        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return given

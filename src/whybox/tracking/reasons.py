@@ -1,0 +1,96 @@
+"""Streaming a file of rows through a stored version, for each row's prediction and reasons."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from whybox.archive import FORMAT_VERSION
+from whybox.data.ingest import stream_rows
+from whybox.data.settings import ReadSettings
+from whybox.errors import InputError
+from whybox.explain.cases import Portable
+from whybox.report.spreadsheet import as_text
+from whybox.tracking.loading import require_version, with_reference_rows
+from whybox.tracking.store import require_answer
+
+log = logging.getLogger("whybox")
+
+Block = tuple[pd.DataFrame, pd.DataFrame | None]  # features, and the columns that identify their rows
+BlockMapper = Callable[[Portable, Iterable[Block], int], Iterator[pd.DataFrame]]
+FORMATS = (".csv", ".tsv", ".jsonl", ".parquet")
+BLOCK_CELLS, MOST_BLOCK_ROWS = 1_000_000, 50_000
+
+
+def reasons_of(subject: Portable, block: Block, top: int) -> pd.DataFrame:
+    X, ids = block
+    table = subject.explainer.reasons(X, top).wide()
+    keys = pd.DataFrame({"row": X.index + 1}) if ids is None else ids.reset_index(drop=True)
+    return pd.concat([keys.rename(columns={name: f"{name}_id" for name in table}), table], axis=1)
+
+
+def _one_by_one(subject: Portable, blocks: Iterable[Block], top: int) -> Iterator[pd.DataFrame]:
+    return (reasons_of(subject, block, top) for block in blocks)
+
+
+def write_reasons(
+    model_uri: str,
+    rows: str,
+    out: str | Path,
+    top: int = 3,
+    reference_rows: str | None = None,
+    read: ReadSettings | None = None,
+    explain_blocks: BlockMapper = _one_by_one,
+) -> dict[str, Any]:
+    """`out` appears only once it is whole."""
+    out = Path(out)
+    if out.suffix.lower() not in FORMATS:
+        raise InputError(f"--out {str(out)!r} must end in one of {', '.join(FORMATS)}.")
+    if out.resolve() == Path(rows).resolve():
+        raise InputError(f"--out would replace the rows in {rows}. Name another file.")
+    require_answer()
+    version = with_reference_rows(require_version(model_uri), reference_rows, read)
+    schema, stored_rows = version.reference.schema, version.reference.rows
+    if stored_rows is None:
+        raise InputError(
+            f"{model_uri} was stored without rows. Name a file like its training data with --reference-rows."
+        )
+    subject = Portable(version.model, stored_rows.background, schema)
+    blocks = stream_rows(rows, schema, read, min(MOST_BLOCK_ROWS, BLOCK_CELLS // len(schema.features)))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out.parent, prefix=".whybox-") as aside:
+        count = _write(explain_blocks(subject, blocks, top), Path(aside, out.name))
+        Path(aside, out.name).replace(out)
+    about = {"model_uri": model_uri, "rows": count, "out": str(out), "scale": subject.explainer.raw_scale}
+    return {"format_version": FORMAT_VERSION, **about}
+
+
+def _write(tables: Iterable[pd.DataFrame], file: Path) -> int:
+    kind, count, writer = file.suffix.lower(), 0, None
+    with file.open("wb") as sink, ExitStack() as stack:
+        for table in tables:
+            if kind == ".jsonl":
+                sink.write(table.to_json(orient="records", lines=True, double_precision=15, date_format="iso").encode())
+            else:
+                arrow = pa.Table.from_pandas(table if kind == ".parquet" else as_text(table), preserve_index=False)
+                if writer is None:
+                    writer, schema = stack.enter_context(_writer(sink, arrow.schema, kind)), arrow.schema
+                writer.write_table(arrow.cast(schema))
+            count += len(table)
+            log.info("Explained %s rows", f"{count:,}")
+    return count
+
+
+def _writer(sink: Any, schema: pa.Schema, kind: str) -> Any:
+    if kind == ".parquet":
+        return pyarrow.parquet.ParquetWriter(sink, schema)
+    return pyarrow.csv.CSVWriter(
+        sink, schema, write_options=pyarrow.csv.WriteOptions(delimiter="\t" if kind == ".tsv" else ",")
+    )

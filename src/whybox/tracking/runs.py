@@ -1,0 +1,154 @@
+"""MLflow runs. Every call here can be repeated after a lost connection without doubling anything."""
+
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+
+from whybox.errors import InputError
+from whybox.home import home
+from whybox.record import Record
+from whybox.tracking.location import browser_address, is_database, tracking_uri
+from whybox.tracking.store import mlflow_client, unless_present
+
+ATTEMPT = "whybox.attempt"  # one value per process's try, shared with its child runs
+PARENT = "mlflow.parentRunId"
+LONGEST_PARAMETER = 6000
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    experiment_id: str
+    artifact_uri: str
+    attempt: str
+
+    @property
+    def report_path(self) -> str:
+        """The report's place in the MLflow UI."""
+        return f"#/experiments/{self.experiment_id}/runs/{self.id}/artifacts/report.html"
+
+    @property
+    def report(self) -> str:
+        """A link to the report, or its file where no server holds it."""
+        if address := browser_address(tracking_uri()):
+            return f"{address}/{self.report_path}"
+        parts = urlsplit(self.artifact_uri)
+        return f"{unquote(parts.path) if parts.scheme == 'file' else self.artifact_uri}/report.html"
+
+
+def start_run(name: str, attempt: str, tags: dict[str, str]) -> Run:
+    """A run in the experiment of this model."""
+    with mlflow_client() as client:
+        if client.get_experiment_by_name(name) is None:
+            artifacts = home("artifacts").as_uri() if is_database(client.tracking_uri) else None
+            # Without the tag, the UI opens the experiment on its pages for language models.
+            unless_present(
+                client.create_experiment, name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
+            )
+        experiment = client.get_experiment_by_name(name)
+        if experiment.lifecycle_stage != "active":
+            raise InputError(f"The MLflow experiment {name!r} was deleted. Restore it, or choose another --name.")
+        earlier = client.search_runs([experiment.experiment_id], f"tags.`{ATTEMPT}` = '{attempt}'")
+        info = (
+            earlier[0] if earlier else client.create_run(experiment.experiment_id, tags={**tags, ATTEMPT: attempt})
+        ).info
+        return Run(info.run_id, info.experiment_id, info.artifact_uri, attempt)
+
+
+def end_run(run: Run, status: str, tags: dict[str, str]) -> None:
+    with mlflow_client() as client:
+        _log(client, run.id, tags=tags)
+        client.set_terminated(run.id, status)
+
+
+def close_attempt(name: str, attempt: str) -> None:
+    """Mark as killed what a dead process left running."""
+    with mlflow_client() as client:
+        if experiment := client.get_experiment_by_name(name):
+            left = f"tags.`{ATTEMPT}` = '{attempt}' and attributes.status = 'RUNNING'"
+            for run in client.search_runs([experiment.experiment_id], left):
+                client.set_terminated(run.info.run_id, "KILLED")
+
+
+def log_record(run: Run, record: Record) -> None:
+    """The record's parameters, scores and data set, and a child run per candidate."""
+    about = {
+        "target": record.schema.target,
+        "task": record.schema.task,
+        "metric": record.metric,
+        "winner": record.winner,
+    }
+    metrics = {f"holdout_{name}": value for name, value in (record.holdout or {}).items()}
+    with mlflow_client() as client:
+        _log(client, run.id, params=about | {"rows": record.rows} | record.provenance, metrics=metrics)
+        client.log_inputs(run.id, [DatasetInput(_dataset(record), [InputTag("mlflow.data.context", "training")])])
+        if "leaderboard" in record.results:
+            _log_candidates(client, run, record)
+
+
+def _dataset(record: Record) -> Dataset:
+    source = record.provenance["source"]
+    return Dataset(
+        name=(Path(source).name or source)[:200],
+        digest=record.provenance["fingerprint"][:32],
+        source_type="local",
+        source=json.dumps({"uri": source}),
+        profile=json.dumps({"num_rows": record.rows, "num_elements": record.rows * len(record.schema.columns)}),
+    )
+
+
+def _log_candidates(client: Any, run: Run, record: Record) -> None:
+    children = client.search_runs([run.experiment_id], f"tags.`{PARENT}` = '{run.id}'")
+    started = {child.info.run_name: child for child in children}
+    for row in record["leaderboard"].frame().to_dict("records"):
+        child = started.get(row["model"]) or client.create_run(
+            run.experiment_id, tags={PARENT: run.id, ATTEMPT: run.attempt}, run_name=row["model"]
+        )
+        _log(
+            client,
+            child.info.run_id,
+            params={"model": row["model"], "params": row["params"], "metric": record.metric},
+            metrics={key: row[key] for key in ("cv_mean", "cv_std", "train_mean", "fit_seconds")},
+            tags={"whybox.winner": str(row["model"] == record.winner).lower()},
+        )
+        client.set_terminated(child.info.run_id)
+
+
+def _log(
+    client: Any,
+    run_id: str,
+    params: dict[str, Any] | None = None,
+    metrics: dict[str, float] | None = None,
+    tags: dict[str, str] | None = None,
+) -> None:
+    now = int(time.time() * 1000)
+    client.log_batch(
+        run_id,
+        metrics=[Metric(key, float(value), now, 0) for key, value in (metrics or {}).items()],
+        params=[
+            Param(key, str(value)[:LONGEST_PARAMETER]) for key, value in (params or {}).items() if value is not None
+        ],
+        tags=[RunTag(key, value) for key, value in (tags or {}).items()],
+    )
+
+
+def upload(run: Run, path: Path) -> None:
+    """A file, or a folder's content, to the top of the run's artifacts."""
+    with mlflow_client() as client:
+        (client.log_artifacts if path.is_dir() else client.log_artifact)(run.id, str(path))
+
+
+def last_audit(name: str) -> tuple[str, dict[str, str]] | None:
+    """The id and tags of the newest run of this model that reached a verdict."""
+    with mlflow_client() as client:
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            return None
+        judged = "tags.`whybox.verdict` LIKE '%'"
+        runs = client.search_runs([experiment.experiment_id], judged, max_results=1, order_by=["start_time DESC"])
+        return (runs[0].info.run_id, runs[0].data.tags) if runs else None
