@@ -1,1 +1,5 @@
 """Commands and terminal output."""
+
+from whybox.cli.entry import main
+
+__all__ = ["main"]

@@ -1,0 +1,63 @@
+"""Judging one version against another."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from whybox.config import Config, as_config
+from whybox.flows.ending import conclude, unchanged
+from whybox.flows.training import learn
+from whybox.summary import Summary
+from whybox.tasks import data, judging, outputs, publishing, versions
+from whybox.tasks.attempt import recorded
+
+
+@flow(name="whybox-audit", persist_result=False)
+def audit(
+    config: Config | str | Path,
+    out: str | Path | None = None,
+    promote: bool = False,
+    first_champion: bool = False,
+    skip_unchanged: bool = False,
+    junit: str | Path | None = None,
+    markdown: str | Path | None = None,
+) -> Summary:
+    """Do all that `run` does, and judge the new version against @champion.
+
+    Gives the summary, or raises `whybox.Rejected` if the verdict is "fail". `promote` moves @champion on a pass.
+    `first_champion` allows that there is no champion yet, and then makes one on a pass. `skip_unchanged` repeats the
+    last verdict without training when nothing that it rests on has changed. `junit` and `markdown` name files for CI.
+    """
+    config = as_config(config)
+    outputs.prepare(out, junit, markdown)
+    entry, champion = versions.champion(config, first_champion)
+    dataset = data.ingest(config, champion.reference.schema if champion else None)
+    inputs = judging.inputs_key(config, dataset)
+    if skip_unchanged and (earlier := judging.same_audit(config.model_name, inputs, entry)):
+        return unchanged(earlier)
+    with recorded(config.model_name, "audit") as attempt:
+        outcome = judging.judge(config, learn(config, dataset), dataset, champion)
+        summary = publishing.publish(config, attempt, outcome, out, champion=entry, promote=promote or entry is None)
+        attempt.tags |= judging.audit_tags(inputs, entry, summary)
+    outputs.write_for_ci(outcome.record, summary, junit, markdown)
+    return conclude(outcome.record, summary)
+
+
+@flow(name="whybox-compare", persist_result=False)
+def compare(
+    champion: str,
+    challenger: str,
+    config: Config | str | Path,
+    out: str | Path | None = None,
+    junit: str | Path | None = None,
+    markdown: str | Path | None = None,
+) -> Summary:
+    """Judge the second model against the first on the config's data, without training. MLflow is only read."""
+    config = as_config(config)
+    outputs.prepare(out, junit, markdown)
+    first, second = (versions.version_at(uri, config) for uri in (champion, challenger))
+    dataset = data.ingest(config, second.reference.schema)
+    record = judging.compare(config, first, second, dataset)
+    summary = publishing.write_locally(record, out)
+    outputs.write_for_ci(record, summary, junit, markdown)
+    return conclude(record, summary)

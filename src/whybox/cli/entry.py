@@ -1,0 +1,99 @@
+"""Running a command: its output streams, its errors and its exit status."""
+
+import errno
+import gc
+import json
+import os
+import sys
+import traceback
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any, NoReturn
+
+from whybox.cli.parser import build_parser
+from whybox.cli.quiet import configure_logging, printable
+from whybox.errors import Rejected, WhyboxError
+
+# Where each command's function is. It takes the arguments and gives a JSON object, and `show_<command>` prints that.
+MODULES = {
+    "pipeline": ("demo", "run", "audit", "explain", "compare", "why"),
+    "inspecting": ("check", "init"),
+    "versions": ("promote", "history"),
+    "serving": ("schedule", "ui"),
+}
+INTERRUPTED = 130
+
+
+def main() -> NoReturn:
+    # The libraries make millions of objects as they load, and the default threshold has them swept again and again.
+    gc.set_threshold(200_000, 20, 100)
+    status = execute(sys.argv[1:])
+    gc.freeze()  # nor need they be swept at exit
+    sys.exit(status)
+
+
+def execute(words: list[str]) -> int:
+    as_json, parser = "--json" in words, build_parser()
+    try:
+        arguments = parser.parse_args(words)
+        if arguments.command is None:
+            parser.print_help()
+            return 2
+        as_json = arguments.json
+        configure_logging(arguments.debug)
+        answer, status = _answer(arguments)
+        if not as_json:
+            getattr(import_module("whybox.cli.terminal"), f"show_{arguments.command}")(answer)
+    except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001  (every failure becomes a message and a status)
+        if "--debug" in words:
+            print(printable(traceback.format_exc()), file=sys.stderr)
+        code, message, status = _describe(error)
+        print(f"whybox: {printable(message)}", file=sys.stderr)
+        finding = {"code": code, "severity": "error", "features": [], "message": printable(message)}
+        answer = {"format_version": 1, "error": finding["message"], "findings": [finding]}
+        if words[:1] in (["audit"], ["compare"]):
+            answer["verdict"] = "fail"
+    if as_json:
+        print(json.dumps(answer, indent=2, allow_nan=False))
+    return status
+
+
+def _answer(arguments: Namespace) -> tuple[dict[str, Any], int]:
+    module = next(name for name, commands in MODULES.items() if arguments.command in commands)
+    with _stdout_to_stderr():
+        try:
+            return getattr(import_module(f"whybox.cli.{module}"), arguments.command)(arguments), 0
+        except Rejected as rejection:
+            return rejection.summary, rejection.exit_status
+
+
+def _describe(error: BaseException) -> tuple[str, str, int]:
+    """A finding's code, a message and the exit status."""
+    message = " ".join([str(error), *getattr(error, "__notes__", [])]).strip()
+    if isinstance(error, WhyboxError):
+        return error.code, message, error.exit_status
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted", f"Interrupted. {message}".strip(), INTERRUPTED
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        message = f"The disk is full. Free some space. {message}"
+    elif isinstance(error, MemoryError):
+        message = f"Out of memory. Use fewer rows or columns, or a larger machine. {message}"
+    elif not isinstance(error, OSError):
+        message = f"{type(error).__name__}: {message} (this is a fault in whybox or a library; --debug shows where)"
+    return WhyboxError.code, message, WhyboxError.exit_status
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Native libraries write to the descriptor itself, and standard output is for the answer alone."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)

@@ -1,0 +1,136 @@
+"""The commands and their options. It imports nothing heavy, so that --help answers at once."""
+
+import argparse
+from typing import Any, NoReturn
+
+import whybox
+from whybox.errors import InputError
+
+EPILOG = """exit status:
+  0  done, or passed
+  1  the data failed validation, or the audit failed
+  2  bad input, config or usage
+  3  a server, the disk or whybox itself failed
+
+State lives in WHYBOX_HOME (default ./.whybox).
+MLFLOW_TRACKING_URI and PREFECT_API_URL switch to real servers."""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "source": {"metavar": "DATA|CONFIG.yaml", "help": "a data file, folder, glob or URL; or a config"},
+    "model": {"metavar": "MODEL_URI", "help": "such as models:/NAME/3 or models:/NAME@champion"},
+    "name": {"metavar": "NAME", "help": "the registered model"},
+    "--target": {"metavar": "COL", "help": "the column to predict"},
+    "--task": {"choices": ["binary", "multiclass", "regression"], "help": "default: inferred from the target"},
+    "--drop": {"type": _names, "metavar": "A,B", "help": "columns to leave out"},
+    "--name": {"help": "the registered model's name (default: made from the target's)"},
+    "--models": {
+        "type": _names,
+        "metavar": "A,B",
+        "help": "of linear, tree, random_forest, lightgbm, xgboost, catboost (default: all)",
+    },
+    "--seed": {"type": int, "help": "default: 0"},
+    "--dask": {"metavar": "ADDRESS", "help": "work on this Dask scheduler, or on a `local` cluster"},
+    "--out": {"metavar": "DIR", "help": "also write the artifacts here, with report.html and summary.json"},
+    "--promote": {"action": "store_true", "help": "move @champion to the new version if it passes"},
+    "--first-champion": {"action": "store_true", "help": "if there is no @champion yet, let a passing version be it"},
+    "--reference-rows": {"metavar": "FILE", "help": "rows for a version that was stored without any"},
+    "--junit": {"metavar": "FILE", "help": "write the checks as JUnit XML"},
+    "--markdown": {"metavar": "FILE", "help": "write a summary for a pull request"},
+}
+DATA = ["source", "--target", "--task", "--drop"]
+TRAINING = [*DATA, "--name", "--models", "--seed", "--dask", "--out"]
+VERDICT = ["--reference-rows", "--junit", "--markdown"]
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="whybox", description=whybox.__doc__, epilog=EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--version", action="version", version=f"whybox {whybox.__version__}")
+    parser.add_argument("--debug", action="store_true", help="show tracebacks and the libraries' logs")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+
+    def command(name: str, purpose: str, *options: str | tuple[str, dict[str, Any]]) -> None:
+        sub = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        for option in options:
+            flag, settings = (option, OPTIONS[option]) if isinstance(option, str) else option
+            sub.add_argument(flag, **settings)
+        sub.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+        sub.add_argument("--debug", action="store_true", default=argparse.SUPPRESS, help="show tracebacks and logs")
+
+    command("demo", "run the whole pipeline on data that scikit-learn ships", "--name", "--models", "--out")
+    command("run", "validate, compare candidates, explain the winner and register it", *TRAINING)
+    command("check", "read and validate only; starts no server and stores nothing", *DATA)
+    command(
+        "init",
+        "write a commented config with what was inferred",
+        *DATA,
+        "--name",
+        ("--out", {"metavar": "FILE", "default": "whybox.yaml", "help": "default: whybox.yaml"}),
+        ("--force", {"action": "store_true", "help": "replace the file if it exists"}),
+    )
+    command(
+        "audit",
+        "run, then judge the new version against @champion",
+        *TRAINING,
+        "--promote",
+        "--first-champion",
+        *VERDICT,
+    )
+    command(
+        "promote",
+        "set @champion, also to roll back",
+        "name",
+        ("version", {"metavar": "VERSION", "help": "its number"}),
+        ("--reason", {"help": "why; required over a failed audit"}),
+    )
+    command("explain", "explain a model that was trained elsewhere", "model", *DATA, "--dask", "--out")
+    command(
+        "compare",
+        "judge the second model against the first, without training",
+        ("champion", {"metavar": "URI", "help": "the model to judge against"}),
+        ("challenger", {"metavar": "URI", "help": "the model to judge"}),
+        *DATA,
+        "--out",
+        *VERDICT,
+    )
+    command(
+        "why",
+        "write each row's prediction and main reasons",
+        "model",
+        ("rows", {"metavar": "ROWS", "help": "the rows to explain; they need no target"}),
+        ("--out", {"metavar": "FILE", "required": True, "help": "a .csv, .tsv, .jsonl or .parquet file"}),
+        ("--top", {"type": int, "default": 3, "help": "reasons for, and against, per row (default: 3)"}),
+        ("--config", {"metavar": "CONFIG.yaml", "help": "take `read`, `reference_rows` and `dask` from here"}),
+        "--reference-rows",
+        "--dask",
+    )
+    command(
+        "history",
+        "show score, verdict and reliance, version by version",
+        "name",
+        ("--out", {"metavar": "FILE", "help": "the chart, as .svg, .png or .html (default: in WHYBOX_HOME)"}),
+    )
+    command(
+        "schedule",
+        "serve the audit as a Prefect deployment",
+        ("source", {"metavar": "CONFIG.yaml", "help": "read anew by each run"}),
+        ("--cron", {"required": True, "help": 'when, such as "0 6 * * 1"'}),
+        ("--timezone", {"default": "UTC", "help": "such as Europe/Berlin (default: UTC)"}),
+        "--promote",
+        "--first-champion",
+        ("--now", {"action": "store_true", "help": "also start one run at once"}),
+        ("--port", {"type": int, "default": 0, "help": "of the local Prefect server (default: any free one)"}),
+    )
+    command("ui", "serve the MLflow UI for this store, on loopback", ("--port", {"type": int, "default": 5000}))
+    return parser

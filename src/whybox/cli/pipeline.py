@@ -1,0 +1,93 @@
+"""The commands that run a flow."""
+
+import logging
+import os
+from argparse import Namespace
+from typing import Any
+
+from whybox import flows
+from whybox.cli.options import config_from
+from whybox.conf import example
+from whybox.config import Config, load_config
+from whybox.errors import Unavailable
+from whybox.flows.server import LocalServer
+from whybox.home import home
+from whybox.secrets import redact
+
+log = logging.getLogger("whybox")
+
+
+def run(arguments: Namespace) -> dict[str, Any]:
+    return _run_flow("run", config=config_from(arguments), out=arguments.out)
+
+
+def demo(arguments: Namespace) -> dict[str, Any]:
+    arguments.source = str(example.CONFIG)
+    config = config_from(arguments).model_copy(update={"data": str(home() / example.DATA)})
+    server = _prefect_server()
+    example.write_data(home())
+    return _run_flow("run", server, config=config, out=arguments.out)
+
+
+def audit(arguments: Namespace) -> dict[str, Any]:
+    flags = {key: getattr(arguments, key) for key in ("out", "promote", "first_champion", "junit", "markdown")}
+    return _run_flow("audit", config=config_from(arguments), **flags)
+
+
+def compare(arguments: Namespace) -> dict[str, Any]:
+    flags = {key: getattr(arguments, key) for key in ("champion", "challenger", "out", "junit", "markdown")}
+    return _run_flow("compare", config=config_from(arguments), **flags)
+
+
+def explain(arguments: Namespace) -> dict[str, Any]:
+    return _run_flow("explain", model_uri=arguments.model, config=config_from(arguments), out=arguments.out)
+
+
+def why(arguments: Namespace) -> dict[str, Any]:
+    config: Config | None = load_config(arguments.config) if arguments.config else None
+    parameters = {
+        "model_uri": arguments.model,
+        "rows": arguments.rows,
+        "out": arguments.out,
+        "top": arguments.top,
+        "reference_rows": arguments.reference_rows or (config and config.reference_rows),
+        "read": config and config.read,
+    }
+    if dask := arguments.dask or (config and config.dask):
+        return _run_flow("why", **parameters, dask=dask)
+    # On one machine there is nothing to orchestrate, so no server is started.
+    from whybox.tracking.reasons import write_reasons
+
+    return write_reasons(**parameters)
+
+
+def _prefect_server() -> LocalServer | None:
+    if os.environ.get("PREFECT_API_URL"):
+        os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "whybox")
+        return None
+    os.environ.setdefault("PREFECT_LOGGING_TO_API_ENABLED", "false")  # nobody reads a temporary server's logs
+    log.info("Starting Prefect's temporary server")
+    return LocalServer()
+
+
+def _run_flow(name: str, server: LocalServer | None = None, **parameters: Any) -> dict[str, Any]:
+    server = server or _prefect_server()
+    from whybox.tracking.store import require_answer
+
+    require_answer()
+    flow = getattr(flows, name)  # the imports, while the server starts
+    if server:
+        server.wait()
+    else:
+        require_prefect()
+    summary: dict[str, Any] = flow(**parameters)
+    return summary
+
+
+def require_prefect() -> None:
+    from prefect import get_client
+
+    with get_client(httpx_settings={"timeout": 10}, sync_client=True) as client:
+        if error := client.api_healthcheck():
+            address = redact(os.environ["PREFECT_API_URL"])
+            raise Unavailable(f"Cannot reach Prefect at {address} ({error}). Start it, or unset PREFECT_API_URL.")

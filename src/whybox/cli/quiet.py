@@ -1,0 +1,36 @@
+"""Progress on standard error, without the libraries' noise, secrets or control characters."""
+
+import logging
+import os
+import re
+import sys
+import warnings
+
+from whybox.secrets import redact
+
+
+def printable(text: object) -> str:
+    """Text that a terminal shows and does not obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], redact(str(text)))
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def configure_logging(debug: bool) -> None:
+    """Must run before the libraries are imported, since they read the environment then."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter("%(message)s"))
+    ours = logging.getLogger("whybox")
+    ours.handlers, ours.propagate = [handler], False
+    ours.setLevel(logging.INFO)
+    if debug:
+        return
+    warnings.simplefilter("ignore")
+    logging.lastResort = logging.NullHandler()
+    os.environ.setdefault("PYTHONWARNINGS", "ignore")
+    os.environ.setdefault("MLFLOW_CONFIGURE_LOGGING", "false")
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")

@@ -1,0 +1,205 @@
+"""What each command prints for people, from the same object that --json prints."""
+
+from collections import Counter
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from whybox.cli.quiet import printable
+
+Answer = dict[str, Any]
+STYLES = {"error": "bold red", "warning": "yellow", "note": "dim"}
+MOST_FEATURES = 8
+MOST_NOTES = 6
+
+
+def _console() -> Console:
+    # Users' text is never markup. A log file has no width, so it gets a generous one.
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = min(console.width, 120) if console.is_terminal else 120
+    return console
+
+
+def _line(text: str, style: str = "") -> None:
+    _console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def _table(title: str, headers: list[str], rows: list[list[str]], left: tuple[int, ...] = (0, -1)) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for at, header in enumerate(headers):
+        aligned_left = at in left or at - len(headers) in left
+        table.add_column(Text(printable(header)), justify="left" if aligned_left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    _line(f"\n{title}", "bold")
+    _console().print(table)
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return (
+        f"{value:,.0f}"
+        if abs(value) >= 1000
+        else f"{value:.4g}"
+        if abs(value) >= 10 or 0 < abs(value) < 1e-4
+        else f"{value:.4f}"
+    )
+
+
+def _findings(title: str, findings: list[Answer]) -> None:
+    if not findings:
+        return
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for finding in findings:
+        message = Text.assemble(printable(finding["message"]), (f" [{finding['code']}]", "dim"))
+        grid.add_row(Text(finding["severity"], STYLES[finding["severity"]]), message)
+    _line(f"\n{title}", "bold")
+    _console().print(grid)
+
+
+def _of_severity(answer: Answer, severity: str) -> list[Answer]:
+    return [finding for finding in answer["findings"] if finding["severity"] == severity]
+
+
+def _leaderboard(answer: Answer) -> None:
+    rows = [
+        [
+            row["model"],
+            *(_number(row[key]) for key in ("cv_mean", "cv_std", "train_mean")),
+            f"{row['fit_seconds']:.1f}",
+            "winner" if row["model"] == answer["winner"] else "within noise" if row["within_noise"] else "",
+        ]
+        for row in answer["leaderboard"]
+    ]
+    if rows:
+        _table(
+            f"Candidates, by cross-validated {answer['metric']}",
+            ["model", "mean", "spread", "training", "seconds", ""],
+            rows,
+        )
+
+
+def _importance(answer: Answer) -> None:
+    if not answer["importance"]:
+        return
+    if not answer["beats_baseline"]:
+        _line("\nMain features are withheld, because the model does not beat the baseline.")
+        return
+    rows = [
+        [
+            row["feature"],
+            _number(row["shap"]),
+            _number(row["permutation"]),
+            str(row["rank_low"]) if row["rank_low"] == row["rank_high"] else f"{row['rank_low']} to {row['rank_high']}",
+        ]
+        for row in answer["importance"][:MOST_FEATURES]
+    ]
+    _table("Main features", ["feature", "mean |SHAP|", "permutation", "rank"], rows, left=(0,))
+
+
+def show_run(answer: Answer) -> None:
+    if "verdict" in answer:
+        passed = answer["verdict"] == "pass"
+        _line("\nAudit passed" if passed else "\nAUDIT FAILED", "bold green" if passed else "bold red")
+    _findings("Failures", _of_severity(answer, "error"))
+    _leaderboard(answer)
+    _importance(answer)
+    notes = _of_severity(answer, "note")
+    _findings("Findings", _of_severity(answer, "warning") + notes[:MOST_NOTES])
+    if len(notes) > MOST_NOTES:
+        _line(f"and {len(notes) - MOST_NOTES} more notes, in the report", "dim")
+    _line("")
+    if (score := answer["holdout"].get(answer["metric"])) is not None:
+        rows = "out-of-fold" if answer["out_of_fold"] else "held-out"
+        _line(
+            f"{answer['winner']} scores {answer['metric']} {_number(score)} on {rows} rows; the baseline {_number(answer['baseline'])}.",
+            "bold",
+        )
+    if answer["model_uri"]:
+        standing = {True: " is now @champion", False: "; @champion has not moved", None: ""}[answer.get("promoted")]
+        _line(f"Model   {answer['model_uri']}{standing}")
+    elif answer["run_id"]:
+        _line("No version was registered.")
+    if answer["report"]:
+        _line(f"Report  {answer['report']}")
+    if answer["run_id"] and not answer["report"].startswith("http"):
+        _line("Browse  whybox ui")
+
+
+show_demo = show_audit = show_compare = show_explain = show_run
+
+
+def show_check(answer: Answer) -> None:
+    def use(name: str) -> str:
+        return "target" if name == answer["target"] else "" if name in answer["features"] else "left out"
+
+    rows = [[name, column["kind"], f"{column['missing']:,}", use(name)] for name, column in answer["columns"].items()]
+    _table("Columns", ["column", "kind", "missing", ""], rows, left=(0, 1, -1))
+    _findings("Findings", answer["findings"])
+    kinds = Counter(answer["columns"][name]["kind"] for name in answer["features"])
+    features = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common()) or "none"
+    _line(f"\n{answer['rows']:,} rows; a {answer['task']} task; features: {features}.")
+    failed = bool(_of_severity(answer, "error"))
+    _line(
+        "The data failed validation." if failed else "The data passed validation.",
+        "bold red" if failed else "bold green",
+    )
+
+
+def show_init(answer: Answer) -> None:
+    _line(f"Wrote {answer['config']}. Look it over, then: whybox run {answer['config']}")
+
+
+def show_why(answer: Answer) -> None:
+    _line(
+        f"Wrote the predictions and reasons of {answer['rows']:,} rows to {answer['out']}. Sizes are in {answer['scale']}."
+    )
+
+
+def show_promote(answer: Answer) -> None:
+    before = f" It was version {answer['replaced']}." if answer["replaced"] else ""
+    _line(f"{answer['name']}@champion is now version {answer['version']}.{before}")
+
+
+def show_history(answer: Answer) -> None:
+    rows = [
+        [
+            f"{entry['version']}{' @champion' if entry['champion'] else ''}",
+            entry["created"][:16].replace("T", " "),
+            entry["winner"] or "-",
+            f"{entry['metric']} {_number(entry['score'])}" if entry["metric"] else "not explained",
+            entry["verdict"] or "-",
+            ", ".join(f"{feature} {share:.0%}" for feature, share in list(entry["reliance"].items())[:3]),
+        ]
+        for entry in answer["versions"]
+    ]
+    _table(
+        answer["name"],
+        ["version", "created (UTC)", "model", "score", "verdict", "relies on"],
+        rows,
+        left=tuple(range(6)),
+    )
+    moves = sorted(
+        (note["at"], entry["version"], note["by"], note["reason"])
+        for entry in answer["versions"]
+        for note in entry["promotions"]
+    )
+    if moves:
+        rows = [[at[:16].replace("T", " "), str(version), by, reason] for at, version, by, reason in moves]
+        _table("Promotions", ["when (UTC)", "version", "by", "why"], rows, left=tuple(range(4)))
+    if answer["chart"]:
+        _line(f"\nChart  {answer['chart']}")
+
+
+def show_ui(answer: Answer) -> None:
+    _line(f"The MLflow UI is at {answer['url']}")
+
+
+def show_schedule(answer: Answer) -> None:
+    _line(f"The schedule of {answer['name']!r} is no longer served.")

@@ -1,0 +1,156 @@
+"""Working out which columns and classes a model from elsewhere has, from itself and from a file of its data."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from whybox.config import Config
+from whybox.data.cleaning import PANDAS_GAPS, fold, parse_numbers, token
+from whybox.data.dataset import Column, Schema
+from whybox.data.formats import Request
+from whybox.data.ingest import ingest
+from whybox.data.reading import read_table
+from whybox.errors import InputError, listed, suggest
+from whybox.explain.engines.predictor import Predictor
+from whybox.findings import Finding
+from whybox.models.foreign import Input
+from whybox.tracking.flavours import Foreign
+
+NOT_AN_INPUT = "not an input of the model"
+
+
+def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input], list[Finding]]:
+    """A schema whose features are exactly the model's inputs, with no value cleaned away that the model has learnt."""
+    assert config.data is not None
+    predictor = None if foreign.is_pyfunc else Predictor(foreign.model)
+    if predictor and not config.task:
+        config = config.model_copy(update={"task": predictor.task})
+    inferred = ingest(config).schema
+    cells = read_table(config.data, Request(config.read, expected=(inferred.target,)))
+    names, findings = _input_names(foreign, predictor, inferred, config)
+    takes_categories = foreign.flavour in ("lightgbm", "xgboost") or bool(
+        predictor and predictor.library in ("lightgbm", "xgboost") and not predictor.steps
+    )
+    keeps_words = not isinstance(config.data, str) or bool(re.search(r"\.(parquet|pq|feather|arrow)$", config.data))
+
+    columns = {
+        name: column if name == inferred.target else Column(kind=column.kind, left_out=column.left_out or NOT_AN_INPUT)
+        for name, column in inferred.columns.items()
+    }
+    inputs = {}
+    for name, called in names.items():
+        declared = foreign.signature.get(called)
+        columns[name], spellings = _column(cells[name], inferred.columns[name], declared, keeps_words)
+        if spellings:
+            dtype = (
+                "category" if takes_categories and declared != "bool" and _all_text(spellings) else declared or "object"
+            )
+        else:
+            dtype = (
+                "datetime64[ns]"
+                if columns[name].kind == "datetime"
+                else "whole"
+                if foreign.flavour == "catboost"
+                else "float64"
+            )
+            dtype = (declared or dtype) if foreign.is_pyfunc else dtype
+        inputs[name] = Input(called, dtype, spellings)
+
+    order, class_findings = _class_order(predictor, inferred, config)
+    schema = inferred.model_copy(
+        update={
+            "features": tuple(names),
+            "columns": columns,
+            "classes": tuple(inferred.classes[at] for at in order),
+            "class_names": tuple(inferred.class_names[at] for at in order),
+        }
+    )
+    return schema, inputs, findings + class_findings
+
+
+def _all_text(spellings: dict[str, Any]) -> bool:
+    return all(isinstance(value, str) for value in spellings.values())
+
+
+def _input_names(
+    foreign: Foreign, predictor: Predictor | None, schema: Schema, config: Config
+) -> tuple[dict[str, str], list[Finding]]:
+    """The file's name for each input, and the model's."""
+    available = [name for name in schema.columns if name != schema.target]
+    called = _own_names(predictor) or list(foreign.signature)
+    if called:
+        # LightGBM writes the spaces in names as underscores.
+        spelt = {fold(name).replace(" ", "_"): name for name in available} | {name: name for name in available}
+        names = {}
+        for name in called:
+            found = spelt.get(name) or spelt.get(fold(name).replace(" ", "_"))
+            if found is None:
+                raise InputError(f"The model needs a column {name!r}, which the data lacks. {suggest(name, available)}")
+            names[found] = name
+        return names, []
+    unused = {fold(name) for name in (*config.drop, config.id, config.weights) if name}
+    used = [name for name in available if fold(name) not in unused]
+    width = getattr(foreign.model, "n_features_in_", None)
+    if width and width != len(used):
+        raise InputError(
+            f"The model takes {width} unnamed columns, but the data has {len(used)} besides the target: {listed(used)}. "
+            "Put them in the model's order, and name the others with --drop."
+        )
+    message = f"The model does not name its inputs, so it is given the file's columns in their order: {listed(used)}."
+    return {name: name for name in used}, [Finding("inputs_assumed", "warning", message)]
+
+
+def _own_names(predictor: Predictor | None) -> list[str]:
+    if predictor is None:
+        return []
+    first = predictor.steps[0] if predictor.steps else predictor.estimator
+    for attribute in ("feature_names_in_", "feature_names_", "feature_names", "feature_name"):
+        names = getattr(first, attribute, None)
+        if names is not None:
+            names = [str(name) for name in (names() if callable(names) else names)]
+            invented = all(re.fullmatch(rf"(Column_|f)?{at}", name) for at, name in enumerate(names))
+            return [] if invented and attribute != "feature_names_in_" or names[:1] == ["Column_0"] else names
+    return []
+
+
+def _column(
+    cells: pd.Series, inferred: Column, declared: str | None, keeps_words: bool
+) -> tuple[Column, dict[str, Any]]:
+    """The column as pandas would have handed it to the model's author, and the value behind each of its levels."""
+    if cells.dtype.kind == "M" or declared == "datetime64[ns]":
+        return Column(kind="datetime", date_format=inferred.date_format), {}
+    values = cells.dropna().unique().tolist()
+    words = [value for value in values if token(value) in PANDAS_GAPS]
+    values = [value for value in values if value not in words]
+    truths = {token(value) for value in values} <= {"True", "False"}
+    if declared != "object" and not truths:
+        if inferred.kind == "numeric":
+            return inferred.model_copy(update={"left_out": None}), {}
+        if not pd.isna(parse_numbers(pd.Series(values, dtype="str").str.strip(), {})).any():
+            return Column(kind="numeric"), {}
+    # pandas blanks a word such as None in a text file, but not in a typed one.
+    gap_level = words[0] if keeps_words and words and not cells.isna().any() else None
+    spellings = {token(value): token(value) == "True" if truths and declared != "object" else value for value in values}
+    spellings |= {gap_level: gap_level} if gap_level else {}
+    return Column(kind="categorical", levels=tuple(sorted(spellings)), gap_level=gap_level), spellings
+
+
+def _class_order(predictor: Predictor | None, schema: Schema, config: Config) -> tuple[list[int], list[Finding]]:
+    """The schema's classes in the order of the model's outputs."""
+    if predictor and predictor.task != schema.task:
+        raise InputError(f"The model's task is {predictor.task}, but {schema.target!r} gives a {schema.task} one.")
+    ours = [token(name) for name in schema.class_names]
+    theirs = [token(label) for label in predictor.classes] if predictor else None
+    if not ours or (theirs and sorted(theirs) == sorted(ours)):
+        return [ours.index(label) for label in theirs or []], []
+    if theirs is not None and theirs not in ([str(at) for at in range(len(ours))], ["False", "True"][: len(ours)]):
+        raise InputError(f"The model's classes are {listed(theirs)}, but {schema.target!r} holds {listed(ours)}.")
+    if config.positive_class is not None:
+        return list(range(len(ours))), []
+    order = sorted(range(len(ours)), key=lambda at: schema.classes[at])
+    message = (
+        "Where the model numbers its classes, they are taken in sorted order: "
+        f"{listed(schema.class_names[at] for at in order)}. For two classes, `positive_class` names the second."
+    )
+    return order, [Finding("classes_assumed", "note", message, (schema.target,))]

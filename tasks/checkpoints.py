@@ -1,0 +1,60 @@
+"""Finished fits, kept until their run has registered its version, so that a rerun after a fault skips them."""
+
+import hashlib
+import pickle
+import shutil
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import whybox
+from whybox.config import Config
+from whybox.data.splitting import Split
+from whybox.home import home
+from whybox.provenance import library_versions
+
+KEPT_DAYS = 7
+
+
+class Checkpoints:
+    """Keyed on the data, its split, the config, and the versions of whybox's code and its libraries."""
+
+    def __init__(self, config: Config, fingerprint: str, split: Split) -> None:
+        settings = config.model_dump_json(include={"metric", "selection_rows"})
+        key = hashlib.sha256(repr((fingerprint, settings, split.train.schema, library_versions())).encode())
+        for array in (split.train.keys, *(side for fold in split.folds for side in fold)):
+            key.update(array.tobytes())
+        package = Path(whybox.__file__).parent
+        for source in sorted([*package.glob("models/*.py"), *package.glob("data/*.py"), package / "metrics.py"]):
+            key.update(source.read_bytes())
+        self.folder = home("checkpoints") / key.hexdigest()[:32]
+        _remove_old(self.folder.parent)
+
+    def get(self, *what: object) -> Any:
+        try:
+            return pickle.loads(self._file(what).read_bytes())
+        except FileNotFoundError:
+            return None
+
+    def put(self, value: Any, *what: object) -> None:
+        # A twin run that has just finished may remove the folder at any moment. Then this fit is not needed again.
+        with suppress(FileNotFoundError):
+            self.folder.mkdir(exist_ok=True)
+            unfinished = self.folder / f"{uuid.uuid4().hex}.part"
+            unfinished.write_bytes(pickle.dumps(value))
+            unfinished.replace(self._file(what))
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _file(self, what: object) -> Path:
+        return self.folder / f"{hashlib.sha256(repr(what).encode()).hexdigest()[:32]}.pkl"
+
+
+def _remove_old(root: Path) -> None:
+    for folder in root.iterdir():
+        with suppress(FileNotFoundError):  # another run is cleaning up too
+            if time.time() - folder.stat().st_mtime > KEPT_DAYS * 86_400:
+                shutil.rmtree(folder)

@@ -1,0 +1,108 @@
+"""Getting existing models ready to be explained or judged."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from whybox.audit.judge import Version
+from whybox.audit.reference import make_reference
+from whybox.config import Config
+from whybox.data.dataset import Dataset
+from whybox.data.ingest import ingest
+from whybox.data.splitting import split
+from whybox.errors import InputError
+from whybox.explain.cases import SchemaExplainer, background_of
+from whybox.explain.engines.predictor import unwrap
+from whybox.explain.importance import correlations
+from whybox.findings import Finding
+from whybox.metrics import metric_for
+from whybox.models.foreign import Input, adapted
+from whybox.secrets import redact
+from whybox.tasks.adopting import describe
+from whybox.tasks.stage import log, patient_stage
+from whybox.tracking import registry
+from whybox.tracking.flavours import Foreign
+from whybox.tracking.loading import fetch_model, load_version, require_version, with_reference_rows
+from whybox.tracking.location import tracking_uri
+from whybox.tracking.store import require_answer
+
+
+@dataclass(frozen=True)
+class Adopted:
+    """An existing model, with the config's data read as that model takes it."""
+
+    model: Any
+    family: str
+    dataset: Dataset
+    inputs: dict[str, Input] | None  # None for one of whybox's own
+
+
+def champion(config: Config, may_be_absent: bool) -> tuple[registry.Entry | None, Version | None]:
+    require_answer()
+    return load_champion(config, may_be_absent)
+
+
+@patient_stage
+def load_champion(config: Config, may_be_absent: bool) -> tuple[registry.Entry | None, Version | None]:
+    name = config.model_name
+    entry = registry.aliased(name)
+    if entry:
+        return entry, with_reference_rows(require_version(entry.uri), config.reference_rows, config.read)
+    if may_be_absent:
+        return None, None
+    raise InputError(
+        f"The model {name!r} has no @champion in MLflow at {redact(tracking_uri())}. Check --name and the store. To "
+        f"set one, use `whybox promote {name} VERSION`, or add --first-champion to let this version become it."
+    )
+
+
+@patient_stage
+def version_at(uri: str, config: Config) -> Version:
+    """A model with its stored reference. Where it has none, one is made from the config's data."""
+    if version := load_version(uri):
+        return with_reference_rows(version, config.reference_rows, config.read)
+    found = adopt.fn(uri, config)
+    sides = split(found.dataset, config)
+    reference = make_reference(
+        found.model,
+        None,
+        sides,
+        background=background_of(sides.train, config.explain.background, config.seed),
+        clusters=correlations(sides.train.X).clusters,
+        metric=metric_for(found.dataset.schema.task, config.metric).name,
+        seed=config.seed,
+    )
+    return Version(uri, found.model, reference)
+
+
+@patient_stage
+def adopt(uri: str, config: Config) -> Adopted:
+    log.info("Loading %s", uri)
+    found = fetch_model(uri)
+    findings: list[Finding] = []
+    if isinstance(found, Foreign):
+        schema, inputs, findings = describe(found, config)
+        model = adapted(found.model, inputs, schema, found.is_pyfunc)
+        family = "pyfunc" if found.is_pyfunc else type(unwrap(model)[1]).__name__
+    else:
+        (model, schema), inputs = found, None
+        family = type(model[-1]).__name__
+    dataset = ingest(config, schema)
+    # Columns that are new to the model are no features of it.
+    ours = dataset.schema.model_copy(update={"features": schema.features})
+    dataset = replace(dataset, schema=ours, X=dataset.X[list(schema.features)], findings=(*dataset.findings, *findings))
+    config.check_against(dataset.schema)
+    _try_predicting(model, dataset, uri)
+    return Adopted(model, family, dataset, inputs)
+
+
+def _try_predicting(model: Any, dataset: Dataset, uri: str) -> None:
+    try:
+        SchemaExplainer(model, dataset.X.iloc[:256], dataset.schema)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # the model's own code may raise anything
+        cause = " ".join(str(error).split())[-300:]
+        raise InputError(
+            f"{uri} cannot predict the rows of {dataset.source} ({type(error).__name__}: {cause}). "
+            "Give it the columns as it was trained on them."
+        ) from None
