@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from whybox import Explainer, InputError
+from whybox import Explainer, InputError, archive
 from whybox.explain.case import Case, Trial
 from whybox.explain.effects.survey import survey_effects
 from whybox.explain.local.survey import survey_rows
@@ -109,6 +109,18 @@ def test_every_chart_is_small_and_fits(surveys, name):
                 drawn.add(look)
                 svg = ElementTree.fromstring(vl_convert.vegalite_to_svg(spec))
                 assert float(svg.get("width")) <= 560, (key, kind)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_results_come_back_from_storage_unchanged(surveys, name, tmp_path):
+    archive.save(surveys[name], tmp_path / "results.zip")
+    for key, result in archive.load(tmp_path / "results.zip").items():
+        pd.testing.assert_frame_equal(result.frame(), surveys[name][key].frame())
+
+
+def test_results_with_a_row_of_values_can_be_withheld(surveys):
+    withheld = {key.split("/")[0] for key, result in surveys["binary"].items() if result.without_rows() is None}
+    assert withheld == {"dependence", "pair_dependence", "row", "what_if", "lime"}
 
 
 def test_plot_gives_a_valid_altair_chart(surveys):

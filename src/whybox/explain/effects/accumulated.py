@@ -10,7 +10,8 @@ import pandas as pd
 from whybox.explain.columns import as_numbers, has_distance, kind_of
 from whybox.explain.effects.curves import EffectCurve, banded
 from whybox.explain.effects.grids import MOST_LEVELS, axis_of, choose_grid, places
-from whybox.explain.effects.probe import Probe, Scale, mean_and_variance, require_count
+from whybox.explain.effects.probe import Probe, Scale, mean_and_variance
+from whybox.explain.importance.inputs import checked_count
 from whybox.explain.subject import Subject
 
 _PROFILE_ROWS, _PROFILE_LEVELS = 5000, 8  # enough to tell which levels resemble each other
@@ -72,7 +73,7 @@ class Stairs:
         self._profiles: dict[str, np.ndarray] = {}
 
     def of(self, column: pd.Series, bins: int, levels: int = MOST_LEVELS) -> Steps:
-        require_count("bins", bins, 1)
+        checked_count("bins", bins, 1)
         grid = choose_grid(column, self._probe.weights, bins + 1, ends=True, levels=levels)
         edges = grid.values.dropna()
         if edges.empty:

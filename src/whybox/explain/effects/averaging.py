@@ -38,6 +38,9 @@ class Averager:
                 f"Intervals cover the sampling of rows and of the fit, by the jackknife over {len(refits)} refits."
             )
 
+        elif len(probe.X) == 1:
+            self.note = "One row has no sampling error, so the intervals have no width. Give refits to cover the fit."
+
     def differences(self, contrasts: Contrasts) -> Averages:
         """Each later set against the first, per unit of the run."""
         return self._averages(contrasts, against_first=True, on_link=False)
@@ -110,7 +113,7 @@ def _coefficient_covariance(probe: Probe, training: Sequence[Any] | None) -> tup
     rows_only = "Intervals cover the sampling of rows for this fitted model, not how another fit would differ."
     estimator = subject.encoding.estimator if subject.encoding and subject.engine.path == "linear" else None
     kind = type(estimator).__name__
-    logistic = kind == "LogisticRegression" and (np.isinf(estimator.C) or getattr(estimator, "penalty", "") is None)
+    logistic = kind == "LogisticRegression" and (estimator.C >= 1e8 or getattr(estimator, "penalty", "") is None)
     if logistic and subject.engine.task == "binary" and estimator.class_weight is None:
         X = probe.X if training is None else subject.table(training[0])
         chance = subject.engine.response(X)[:, 0]

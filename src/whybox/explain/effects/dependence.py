@@ -8,7 +8,7 @@ import pandas as pd
 
 from whybox.errors import InputError
 from whybox.explain.columns import as_numbers, has_distance, kind_of, labels_of
-from whybox.explain.effects.probe import Probe, feature_name
+from whybox.explain.effects.probe import Probe, feature_name, without_rounding
 from whybox.explain.shapley import ShapInteractions, ShapValues
 from whybox.result import Result
 
@@ -98,8 +98,9 @@ def shap_dependence(
 def scatter_of(shap: ShapValues, name: str, partner: str | None) -> ShapDependence:
     table = _rows_of(shap)
     return ShapDependence(
-        **_about(shap),
-        values=shap.values[:, shap.feature_names.index(name)].copy(),
+        **origin_of(shap),
+        outputs=shap.output_names,
+        values=without_rounding(shap.values[:, shap.feature_names.index(name)], size_of(shap)),
         along=_scatter(table[name]),
         colour=None if partner is None else _scatter(table[partner]),
     )
@@ -109,9 +110,11 @@ def interaction_dependence(subject: "Explainer", X: Any, first: str | int, secon
     """What the two features add only together, row by row. X is rows, or the result of `shap_interactions`."""
     shap = X if isinstance(X, ShapInteractions) else subject.shap_interactions(X)
     one, other = Probe(subject, _rows_of(shap)).pair(first, second)
+    half = shap.values[:, shap.feature_names.index(one.name), shap.feature_names.index(other.name)]
     return InteractionDependence(
-        **_about(shap),
-        values=2 * shap.values[:, shap.feature_names.index(one.name), shap.feature_names.index(other.name)],
+        **origin_of(shap),
+        outputs=shap.output_names,
+        values=without_rounding(2 * half, size_of(shap)),
         along=_scatter(one),
         colour=_scatter(other),
     )
@@ -123,7 +126,7 @@ class Partners:
     def __init__(self, shap: ShapValues, weights: np.ndarray) -> None:
         rows = np.flatnonzero(weights)
         rows = rows[:: -(-len(rows) // _SEARCH_ROWS)]
-        self._table, self._values = _rows_of(shap).iloc[rows], shap.values[rows]
+        self._table, self._values = _rows_of(shap).iloc[rows], without_rounding(shap.values[rows], size_of(shap))
         self._weights = weights[rows] / weights[rows].mean()
         self._coarse = {name: _bins(column, 4) for name, column in self._table.items()}
 
@@ -181,6 +184,11 @@ def _rows_of(shap: ShapValues | ShapInteractions) -> pd.DataFrame:
     return shap.data
 
 
-def _about(shap: ShapValues | ShapInteractions) -> dict[str, Any]:
-    fields = {name: getattr(shap, name) for name in ("method", "scale", "rows", "seed", "notes")}
-    return {**fields, "outputs": shap.output_names}
+def size_of(shap: ShapValues | ShapInteractions) -> float:
+    """Roughly how large the predictions are."""
+    return float(np.abs(shap.base_values).max() + np.abs(shap.values[:100]).max())
+
+
+def origin_of(shap: ShapValues | ShapInteractions) -> dict[str, Any]:
+    """The fields that a result takes over from the SHAP values that it shows."""
+    return {name: getattr(shap, name) for name in ("method", "scale", "rows", "seed", "notes")}

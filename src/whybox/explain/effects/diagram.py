@@ -9,8 +9,9 @@ from sklearn.tree import BaseDecisionTree
 
 from whybox.errors import InputError
 from whybox.explain.columns import as_numbers, column_of, has_distance, kind_of, label_of
-from whybox.explain.effects.probe import Probe, require_count
+from whybox.explain.effects.probe import Probe
 from whybox.explain.engines.columns import completed
+from whybox.explain.importance.inputs import checked_count
 from whybox.explain.subject import Subject
 from whybox.result import Result
 
@@ -39,7 +40,7 @@ def tree_diagram(subject: Subject, X: Any, *, depth: int = 4) -> TreeDiagram:
 
     Each split is put back into the user's terms by encoding the values found in X, so give the training rows.
     """
-    require_count("depth", depth, 1)
+    checked_count("depth", depth, 1)
     probe = Probe(subject, X)
     if not is_drawable(subject) or subject.encoding is None:
         raise InputError("Only a scikit-learn decision tree can be drawn, behind steps that do not mix columns.")
@@ -100,7 +101,7 @@ class _Splitter:
             words = [f"{self._name} is {'missing' if has else 'present'}" for has in gap]
         else:
             words = self._words(index, threshold, left, present)
-            words = [text + ", or missing" * has for text, has in zip(words, gap, strict=True)]
+            words = [text + " (or missing)" * has for text, has in zip(words, gap, strict=True)]
         return list(zip(words, masks, strict=True))
 
     def _words(self, index: int, threshold: float, left: np.ndarray, present: list[np.ndarray]) -> list[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from whybox.errors import InputError, suggest
 from whybox.explain.columns import as_numbers, column_of, has_distance, kind_of, label_of, weighted_quantiles
-from whybox.explain.effects.probe import require_count
+from whybox.explain.importance.inputs import checked_count
 from whybox.kinds import MISSING_LABEL
 
 MOST_LEVELS = 50
@@ -45,7 +45,7 @@ def choose_grid(
     Numbers and dates get every distinct value, or about `points` quantiles, which with `ends` span the whole range.
     Other columns get their commonest `levels`.
     """
-    require_count("points", points, 2)
+    checked_count("points", points, 2)
     counted = np.flatnonzero(column.notna().to_numpy() & (weights > 0))
     notes = []
     if has_distance(column):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from whybox.explain.effects.probe import Probe, Scale, require_count
+from whybox.explain.effects.probe import Probe, Scale
+from whybox.explain.importance.inputs import checked_count
 from whybox.explain.shapley import ShapInteractions
 from whybox.result import Result
 
@@ -59,8 +60,8 @@ def interaction_strength(
     H² takes rows² predictions, so it uses `max_rows` rows, and the pairs among the `most` features that interact most
     overall, with the `most` strongest pairs by SHAP. `shap` may be False, or values computed for the first rows of X.
     """
-    require_count("most", most, 2)
-    require_count("max_rows", max_rows, 2)
+    checked_count("most", most, 2)
+    checked_count("max_rows", max_rows, 2)
     whole = Probe(subject, X, weights, scale)
     counted = np.flatnonzero(whole.weights)
     taken = np.random.default_rng(seed).permutation(counted)[:max_rows]

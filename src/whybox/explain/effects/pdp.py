@@ -9,7 +9,8 @@ import pandas as pd
 
 from whybox.explain.effects.curves import EffectCurve, banded
 from whybox.explain.effects.grids import Grid, axis_of, choose_grid, given_values
-from whybox.explain.effects.probe import Probe, Scale, mean_and_variance, require_count
+from whybox.explain.effects.probe import Probe, Scale, mean_and_variance
+from whybox.explain.importance.inputs import checked_count
 from whybox.explain.subject import Subject
 
 
@@ -67,7 +68,7 @@ def partial_dependences(
 def dependence_on(probe: Probe, column: pd.Series, grid: Grid, ice_rows: int | None) -> PartialDependence:
     rows, outputs = probe.rows.raw.shape
     if ice_rows is not None:
-        require_count("ice_rows", ice_rows, 0)
+        checked_count("ice_rows", ice_rows, 0)
     kept = rows if ice_rows is None else min(rows, ice_rows)
     ice = np.empty((len(grid.values), kept, outputs))
     values, variance = np.empty((2, len(grid.values), outputs))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from whybox.errors import InputError, suggest
 from whybox.explain.engines.interface import Rows
+from whybox.explain.importance.inputs import checked_weights
 from whybox.explain.subject import Subject
 
 Scale = Literal["response", "raw"]
@@ -24,8 +25,6 @@ class Probe:
         require_choice("scale", scale, ("response", "raw"))
         self.subject = subject
         self.X = subject.table(X)
-        if not len(self.X):
-            raise InputError("X has no rows. Pass at least one.")
         self.weights = weight_shares(weights, len(self.X))
         self.scale = scale
         self.scale_name = subject.response_scale if scale == "response" else subject.raw_scale
@@ -86,17 +85,14 @@ def require_choice(name: str, value: str, choices: Sequence[str]) -> None:
         raise InputError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
 
 
-def require_count(name: str, value: int, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
-
-
 def weight_shares(weights: Any, rows: int) -> np.ndarray:
     """Row weights scaled to sum to one."""
-    weights = np.ones(rows) if weights is None else np.asarray(weights, dtype=float)
-    if weights.shape != (rows,) or not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
-        raise InputError(f"weights must be {rows:,} finite numbers, one per row, none negative and not all zero.")
-    return weights / weights.sum()
+    return np.full(rows, 1 / rows) if (given := checked_weights(weights, rows)) is None else given / given.sum()
+
+
+def without_rounding(values: np.ndarray, size: float) -> np.ndarray:
+    """Zero where a value is only what rounding leaves of numbers of this size."""
+    return np.where(np.abs(values) > 1e-12 * size, values, 0.0)
 
 
 def mean_and_variance(values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

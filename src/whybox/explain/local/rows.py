@@ -8,7 +8,9 @@ import pandas as pd
 
 from whybox.errors import InputError, suggest
 from whybox.explain.columns import label_of
-from whybox.explain.effects.probe import require_count
+from whybox.explain.effects.dependence import origin_of, size_of
+from whybox.explain.effects.probe import without_rounding
+from whybox.explain.importance.inputs import checked_count
 from whybox.explain.shapley import ShapValues
 from whybox.explain.subject import Subject
 from whybox.result import Result
@@ -71,10 +73,10 @@ def account_of(subject: Subject, shap: ShapValues, at: int, row: int, output: An
     assert shap.data is not None
     response = subject.engine.link.response(shap.base_values + shap.values[at].sum(axis=0))
     index = output_index(subject, output, int(response.argmax()))
-    values = shap.values[at, :, index]
+    values = without_rounding(shap.values[at, :, index], size_of(shap))
     order = np.argsort(-np.abs(values), kind="stable")
     return RowExplanation(
-        **{**_about(shap), "rows": 1},
+        **{**origin_of(shap), "rows": 1},
         row=row,
         output=subject.outputs[index],
         features=tuple(shap.feature_names[feature] for feature in order),
@@ -91,7 +93,7 @@ def stacked_force(subject: "Explainer", X: Any, *, most: int = 7, output: Any = 
 
     Features beyond the `most` main ones are summed. The default class is the one that the features move most.
     """
-    require_count("most", most, 1)
+    checked_count("most", most, 1)
     shap = X if isinstance(X, ShapValues) else subject.shap(X)
     sizes = shap.mean_abs()
     index = output_index(subject, output, int(sizes.sum(axis=0).argmax()))
@@ -102,7 +104,7 @@ def stacked_force(subject: "Explainer", X: Any, *, most: int = 7, output: Any = 
         values = np.column_stack([values[:, :most], values[:, most:].sum(axis=1)])
         names = [*names[:most], f"{len(names) - most} other features"]
     return StackedForce(
-        **_about(shap),
+        **origin_of(shap),
         output=subject.outputs[index],
         order=order,
         features=tuple(names),
@@ -123,7 +125,3 @@ def output_index(subject: Subject, output: Any, default: int) -> int:
     if str(output) not in subject.outputs:
         raise InputError(f"The model has no output {output!r}. {suggest(str(output), subject.outputs)}")
     return subject.outputs.index(str(output))
-
-
-def _about(shap: ShapValues) -> dict[str, Any]:
-    return {name: getattr(shap, name) for name in ("method", "scale", "rows", "seed", "notes")}

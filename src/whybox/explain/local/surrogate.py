@@ -8,8 +8,9 @@ import pandas as pd
 
 from whybox.errors import InputError
 from whybox.explain.columns import as_numbers, has_distance, kind_of, label_of
-from whybox.explain.effects.probe import Probe, Scale, require_count
+from whybox.explain.effects.probe import Probe, Scale
 from whybox.explain.engines.columns import mixed, stacked
+from whybox.explain.importance.inputs import checked_count
 from whybox.explain.local.rows import one_row, output_index
 from whybox.explain.subject import Subject
 from whybox.result import Result
@@ -57,7 +58,7 @@ def lime(
     """
     probe = Probe(subject, X, scale=scale)
     features = probe.X.shape[1]
-    require_count("samples", samples, 2 * features + 10)
+    checked_count("samples", samples, 2 * features + 10)
     if not width > 0:
         raise InputError(f"width must be positive, but is {width}.")
     others = probe.X if subject.background is None else subject.background

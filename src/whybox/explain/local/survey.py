@@ -75,8 +75,8 @@ def _choose(trial: Trial, response: np.ndarray, weights: np.ndarray) -> dict[str
 
 def _scenarios(account: RowExplanation, X: pd.DataFrame, weights: np.ndarray) -> list[dict[str, Any]]:
     """For each of the row's main features: a low and a high value, or two common other levels."""
-    scenarios = []
-    for name, own in list(zip(account.features, account.labels, strict=True))[:_CHANGED_FEATURES]:
+    scenarios, main = [], int(np.clip(np.count_nonzero(account.values), 1, _CHANGED_FEATURES))
+    for name, own in list(zip(account.features, account.labels, strict=True))[:main]:
         column = X[name]
         values = choose_grid(column, weights, 5, levels=3).values.dropna()
         if has_distance(column):

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from whybox.explain.columns import labels_of
-from whybox.explain.effects.probe import BATCH_CELLS, require_count
+from whybox.explain.effects.dependence import size_of
+from whybox.explain.effects.probe import BATCH_CELLS, without_rounding
+from whybox.explain.importance.inputs import checked_count
 from whybox.result import Result
 
 if TYPE_CHECKING:
     from whybox.explain.explainer import Explainer
 
 SIDES = {"for": "raises", "against": "lowers"}
-_ROUNDING = 1e-9  # of a row's largest value
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -67,7 +68,7 @@ def reasons(subject: "Explainer", X: Any, top: int = 3, *, seed: int = 0) -> Rea
     positive class of a binary model, whichever is predicted, and otherwise the predicted class. That is the likeliest
     one. Sizes are on `scale`.
     """
-    require_count("top", top, 1)
+    checked_count("top", top, 1)
     table = subject.table(X)
     features = np.full((len(table), 2, top), -1)
     sizes = np.full(features.shape, np.nan)
@@ -77,13 +78,12 @@ def reasons(subject: "Explainer", X: Any, top: int = 3, *, seed: int = 0) -> Rea
         block = slice(start, start + step)
         shap = subject.shap(table.iloc[block], seed=seed)
         response[block] = subject.engine.response(table.iloc[block])
-        values = shap.values[np.arange(shap.rows), :, response[block].argmax(axis=1)]
+        values = without_rounding(shap.values[np.arange(shap.rows), :, response[block].argmax(axis=1)], size_of(shap))
         order = np.argsort(-values, axis=1, kind="stable")
-        floor = _ROUNDING * np.abs(values).max(axis=1, keepdims=True)
         for side, (sign, chosen) in enumerate(((1, order[:, :top]), (-1, order[:, ::-1][:, :top]))):
             size = np.take_along_axis(values, chosen, axis=1)
-            features[block, side, : chosen.shape[1]] = np.where(sign * size > floor, chosen, -1)
-            sizes[block, side, : chosen.shape[1]] = np.where(sign * size > floor, size, np.nan)
+            features[block, side, : chosen.shape[1]] = np.where(sign * size > 0, chosen, -1)
+            sizes[block, side, : chosen.shape[1]] = np.where(sign * size > 0, size, np.nan)
     return Reasons(
         method=shap.method,
         scale=shap.scale,

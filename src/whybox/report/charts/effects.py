@@ -67,14 +67,15 @@ def _curve(
         for index, label in zip(shown, labels, strict=True)
     )
     thin = None if rows is None else rows[: min(_ICE_CURVES, 1500 // len(kept)), :, shown[0]][:, kept]
+    colour = axes.by_class(labels, result.outputs)
     legend = "95% band" if thin is None else f"{len(thin)} rows, and the mean of all {result.rows:,}"
     if on_line:
-        body = _on_line(result, table, thin, title, axes.by_class(labels))
+        body = _on_line(result, table, thin, title, colour)
         legend += ". Grey bars: where the rows lie"
     else:
         if result.axis.kind != "ordinal" and len(shown) == 1 and thin is None:
             table = table.sort_values("y", ascending=False, kind="stable")
-        body = _on_levels(table, thin, title, labels)
+        body = _on_levels(table, thin, title, colour)
         legend = legend.replace("band", "intervals") + ". In brackets: share of rows"
         legend += f". The {len(kept)} commonest of {len(points)} levels" * (len(kept) < len(points))
     return {"title": titled(f"{name}: {result.feature}", legend, left_out), **body}
@@ -123,7 +124,9 @@ def _on_line(result: EffectCurve, table: pd.DataFrame, thin: np.ndarray | None, 
     under = axes.along("low", axis.kind, axis.feature, domain)
     under["axis"] = {"grid": False, "tickCount": 7, "titleLimit": LINE_WIDTH}
     if axis.kind == "numeric" and (axis.points["position"].dropna() % 1 == 0).all():
-        under["axis"] |= {"tickMinStep": 1} | ({"format": "d"} if max(map(abs, domain)) < 1e4 else {})
+        under["axis"] |= {"format": "d"} if max(map(abs, domain)) < 1e4 else {}  # a year takes no comma
+        if domain[1] - domain[0] < 9:
+            under["axis"]["values"] = x["axis"]["values"] = list(range(int(domain[0]), int(domain[1]) + 1))
     heights = {"y": {**number("share", None), "axis": None}, "y2": {"datum": 0}}
     mark = {"type": "rect", "color": "#C5CBD1", "stroke": "white", "strokeWidth": 0.5}
     density = [{"data": data(bars), "mark": mark, "encoding": {"x": under, "x2": {"field": "high"}, **heights}}]
@@ -134,10 +137,10 @@ def _on_line(result: EffectCurve, table: pd.DataFrame, thin: np.ndarray | None, 
     return {"spacing": 2, "vconcat": [{"width": LINE_WIDTH, **panel} for panel in panels]}
 
 
-def _on_levels(table: pd.DataFrame, thin: np.ndarray | None, title: str, labels: list[str]) -> Spec:
+def _on_levels(table: pd.DataFrame, thin: np.ndarray | None, title: str, colour: Spec) -> Spec:
     order = list(dict.fromkeys(table["at"]))
     if thin is None:
-        return _intervals(table, order, title, labels, zero=False)
+        return _intervals(table, order, title, colour, zero=False)
     shared = {"x": _across("y", title, zero=False), "y": names("at", order)}
     lines = {
         **_thin_lines(thin, table["at"]),
@@ -152,9 +155,10 @@ def _across(field: str, title: str, zero: bool) -> Spec:
     return {**number(field, title, zero=zero), "axis": {"titleLimit": NAMED_WIDTH, "tickCount": 6}}
 
 
-def _intervals(table: pd.DataFrame, order: list[str], title: str, labels: list[str], zero: bool) -> Spec:
+def _intervals(table: pd.DataFrame, order: list[str], title: str, colour: Spec, zero: bool) -> Spec:
     """A dot with its interval for each `at`, and for each class a line of its own."""
-    shared = {"y": {**names("at", order), "axis": {"grid": True, "labelLimit": 200}}, "color": axes.by_class(labels)}
+    shared = {"y": {**names("at", order), "axis": {"grid": True, "labelLimit": 200}}, "color": colour}
+    labels = table["output"].unique().tolist()
     if len(labels) > 1:
         shared["yOffset"] = {"field": "output", "scale": {"domain": labels}}
         shared["y"]["scale"]["paddingInner"] = 0.35
@@ -189,8 +193,9 @@ def marginal_effects(result: MarginalEffects, output: Any = None, most: int = 25
     table = table[table["at"].notna() & table["output"].isin(labels)][["at", "output", "y", "low", "high"]]
     title = "change in " + (quantity(result.scale, labels[0]) if len(labels) == 1 else result.scale)
     some = f". {len(order)} of {len(sizes)} contrasts" * (len(order) < len(sizes))
-    heading = titled(name, f"Numbers rise by one standard deviation. 95% intervals{some}", left_out)
-    return {"title": heading, **_intervals(table, order, title, labels, zero=True)}
+    bars = ". 95% intervals" * bool((table["high"] > table["low"]).any())
+    heading = titled(name, f"Numbers rise by one standard deviation{bars}{some}", left_out)
+    return {"title": heading, **_intervals(table, order, title, axes.by_class(labels, result.outputs), zero=True)}
 
 
 def _change(feature: str, contrast: str, span: float) -> str:
@@ -207,13 +212,14 @@ def tree(result: TreeDiagram) -> Spec:
     nodes = result.nodes.assign(y=np.arange(len(result.nodes)) * step + step // 2, x=result.nodes["depth"] * indent)
     nodes["from_y"] = nodes["parent"].map(dict(zip(nodes["node"], nodes["y"] + 7, strict=True)))
     nodes["from_x"], nodes["to_x"] = nodes["x"] - indent + 4, nodes["x"] - 3
+    nodes["condition"] = [row.condition.replace(row.feature, cut(row.feature, 28), 1) for row in nodes.itertuples()]
     nodes["end"] = ~nodes["node"].isin(nodes["parent"])
     nodes["value"], nodes["rows"] = result.values.max(axis=1), nodes["share"].map(axes.percent)
     nodes["said"] = nodes["value"].map(short)
     title = quantity(result.scale, result.outputs[0])
     if len(result.outputs) > 1:
         title = "likeliest class, probability"
-        nodes["said"] = [cut(result.outputs[at], 10) + " " for at in result.values.argmax(axis=1)] + nodes["said"]
+        nodes["said"] = [cut(result.outputs[at], 9) + ": " for at in result.values.argmax(axis=1)] + nodes["said"]
 
     def pixels(**fields: str) -> Spec:
         return {channel: {"field": field, "type": "quantitative", "scale": None} for channel, field in fields.items()}

@@ -9,7 +9,7 @@ import pandas as pd
 from whybox.errors import InputError, suggest
 from whybox.kinds import MISSING_LABEL
 from whybox.report.charts.registry import Spec
-from whybox.report.charts.style import BLUE, GREY, INK, data
+from whybox.report.charts.style import BLUE, GREY, INK, PALETTE, data
 
 LINE_WIDTH, HEIGHT = 400, 210  # the width leaves room for the gap's own place on the right
 GAP_X = LINE_WIDTH + 42
@@ -42,12 +42,15 @@ def shown_outputs(outputs: Sequence[str], sizes: np.ndarray, output: Any, most: 
     return shown, f"Of {len(outputs)} classes, {which} most" if len(outputs) > most else ""
 
 
-def by_class(labels: Sequence[str]) -> Spec:
-    """The colour of the field `output`."""
+def by_class(labels: Sequence[str], outputs: Sequence[str]) -> Spec:
+    """The colour of the field `output`. While the palette lasts, a class has the same colour in every chart."""
     if len(labels) == 1:
         return {"value": BLUE}
+    scale = {"domain": list(labels)}
+    if len(outputs) <= len(PALETTE):
+        scale["range"] = [PALETTE[outputs.index(label)] for label in labels]
     legend = {"columns": 3, "symbolOpacity": 1, "labelLimit": 110}
-    return {"field": "output", "type": "nominal", "title": "class", "scale": {"domain": list(labels)}, "legend": legend}
+    return {"field": "output", "type": "nominal", "title": "class", "scale": scale, "legend": legend}
 
 
 def along(field: str, kind: str, title: str | None, domain: Sequence[float] | None = None) -> Spec:

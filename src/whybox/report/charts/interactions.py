@@ -7,6 +7,7 @@ import pandas as pd
 
 from whybox.explain.effects.curves import EffectSurface
 from whybox.explain.effects.dependence import InteractionDependence, Scatter, ShapDependence
+from whybox.explain.effects.grids import FeatureAxis
 from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.effects.pairs import PairDependence, PairLocalEffects
 from whybox.report.charts import feature_axes as axes
@@ -65,7 +66,7 @@ def pair_ale(result: PairLocalEffects, output: Any = None) -> Spec:
 
 def _surface(result: EffectSurface, name: str, unit: str, colours: Spec, output: Any) -> Spec:
     (index,), left_out = axes.shown_outputs(result.outputs, np.ptp(result.values, axis=(0, 1)), output, 1)
-    across, up = (axes.distinct(axis.points["label"].tolist()) for axis in result.axes)
+    across, up = (_ticks(axis) for axis in result.axes)
     first, second = np.indices(result.shares.shape).reshape(2, -1)
     cells = {"x": np.array(across)[first], "y": np.array(up)[second], "z": result.values[..., index].ravel()}
     x = {**names("x", across), "title": result.features[0]}
@@ -87,6 +88,19 @@ def _surface(result: EffectSurface, name: str, unit: str, colours: Spec, output:
         "encoding": {"x": x, "y": y},
         "layer": [{"mark": "rect", "encoding": {"color": colour}}, dots],
     }
+
+
+def _ticks(axis: FeatureAxis) -> list[str]:
+    """Rounded, where that keeps them apart."""
+    labels = axis.points["label"].tolist()
+    if axis.kind == "numeric":
+        positions = axis.points["position"]
+        rounded = [
+            label if np.isnan(at) or at % 1 == 0 else axes.short(at)
+            for label, at in zip(labels, positions, strict=True)
+        ]
+        labels = rounded if len(set(rounded)) == len(labels) else labels
+    return axes.distinct(labels)
 
 
 @chart(ShapDependence, "scatter", "Each dot is a row. Where colours part at one value, the two features interact.")
@@ -159,7 +173,7 @@ def _colours(scatter: Scatter, rows: np.ndarray) -> tuple[Any, Spec]:
         # A few extreme values must not wash out the rest.
         low, high = np.nanquantile(positions, [0.05, 0.95])
         ends = (low, high) if high > low else (np.nanmin(positions), np.nanmax(positions))
-        colour = axes.along("c", scatter.kind, scatter.feature, ends)
+        colour = axes.along("c", scatter.kind, scatter.feature, np.linspace(*ends, 3).tolist())
         colour["scale"] |= {"range": [BLUE, "#B9A3C9", DIVERGING[-1]], "clamp": True}
         colour["legend"] = {"gradientLength": 220, "titleLimit": NAMED_WIDTH}
         return axes.exact(positions, scatter.kind), {"condition": {"test": "datum.c == null", "value": GREY}, **colour}

@@ -36,6 +36,7 @@ def _setting(feature: str, value: str) -> str:
 def _shares(result: RowExplanation, most: int) -> pd.DataFrame:
     """name, size: the main features, and the sum of the others."""
     labels, sizes = list(map(_setting, result.features, result.labels)), result.values
+    most = min(most, np.count_nonzero(sizes))
     if len(labels) > most + 1:
         labels, sizes = [*labels[:most], f"{len(labels) - most} other features"], [*sizes[:most], sizes[most:].sum()]
     return pd.DataFrame({"name": axes.distinct(labels), "size": sizes})
