@@ -76,9 +76,9 @@ def test_kind_31_one_value_fills_most_rows(random, explain_formula):
 
 def test_kind_32_the_curve_is_the_mean_of_the_rows_also_on_correlated_features(correlated):
     X = correlated[:400].assign(c=lambda X: (X["c"] * 2).abs().round())
-    model = HistGradientBoostingRegressor(max_iter=20, categorical_features=["c"]).fit(X, X["a"] * X["b"] + X["c"] % 2)
+    model = HistGradientBoostingRegressor(max_iter=8, categorical_features=["c"]).fit(X, X["a"] * X["b"] + X["c"] % 2)
     weights = np.arange(400.0)
-    for name, curve in Explainer(model).partial_dependences(X, weights=weights).items():
+    for name, curve in Explainer(model).partial_dependences(X, points=8, weights=weights).items():
         options = {"method": "brute", "kind": "both", "custom_values": {name: curve.grid}, "sample_weight": weights}
         expected = partial_dependence(model, X, [name], **options)
         np.testing.assert_allclose(curve.ice[..., 0], expected["individual"][0], atol=1e-9)

@@ -21,7 +21,7 @@ def test_house_per_square_foot(shared_data):
     house = setups.house(shared_data)
     table = Explainer(house.model).marginal_effects(house.X, ["LotArea", "MoSold"]).frame()
     assert_figure(shared_data, "house.lotarea_per_sqft", table["estimate"][0])
-    assert table["contrast"][1] == "1 vs 6"  # whole numbers that the pipeline takes for levels
+    assert table["contrast"][1] == f"1 vs {house.X['MoSold'].mode()[0]}"  # numbers that the pipeline takes for levels
 
 
 def test_movies_average_marginal_effect(shared_data):

@@ -40,6 +40,13 @@ def test_a_staircase_gets_a_finite_step_by_name(X, steps):
     np.testing.assert_allclose(table["estimate"], [3, -1], rtol=0.08)
 
 
+def test_rows_at_the_end_of_the_range_take_a_whole_step(X, explain_formula):
+    X["x"] = X["x"].where(X["n"] < 6, 0)
+    threshold = 0.75 * X["x"].std()
+    (row,) = explain_formula(lambda X: X["x"] > threshold, X).marginal_effects(X, ["x"]).frame().itertuples()
+    assert row.estimate * row.span > 0.75
+
+
 def test_a_named_step_is_a_central_difference(X, explain_formula):
     (row,) = explain_formula(lambda X: X["x"] ** 3, X).marginal_effects(X, ["x"], steps={"x": 2}).frame().itertuples()
     assert row.contrast == "per unit, over a step of 2"

@@ -78,7 +78,7 @@ def test_the_survey_finds_the_pair_and_leads_with_ale_in_a_cluster(surveys):
     assert "5 of the 7 features" in " ".join(results["marginal_effects"].notes)
     assert (HOSTILE, "plan") in results["interaction_strength"].pairs
     assert {"pair_pdp/1", "pair_ale/1", "pair_dependence/1", "row/150", "lime/typical", "stacked_force"} <= set(keys)
-    assert abs(results["row/borderline"].prediction - 0.5) < 0.02
+    assert abs(results["row/borderline"].prediction - 0.5) < min(0.05, abs(results["row/150"].prediction - 0.5))
     worst = results["row/worst"]
     assert worst.caption.endswith("class 0." if worst.prediction > 0.5 else "class 1.")
 

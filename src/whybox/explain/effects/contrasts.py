@@ -120,8 +120,8 @@ def holds_codes(probe: Probe, column: pd.Series) -> bool:
     if distinct.empty:
         return False
     encoded = encoding.encode(completed(distinct, list(distinct), probe.X))[:, owned]
-    # Bins are indicators too, but there many values share one.
-    return bool(np.isin(encoded, (0, 1)).all()) and 2 * len(np.unique(encoded, axis=0)) > len(distinct)
+    # Bins are indicators too, but each is shared by several values. Among codes only the rare ones share.
+    return bool(np.isin(encoded, (0, 1)).all() and (np.unique(encoded, axis=0, return_counts=True)[1] > 1).sum() < 2)
 
 
 def _centred(
@@ -135,9 +135,10 @@ def _centred(
 def _between_observed(
     values: pd.Series, observed: np.ndarray, own: np.ndarray, weights: np.ndarray, spread: float
 ) -> Contrasts:
-    """About a standard deviation around each row, widened to values that occur and cut at the ends of the range."""
-    low = np.clip(np.searchsorted(observed, own - spread / 2, side="right") - 1, 0, len(observed) - 2)
-    high = np.clip(np.searchsorted(observed, own + spread / 2), low + 1, len(observed) - 1)
+    """About a standard deviation around each row, moved inside the range and widened to values that occur."""
+    start = np.clip(own - spread / 2, observed[0], observed[-1] - spread)
+    low = np.clip(np.searchsorted(observed, start, side="right") - 1, 0, len(observed) - 2)
+    high = np.clip(np.searchsorted(observed, start + spread), low + 1, len(observed) - 1)
     unit, name = (_DAY, "day") if kind_of(values) == "datetime" else (1, "unit")
     run = (observed[high] - observed[low]) / unit
     label = f"per {name}, over a step of {label_of(float(f'{np.average(run, weights=weights):.3g}'))}"

@@ -32,7 +32,7 @@ def quantity(scale: str, output: str) -> str:
 
 
 def shown_outputs(outputs: Sequence[str], sizes: np.ndarray, output: Any, most: int) -> tuple[list[int], str]:
-    """Which outputs to draw: the one asked for, or those with the largest sizes. And a sentence if some are left out."""
+    """Which outputs to draw: the one asked for, or those with the largest sizes. And words on any left out."""
     if output is not None:
         if str(output) not in outputs:
             raise InputError(f"There is no output {output!r}. {suggest(str(output), outputs)}")
@@ -88,7 +88,7 @@ def rule_at(channel: str, value: float = 0.0) -> Spec:
 
 
 def percent(share: float) -> str:
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    return "<1%" if share < 0.005 else f"{share:.0%}"
 
 
 def short(number: float, sign: str = "") -> str:

@@ -100,10 +100,13 @@ def force(result: RowExplanation, most: int = 4) -> Spec:
     table = pd.concat(sides)
     table["end"], table["middle"] = table["start"] + table["size"], table["start"] + table["size"] / 2
     table["wide"] = table["size"].abs() > 0.025 * table["size"].abs().sum()
-    marks = pd.DataFrame({"start": [result.base_value, result.total], "top": [4, 19]})
+    marks = pd.DataFrame({"start": [result.base_value, result.total]})
     marks["said"] = [f"base value {short(result.base_value)}", f"this row {short(result.total)}"]
     reach = pd.concat([table["start"], marks["start"]])
-    marks["right"] = marks["start"] > (reach.min() + reach.max()) / 2
+    # Flags point inwards. Close ones point the same way, the one behind on top, so that no pole crosses a text.
+    close = abs(result.total - result.base_value) < 0.3 * (reach.max() - reach.min())
+    marks["right"] = (marks["start"].mean() if close else marks["start"]) > (reach.min() + reach.max()) / 2
+    marks["top"] = [4, 19] if marks["right"][0] == (result.base_value > result.total) else [19, 4]
     x = _across("start", quantity(result.scale, result.output), zero=False, width=_FULL)
     x["axis"]["grid"] = False
     top, said = {"field": "top", "type": "quantitative", "scale": None}, {"field": "said"}
