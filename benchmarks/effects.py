@@ -37,7 +37,9 @@ Sides = dict[str, Callable[[], Any]]
 
 def fit_booster(X: pd.DataFrame, y: pd.Series, cores: int) -> Pipeline:
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    encoder = make_column_transformer((one_hot, make_column_selector(dtype_include="category")), remainder="passthrough")
+    encoder = make_column_transformer(
+        (one_hot, make_column_selector(dtype_include="category")), remainder="passthrough"
+    )
     kind = lightgbm.LGBMClassifier if y.nunique() == 2 else lightgbm.LGBMRegressor
     return make_pipeline(encoder, kind(n_jobs=cores, verbose=-1, random_state=0)).fit(X, y)
 
@@ -51,7 +53,9 @@ def booster_jobs(model: Pipeline, X: pd.DataFrame) -> dict[str, Sides]:
     pairs = list(zip(numeric[:3], numeric[1:4], strict=True))
     grids = {name: curve.grid for name, curve in Explainer(model).partial_dependences(X).items()}
     pair_grids = {pair: Explainer(model).pair_dependence(X[:500], *pair).grids for pair in pairs}
-    theirs = dalex.Explainer(model, X, predict_function=lambda _, rows: predict(rows), precalculate=False, verbose=False)
+    theirs = dalex.Explainer(
+        model, X, predict_function=lambda _, rows: predict(rows), precalculate=False, verbose=False
+    )
     py_ale = partial(PyALE.ale, X, SimpleNamespace(predict=predict), plot=False)
 
     def scikit(grids: dict[str, np.ndarray], kind: str) -> None:
@@ -97,7 +101,9 @@ def logistic_job(X: pd.DataFrame, y: pd.Series) -> Sides:
     """Slopes and contrasts with delta-method errors. Rare levels are merged, as they would separate the classes."""
     X, y = X.copy(), (y > y.median()).astype(int)
     for name in X.select_dtypes("category"):
-        X[name] = X[name].astype(str).where(X[name].map(X[name].value_counts(normalize=True)).astype(float) > 0.05, "rare")
+        X[name] = (
+            X[name].astype(str).where(X[name].map(X[name].value_counts(normalize=True)).astype(float) > 0.05, "rare")
+        )
     one_hot = OneHotEncoder(drop="first", sparse_output=False)
     encoder = make_column_transformer((one_hot, list(X.select_dtypes(exclude="number"))), remainder="passthrough")
     model = make_pipeline(encoder, LogisticRegression(C=np.inf, solver="newton-cholesky")).fit(X, y)
@@ -124,7 +130,7 @@ def main() -> None:
     warnings.simplefilter("ignore")  # the peers' own
     logging.disable(logging.INFO)
     threadpool_limits(options.threads)
-    threads.limit(options.threads)
+    threads.set_count(options.threads)
     clock = partial(seconds, cpu=options.quick, repeats=1 if options.quick else 3)
 
     models = {}
@@ -147,7 +153,9 @@ def main() -> None:
             times = {side: clock(work) for side, work in sides.items()}
             ours = times.pop("whybox")
             peers = ", ".join(f"{peer} {taken:.3g}" for peer, taken in times.items())
-            print_row(name, job, f"{ours:.3g}", peers or "none has it", f"{min(times.values()) / ours:.1f}x" if times else "")
+            print_row(
+                name, job, f"{ours:.3g}", peers or "none has it", f"{min(times.values()) / ours:.1f}x" if times else ""
+            )
 
 
 if __name__ == "__main__":

@@ -187,7 +187,9 @@ def marginal_effects(result: MarginalEffects, output: Any = None, most: int = 25
     contrasts = table.iloc[:: len(result.outputs)].assign(size=sizes[:, shown].max(axis=1))
     contrasts = contrasts.sort_values("size", ascending=False, kind="stable")
     # So that one feature with many levels does not crowd out the others.
-    contrasts = contrasts.iloc[np.sort(np.argsort(contrasts.groupby("feature").cumcount().to_numpy(), kind="stable")[:most])]
+    contrasts = contrasts.iloc[
+        np.sort(np.argsort(contrasts.groupby("feature").cumcount().to_numpy(), kind="stable")[:most])
+    ]
     order = axes.distinct([_change(row.feature, row.contrast, row.span) for row in contrasts.itertuples()])
     table["at"] = table["contrast_at"].map(dict(zip(contrasts["contrast_at"], order, strict=True)))
     table = table[table["at"].notna() & table["output"].isin(labels)][["at", "output", "y", "low", "high"]]
