@@ -4,7 +4,7 @@ Each draw makes a fresh table, fits a learner and its five cross-validation refi
 does. The truth is the learner's expected importance at that training size. It comes from separate fits, scored on many
 fresh rows with scikit-learn's metrics and a plain shuffle, so that whybox has no part in it.
 
-    python benchmarks/coverage.py [--quick] [--draws 200] [--only NAME]
+    python benchmarks/interval_coverage.py [--quick] [--draws 200] [--only NAME]
 """
 
 import argparse
