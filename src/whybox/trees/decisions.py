@@ -41,7 +41,7 @@ def mark_right(splits: Splits, split: int, values: np.ndarray, bits: int, marks:
 
 
 @helper
-def write_keys(trees: Trees, splits: Splits, tree: int, X: np.ndarray, keys: np.ndarray) -> int:
+def _write_keys(trees: Trees, splits: Splits, tree: int, X: np.ndarray, keys: np.ndarray) -> int:
     """A row's key has a bit for each split of the tree, set if it goes right. Returns the number of words."""
     first, count = trees.first_split[tree], trees.first_split[tree + 1] - trees.first_split[tree]
     for number in range(count):
@@ -69,7 +69,7 @@ class Groups(NamedTuple):
 def group_rows(trees: Trees, splits: Splits, tree: int, X: np.ndarray, groups: Groups) -> int:
     """Fill `groups` for one tree, and return how many there are."""
     keys, table, of_row = groups.keys, groups.table, groups.of_row
-    words = write_keys(trees, splits, tree, X, keys)
+    words = _write_keys(trees, splits, tree, X, keys)
     tests = trees.first_split[tree + 1] - trees.first_split[tree]
     count = 0
     if tests < 30 and 1 << tests <= len(table):  # the key can be its own place, as in CatBoost's trees

@@ -1,13 +1,17 @@
-"""Path-dependent SHAP values by Gauss-Legendre quadrature (after Wettenstein et al. 2026, arXiv 2605.04497).
+"""Path-dependent SHAP values and interactions by quadrature (after Wettenstein et al. 2026, arXiv 2605.04497).
 
 Let every player be known with probability t. The Shapley value is the integral over t of the expected gain from
-knowing the player, a polynomial of degree below the number of players on a path, so half as many points are exact.
+knowing the player, a polynomial of degree below the number of players on a path,
+so Gauss-Legendre with half as many points is exact.
 
 At a node, let z be the cover share of the earlier tests of its player, and d = z (1 - t) + t. Let a row's `pull` be
 the right child's share if the row goes left, minus the left child's if it goes right, and 0 if it already left this
 path at an earlier test of the player. Weight then flows left in the proportion `left share + pull * t / d`, and the
 player gains `flow into the node * pull * z / d² * (left subtree's mean - right subtree's mean)`. One pass carries the
 flow down and the means up. Every factor lies in [0, 1], so depth does no harm, and no cover is divided by.
+
+An interaction is a second derivative. For each other player above the node, with z now its own cover share, the
+node's gain is multiplied by (1 - z) / d if the row met that player's tests, and by -1 / (1 - t) if it did not.
 """
 
 from functools import cache
@@ -18,7 +22,7 @@ import numpy as np
 from whybox.trees.decisions import Groups, group_rows
 from whybox.trees.jit import inlined, kernel
 from whybox.trees.layout import WORD, Forest, Splits, Trees
-from whybox.trees.ledger import Ledger, page, post
+from whybox.trees.ledger import Ledger, page, pair_number, post
 
 LANES = 128  # rows that go through a tree together: enough to vectorise, few enough to stay in the cache
 
@@ -42,20 +46,32 @@ class Stack(NamedTuple):
     flow: np.ndarray  # (depth, points, lanes)
     mean: np.ndarray  # (depth, left or right, points, lanes)
     ones: np.ndarray
+    gain: np.ndarray  # (points, lanes): the current node's
+    sums: np.ndarray  # (2, lanes)
+    paired_with: np.ndarray  # per slot: the last node that was paired with it
 
     @classmethod
     def empty(cls, forest: Forest) -> "Stack":
         depth, points = forest.depth + 1, (forest.path_players + 1) // 2
-        side, pull = np.empty((2, depth, LANES))
-        return cls(side, pull, np.ones((depth, points, LANES)), np.empty((depth, 2, points, LANES)), np.ones(LANES))
+        return cls(
+            side=np.empty((depth, LANES)),
+            pull=np.empty((depth, LANES)),
+            flow=np.ones((depth, points, LANES)),
+            mean=np.empty((depth, 2, points, LANES)),
+            ones=np.ones(LANES),
+            gain=np.empty((points, LANES)),
+            sums=np.empty((2, LANES)),
+            paired_with=np.empty(forest.path_players, dtype=np.int64),
+        )
 
 
 @kernel
-def add_values(
+def add_credit(
     trees: Trees,
     splits: Splits,
     X: np.ndarray,
     rule: np.ndarray,
+    pairs: bool,
     outputs: int,
     groups: Groups,
     stack: Stack,
@@ -67,7 +83,8 @@ def add_values(
             continue
         count = group_rows(trees, splits, tree, X, groups)
         t, weights, root = rule[points, 0][:points], rule[points, 1], trees.first_node[tree]
-        for output in range(len(trees.value)):
+        for part in range(len(trees.value)):
+            output = trees.output[tree] + part
             for start in range(0, count, LANES):
                 end = min(start + LANES, count)
                 for node in range(root, trees.first_node[tree + 1]):
@@ -78,9 +95,12 @@ def add_values(
                     done = node
                     while done != root and trees.parent[done] != done - 1:  # a right child completes its parent
                         done = trees.parent[done]
-                        account = splits.player[trees.item[done]] * outputs + trees.output[tree] + output
+                        player = splits.player[trees.item[done]]
+                        account = (pair_number(player, player) if pairs else player) * outputs + output
                         credit = ledger.pages[page(ledger, account, count)][start:end]
-                        _ascend(trees, done, trees.value[output], t, weights, stack, credit)
+                        _ascend(trees, done, trees.value[part], t, weights, pairs, stack, credit)
+                        if pairs:
+                            _pair_up(trees, splits, done, t, stack, ledger, outputs, output, count, start, end)
         post(ledger, groups.of_row)
 
 
@@ -110,7 +130,14 @@ def _descend(trees: Trees, node: int, keys: np.ndarray, bit: int, t: np.ndarray,
 
 @inlined
 def _ascend(
-    trees: Trees, node: int, value: np.ndarray, t: np.ndarray, weights: np.ndarray, stack: Stack, credit: np.ndarray
+    trees: Trees,
+    node: int,
+    value: np.ndarray,
+    t: np.ndarray,
+    weights: np.ndarray,
+    pairs: bool,
+    stack: Stack,
+    credit: np.ndarray,
 ) -> None:
     depth, left, right = trees.depth[node], node + 1, trees.right[node]
     share, reach, pull = trees.share[left], trees.reach[node], stack.pull[depth]
@@ -131,3 +158,52 @@ def _ascend(
             pulled = pull[lane] * gap
             mean[lane] = low + share * gap + lean * pulled
             credit[lane] += gain * flow[lane] * pulled
+        if pairs:
+            kept = stack.gain[point]
+            for lane in range(len(credit)):
+                gap = left_scale * left_mean[lane] - right_scale * right_mean[lane]
+                kept[lane] = gain * flow[lane] * pull[lane] * gap
+
+
+@inlined
+def _pair_up(
+    trees: Trees,
+    splits: Splits,
+    node: int,
+    t: np.ndarray,
+    stack: Stack,
+    ledger: Ledger,
+    outputs: int,
+    output: int,
+    groups: int,
+    start: int,
+    end: int,
+) -> None:
+    """Credit half the interaction of the node's player with each other player above it."""
+    if_failed, if_met = stack.sums[0][: end - start], stack.sums[1][: end - start]
+    if_failed[:] = 0.0
+    for point in range(len(t)):
+        _add(if_failed, stack.gain[point], -0.5 / (1 - t[point]))
+    stack.paired_with[: trees.players[node]] = -1
+    stack.paired_with[trees.slot[node]] = node
+    below, above = node, trees.parent[node]
+    while above >= 0:
+        if stack.paired_with[trees.slot[above]] != node:  # a player's lowest test stands for all of its tests
+            stack.paired_with[trees.slot[above]] = node
+            share = trees.reach[above] * trees.share[below]
+            if_met[:] = 0.0
+            for point in range(len(t)):
+                _add(if_met, stack.gain[point], 0.5 * (1 - share) / (share * (1 - t[point]) + t[point]))
+            pair = pair_number(splits.player[trees.item[node]], splits.player[trees.item[above]])
+            credit = ledger.pages[page(ledger, pair * outputs + output, groups)][start:end]
+            side, wanted = stack.side[trees.depth[above]], 1.0 if above == below - 1 else -1.0
+            for lane in range(len(credit)):
+                met, failed = if_met[lane], if_failed[lane]
+                credit[lane] += met if side[lane] == wanted else failed
+        below, above = above, trees.parent[above]
+
+
+@inlined
+def _add(target: np.ndarray, source: np.ndarray, factor: float) -> None:
+    for lane in range(len(target)):
+        target[lane] += factor * source[lane]

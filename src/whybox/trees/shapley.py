@@ -1,62 +1,66 @@
 """Exact SHAP values and interactions of a forest, for one block of rows at a time."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from whybox.trees import patterns, quadrature
+from whybox.trees.background import Background, Sets
 from whybox.trees.decisions import Groups
 from whybox.trees.layout import WORD, Forest
-from whybox.trees.leaf_games import Background, Leaf
 from whybox.trees.ledger import Ledger, write_pairs
+
+BACKGROUND_BYTES = 32 * 2**20  # of one prepared part
 
 
 class Shapley:
     """Rows come as `Forest.select` gives them. Without a background the values are path-dependent."""
 
     def __init__(self, forest: Forest, background: np.ndarray | None) -> None:
-        self._forest = forest
-        self._background = np.empty((len(forest.columns), 0)) if background is None else background
-        self._outputs = len(forest.base)
+        self._forest, self._background, self._outputs = forest, background, len(forest.base)
+        self._part_rows = WORD * max(2, BACKGROUND_BYTES // (8 * int(forest.trees.first_split[-1]) + 8))
+        self._first_part = None if background is None else self._part(background, 0)
 
     def bytes_per_row(self, pairs: bool) -> int:
         """Scratch space, at most."""
         forest, slots = self._forest, self._forest.path_players
-        path = (forest.depth + 2) * (slots // WORD + 1) + slots * (slots + 3 if pairs else 2)
-        return 8 * (3 * self._accounts(pairs) + forest.key_words + path + 8)
+        path = (forest.depth + 2) * (slots // WORD + 1) + slots * (slots + 1 if pairs else 1)
+        return 8 * ((2 if pairs else 3) * self._accounts(pairs) + forest.key_words + path + 8)
 
     def fill_values(self, X: np.ndarray, out: np.ndarray) -> None:
         """`out` is (rows, features, outputs), and holds zeros."""
-        forest, rows = self._forest, len(out)
-        ledger = Ledger.empty(self._accounts(pairs=False), rows)
-        if self._background.shape[1]:
-            self._by_patterns(X, ledger, pairs=False)
-        else:
-            scratch = Groups.empty(forest, rows), quadrature.Stack.empty(forest)
-            rule = quadrature.rules(forest.path_players)
-            quadrature.add_values(forest.trees, forest.splits, X, rule, self._outputs, *scratch, ledger)
-        out[:, forest.features] = ledger.totals.T.reshape(rows, len(forest.features), self._outputs) / forest.divisor
+        forest, totals = self._forest, self._credit(X, pairs=False).totals
+        out[:, forest.features] = totals.T.reshape(len(out), len(forest.features), self._outputs) / forest.divisor
 
     def fill_interactions(self, X: np.ndarray, out: np.ndarray) -> None:
         """`out` is (rows, features, features, outputs), and holds zeros."""
-        ledger = Ledger.empty(self._accounts(pairs=True), len(out))
-        self._by_patterns(X, ledger, pairs=True)
-        write_pairs(ledger, self._forest.features, self._forest.divisor, out)
+        write_pairs(self._credit(X, pairs=True), self._forest.features, self._forest.divisor, out)
 
     def _accounts(self, pairs: bool) -> int:
         players = len(self._forest.features)
         return self._outputs * (players * (players + 1) // 2 if pairs else players)
 
-    def _by_patterns(self, X: np.ndarray, ledger: Ledger, pairs: bool) -> None:
+    def _credit(self, X: np.ndarray, pairs: bool) -> Ledger:
         forest, rows = self._forest, X.shape[1]
-        patterns.add_credit(
-            forest.trees,
-            forest.splits,
-            X,
-            Background.of(forest, self._background),
-            quadrature.rules(forest.path_players),
-            pairs,
-            self._outputs,
-            Groups.empty(forest, rows),
-            patterns.Path.empty(forest, rows),
-            Leaf.empty(forest, rows, pairs),
-            ledger,
-        )
+        ledger, groups = Ledger.empty(self._accounts(pairs), rows), Groups.empty(forest, rows)
+        if self._background is None:
+            rule, stack = quadrature.rules(forest.path_players), quadrature.Stack.empty(forest)
+            quadrature.add_credit(forest.trees, forest.splits, X, rule, pairs, self._outputs, groups, stack, ledger)
+        for part in self._parts():
+            scratch = (
+                Sets.empty(forest, part),
+                patterns.Path.empty(forest, rows, part),
+                patterns.Leaf.empty(forest, rows, pairs),
+            )
+            patterns.add_credit(forest.trees, forest.splits, X, part, pairs, self._outputs, groups, *scratch, ledger)
+        return ledger
+
+    def _parts(self) -> Iterator[Background]:
+        """Only a large background of a large forest has more than the first part, which is kept."""
+        if self._background is not None and self._first_part is not None:
+            yield self._first_part
+            for start in range(self._part_rows, self._background.shape[1], self._part_rows):
+                yield self._part(self._background, start)
+
+    def _part(self, background: np.ndarray, start: int) -> Background:
+        return Background.of(self._forest, background[:, start : start + self._part_rows], background.shape[1])

@@ -8,7 +8,8 @@ from whybox.trees.replace import predict
 from whybox.trees.shapley import Shapley
 
 
-def compile_kernels() -> None:
+def compile_kernels(everything: bool = False) -> None:
+    """Without `everything`, only predictions and interventional SHAP values."""
     stump = Nodes(
         left=np.array([1, -1, -1]),
         right=np.array([2, -1, -1]),
@@ -22,3 +23,6 @@ def compile_kernels() -> None:
     rows = np.zeros((1, 2))
     predict(forest, rows)
     Shapley(forest, rows).fill_values(rows, np.zeros((2, 1, 1)))
+    if everything:
+        Shapley(forest, None).fill_values(rows, np.zeros((2, 1, 1)))
+        Shapley(forest, None).fill_interactions(rows, np.zeros((2, 1, 1, 1)))

@@ -1,0 +1,74 @@
+"""Background rows as sets: a row is a bit in a word, so that 64 rows cost one instruction."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import beta
+
+from whybox.trees.decisions import goes_right
+from whybox.trees.jit import inlined, kernel
+from whybox.trees.layout import WORD, Forest, Splits, Trees
+
+
+class Background(NamedTuple):
+    """Some of the background's rows, prepared for one forest."""
+
+    everyone: np.ndarray  # (words,)
+    right: np.ndarray  # (splits, words): the rows that go right
+    weight: np.ndarray  # [p + 2, q + 2] is p! q! / (p + q + 1)! over the whole background's rows; 0 if p or q < 0
+
+    @classmethod
+    def of(cls, forest: Forest, X: np.ndarray, all_rows: int) -> "Background":
+        words = -(-X.shape[1] // WORD)
+        right = np.zeros((forest.trees.first_split[-1], words), dtype=np.int64)
+        _decide(forest.splits, np.ascontiguousarray(X), right)
+        everyone = np.packbits(np.arange(words * WORD) < X.shape[1], bitorder="little").view("<i8")
+        return cls(everyone, right, _orderings(forest.path_players) / all_rows)
+
+
+@cache
+def _orderings(players: int) -> np.ndarray:
+    sizes = np.arange(players + 1) + 1.0
+    return np.pad(beta(sizes[:, None], sizes), (2, 0))
+
+
+@kernel
+def _decide(splits: Splits, X: np.ndarray, right: np.ndarray) -> None:
+    for split in range(len(right)):
+        for word in range(right.shape[1]):
+            values, bits = X[splits.column[split]][word * WORD : (word + 1) * WORD], 0
+            for row in range(len(values)):
+                bits |= int(goes_right(splits, split, values[row])) << row
+            right[split, word] = bits
+
+
+class Sets(NamedTuple):
+    """The background along the current path."""
+
+    failing: np.ndarray  # (depth, words): who fails the player tested just above that depth, there or earlier
+    by_count: np.ndarray  # (depth, words, k): who fails exactly k players so far
+
+    @classmethod
+    def empty(cls, forest: Forest, background: Background) -> "Sets":
+        shape = forest.depth + 1, len(background.everyone)
+        by_count = np.zeros((*shape, forest.path_players + 1), dtype=np.int64)
+        by_count[0, :, 0] = background.everyone
+        return cls(np.zeros(shape, dtype=np.int64), by_count)
+
+
+@inlined
+def follow_background(trees: Trees, node: int, background: Background, sets: Sets) -> None:
+    """Extend the sets by the step from the node's parent to the node."""
+    depth, parent = trees.depth[node], trees.parent[node]
+    flip, earlier = 0 if parent == node - 1 else -1, trees.earlier[parent]
+    for word in range(len(background.everyone)):
+        astray = background.right[trees.item[parent], word] ^ flip
+        before = sets.failing[trees.depth[earlier], word] if earlier >= 0 else 0
+        sets.failing[depth, word] = before | astray
+        newly, moving = astray & ~before, 0
+        above, here = sets.by_count[depth - 1, word], sets.by_count[depth, word]
+        for count in range(trees.players[parent] + 1):
+            here[count], moving = above[count] & ~newly | moving, above[count] & newly
+        if trees.players[node] > trees.players[parent]:
+            here[trees.players[node]] = moving
