@@ -12,6 +12,7 @@ import resource
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
@@ -50,7 +51,7 @@ def booster_jobs(model: Pipeline, X: pd.DataFrame) -> dict[str, Sides]:
 
     numeric = list(X.select_dtypes("number"))
     levelled = [name for name in X if name not in numeric]
-    pairs = list(zip(numeric[:3], numeric[1:4], strict=True))
+    pairs = list(pairwise(numeric[:4]))
     grids = {name: curve.grid for name, curve in Explainer(model).partial_dependences(X).items()}
     pair_grids = {pair: Explainer(model).pair_dependence(X[:500], *pair).grids for pair in pairs}
     theirs = dalex.Explainer(
