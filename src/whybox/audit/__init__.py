@@ -1,1 +1,1 @@
-"""Checks that judge one model version against another."""
+"""The retraining audit: what a version stores for it, its checks, and the verdict."""

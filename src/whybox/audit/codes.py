@@ -11,6 +11,7 @@ CHECKS: dict[str, tuple[str, Severity]] = {
     "out_of_range": ("Values stay in range", "error"),
     "new_levels": ("No new levels", "error"),
     "column_shifted": ("Columns keep their distribution", "error"),
+    "links_broken": ("Columns keep their links to each other and to the target", "error"),
     "target_shifted": ("The target keeps its distribution", "warning"),
     "score_dropped": ("The score holds", "error"),
     "segment_score_dropped": ("The score holds in each segment", "error"),

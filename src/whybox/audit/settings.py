@@ -36,7 +36,7 @@ class AuditSettings(Settings):
 
     forbidden: tuple[str, ...] = Field((), description="Columns that the model must not use, nor close proxies of.")
     max_proxy: float = Field(
-        0.8, gt=0, le=1, description="Association with a forbidden column, 0 to 1, over which a feature is its proxy."
+        0.6, gt=0, le=1, description="Association with a forbidden column, 0 to 1, over which a feature is its proxy."
     )
     required: tuple[str, ...] = Field((), description="Columns that the model must use.")
     directions: dict[str, Literal["up", "down"]] = Field(

@@ -1,0 +1,119 @@
+"""How much a model's effects and score differ between two honest retrains.
+
+The candidate is refitted on random halves of its training rows. Two such halves share half their rows, and so differ
+as two fresh samples of the whole size would: the halved size doubles the variance, and the overlap halves it again.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from whybox.audit.effects import Unit, differences, effects_of, grid_of, probe_size, units_of
+from whybox.data.dataset import Dataset
+from whybox.explain.subject import Subject
+from whybox.metrics import Metric
+from whybox.models.candidates import ESTIMATORS, ROUNDS, Candidate, candidates_from
+from whybox.models.fitting import fit_model, respond, with_rounds
+from whybox.models.settings import ModelSettings
+
+REFITS = 6
+LINEAR_REFITS = 12  # a slope is one number, so each refit tells less about its noise than about a curve's
+MOST_ROWS = 6500  # in one refit
+MOST_ROWS_IF_SLOW = 3000  # for CatBoost and the user's own estimators
+MOST_CELLS = 250_000
+LEAST_ROWS = 1000
+# The noise of a smooth model falls with the square root of its rows. That of trees falls more slowly.
+DECAY = 0.25
+
+
+@dataclass(frozen=True)
+class RefitNoise:
+    sizes: dict[Unit, float]  # of the model's own effects
+    spreads: dict[Unit, tuple[float, ...]]  # the root mean square of `differences` between refits
+    points: int  # how the effects were probed, which an audit repeats
+    probed_rows: int
+    score_spread: float  # the standard deviation of the refits' scores on the same rows
+    refit_score: float
+    note: str
+
+
+def measure_noise(
+    subject: Subject,
+    candidate: Candidate | None,
+    train: Dataset,
+    held_out: Dataset,
+    clusters: tuple[Unit, ...],
+    metric: Metric,
+    seed: int,
+    threads: int,
+) -> RefitNoise:
+    X = held_out.X
+    units = units_of(list(X.columns), clusters)
+    subject.table(X)
+    points, count = probe_size(subject, len(units))
+    grids, rows = {unit: grid_of(X, unit, points) for unit in units}, np.arange(min(count, len(X)))
+    own = effects_of(subject, X, grids, rows)
+
+    refitted = candidate or _stand_in(subject, train, seed)
+    slow = refitted.name == "catboost" or refitted.name not in ESTIMATORS
+    most = min(MOST_ROWS_IF_SLOW if slow else MOST_ROWS, max(LEAST_ROWS, MOST_CELLS // X.shape[1]))
+    share = min(0.5, most / len(train.y))
+    # Halves of fewer rows than there are overlap less, so they differ more: by (1 - share) / 0.5 in variance.
+    shrink = (2 * share) ** DECAY
+    rescale = shrink * np.sqrt(0.5 / (1 - share))
+    if refitted.name in ROUNDS and (rounds := refitted.params.get(ROUNDS[refitted.name][0])):
+        refitted = with_rounds(refitted, max(1, round(rounds * shrink)))
+
+    random, effects, scores = np.random.default_rng(seed), [], []
+    for at in range(LINEAR_REFITS if refitted.name == "linear" else REFITS):
+        part = train.take(_draw(train, share, random))
+        model = fit_model(replace(refitted, seed=seed + at + 1), part, threads)
+        effects.append(effects_of(Subject(model), X, grids, rows))
+        scores.append(metric.score(held_out.y, respond(model, X), held_out.weights))
+
+    def spread(unit: Unit) -> tuple[float, ...]:
+        found = rescale * _root_mean_square([differences(a[unit], b[unit]) for a, b in combinations(effects, 2)])
+        if candidate is None:
+            # The model may be rougher than its stand-in, and what it has beyond the refits may be noise as well.
+            found = np.maximum(found, _root_mean_square([differences(own[unit], other[unit]) for other in effects]))
+        return tuple(found.tolist())
+
+    size = "halves of" if share == 0.5 else f"samples of about {most:,} rows, rescaled to all"
+    note = f"Retraining noise is that of {len(effects)} refits on {size} the training rows."
+    if candidate is None:
+        note = (
+            f"The model was trained elsewhere, so its retraining noise is a stand-in: {len(effects)} fits of "
+            f"{refitted.name} to samples of the data that it was explained on, and its own distance from those."
+        )
+    return RefitNoise(
+        sizes={unit: own[unit].size for unit in units},
+        spreads={unit: spread(unit) for unit in units},
+        points=points,
+        probed_rows=len(rows),
+        score_spread=float(np.nan_to_num(rescale * np.std(scores, ddof=1))),
+        refit_score=float(np.mean(scores)),
+        note=note,
+    )
+
+
+def _root_mean_square(values: list[np.ndarray]) -> np.ndarray:
+    return np.sqrt(np.mean(np.square(values), axis=0))
+
+
+def _stand_in(subject: Subject, train: Dataset, seed: int) -> Candidate:
+    name = "linear" if subject.engine.path == "linear" else "lightgbm"
+    return candidates_from([ModelSettings(name=name)], train.schema.task, seed)[-1]
+
+
+def _draw(train: Dataset, share: float, random: np.random.Generator) -> np.ndarray:
+    """A random share of the rows. Those with one key go together, and every class keeps a few."""
+    codes, distinct = pd.factorize(train.keys)
+    if len(distinct) < 100:  # a few kinds of row, each many times: leaving a kind out is no honest retrain
+        codes = np.arange(len(codes))
+    luck = random.permutation(codes.max() + 1)[codes] / (codes.max() + 1)
+    drawn = luck < share
+    if train.schema.task != "regression":
+        drawn |= pd.Series(luck).groupby(train.y).rank(method="first").to_numpy() <= 3
+    return np.flatnonzero(drawn)

@@ -1,0 +1,175 @@
+"""Whether the challenger uses each feature as the champion does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from whybox.audit.comparison import Comparison, Probe
+from whybox.audit.effects import Effect, Unit, differences
+from whybox.audit.results import Check, OverlaidCurves, RelianceChange
+from whybox.audit.wording import MOST_BARS, against_limits, breaches, held, number
+from whybox.errors import listed
+from whybox.explain.columns import as_numbers, kind_of, label_of
+
+CODES = ("reliance_lost", "reliance_gained", "effect_reversed", "effect_changed")
+MOST_CURVES = 6
+
+# A limit is a multiple of the refit noise, to which two allowances are added in quadrature: one of all features'
+# effects together, so that a slight feature cannot fail on a slight change, and one of the unit's own effect.
+# The order is that of `differences`: row by row, the curves, the curves' sizes.
+MULTIPLES = np.array([3.3, 3.2, 2.7])
+GAIN_MULTIPLE = 3.6  # more data lets a model find more, so gains are commoner than losses
+OF_TOTAL = np.array([0.006, 0.005, 0.003])
+OF_OWN = np.array([0.03, 0.03, 0.06])
+# Two families differ by more than two refits of one do.
+ACROSS_OF_TOTAL, ACROSS_OF_OWN = 0.012, 0.15
+
+
+@dataclass(frozen=True)
+class _Change:
+    """One unit's two effects on one set of rows, and how far they may differ."""
+
+    unit: Unit
+    probe: Probe
+    old: Effect
+    new: Effect
+    limits: np.ndarray
+
+    @property
+    def gain_limit(self) -> float:
+        return float(self.limits[2] * GAIN_MULTIPLE / MULTIPLES[2])
+
+    def worst(self) -> tuple[float, float]:
+        """The value that lies furthest beyond its limit, and that limit."""
+        values = differences(self.old, self.new)
+        pairs = [*zip(values, self.limits, strict=True), (-values[2], self.gain_limit)]
+        return max(pairs, key=lambda pair: pair[0] / max(pair[1], 1e-300))
+
+    def code(self) -> str:
+        old, new = self.old, self.new
+        agreement = old.shares @ (old.curve * new.curve).sum(axis=1) / (old.curve_size * new.curve_size or 1)
+        flatter = old.curve_size - new.curve_size
+        if agreement < -0.5 and 1 / 3 < new.size / old.size < 3:
+            return "effect_reversed"
+        # A change of size accounts for most of the distance between the curves.
+        if abs(flatter) >= 0.6 * differences(old, new)[1] and not 0.9 < new.size / max(old.size, 1e-300) < 1.1:
+            return "reliance_lost" if flatter > 0 else "reliance_gained"
+        return "effect_changed"
+
+
+def check_reliance(pair: Comparison) -> Iterator[Check]:
+    """A unit is judged once, on the rows where it changed most, under the code that describes the change best."""
+    worst: dict[Unit, tuple[Check, _Change]] = {}
+    for probe in pair.probes:
+        for unit, old in probe.champion.items():
+            if pair.across_families and len(unit) == 1 and any(unit[0] in group for group in pair.old.clusters):
+                continue  # each family shares out the credit within a cluster in its own way
+            change = _Change(unit, probe, old, probe.challenger[unit], _limits(pair, unit))
+            check = _check(pair, change)
+            if unit not in worst or check.excess > worst[unit][0].excess:
+                worst[unit] = check, change
+    ranked = sorted(worst.values(), key=lambda found: -found[0].excess)
+    scale, rows = pair.response_scale, len(pair.probes[0].X)
+    pair.evidence["effects"] = against_limits(
+        [check for check, _ in ranked], "Change in each feature's effect", f"change of effect ({scale})", rows
+    )
+    pair.evidence["reliance"] = _reliance(pair, [change for _, change in ranked])
+
+    checks, drawn = [], 0
+    for check, change in ranked:
+        if len(change.unit) == 1 and drawn < (2 if check.status == "passed" else MOST_CURVES):
+            key, drawn = f"curves/{change.unit[0]}", drawn + 1
+            effects = {"champion": change.old, "challenger": change.new}
+            pair.evidence[key] = curves(pair, change.probe, change.unit[0], effects)
+            check = replace(check, picture=key)
+        checks.append(check)
+    for code in CODES:
+        own = [check for check in checks if check.code == code]
+        picture = "reliance" if code.startswith("reliance") else "effects"
+        yield from breaches(code, own, "None did by more than retraining explains.", picture)
+    if pair.old.rows is None:
+        yield from (Check(code, "unchecked", pair.NO_OLD_ROWS) for code in CODES)
+
+
+def _limits(pair: Comparison, unit: Unit) -> np.ndarray:
+    noise = pair.old.noise
+    total = sum(size for other, size in noise.sizes.items() if len(other) == 1)
+    size = noise.sizes.get(unit, 0.0)
+    if unit in noise.spreads:
+        spread = np.array(noise.spreads[unit])
+        spread[2] = np.hypot(spread[2], spread[1] / 2)  # a few refits can agree on a size by luck
+    else:  # a new column may add as much as the noisiest old one varies
+        spread = np.full(3, np.max(list(noise.spreads.values()), axis=0)[:2].mean())
+    across = pair.across_families * np.hypot(ACROSS_OF_TOTAL * total, ACROSS_OF_OWN * size)
+    return MULTIPLES * np.sqrt(spread**2 + (OF_TOTAL * total) ** 2 + (OF_OWN * size) ** 2 + across**2)
+
+
+def _check(pair: Comparison, change: _Change) -> Check:
+    unit, code, (value, limit) = change.unit, change.code(), change.worst()
+    name = listed(unit) if len(unit) == 1 else f"the related columns {listed(unit)}"
+    amount = pair.amount
+    sizes = f"{amount(change.new.size)} where the champion's move by {amount(change.old.size)}"
+    what = {
+        "reliance_lost": f"The challenger relies less on {name}: its predictions typically move by {sizes}",
+        "reliance_gained": f"The challenger relies more on {name}: its predictions typically move by {sizes}",
+        "effect_reversed": f"The effect of {name} has reversed: what raised the champion's prediction now lowers it",
+        "effect_changed": f"The effect of {name} has changed shape",
+    }[code]
+    message = (
+        f"{what}. On the {change.probe.name} the effects differ by {amount(value)}; "
+        f"retraining explains at most {amount(limit)}."
+    )
+    # Each retrain learns a later stretch of a date, and a forbidden column is meant to go.
+    minor = all(kind_of(change.probe.X[name]) == "datetime" for name in unit) or (
+        code == "reliance_lost" and any(name in pair.policy.forbidden for name in unit)
+    )
+    return held(code, value, limit, message, unit, "reliance" if code.startswith("reliance") else "effects", minor)
+
+
+def _reliance(pair: Comparison, changes: list[_Change]) -> RelianceChange:
+    shown = sorted(changes[:MOST_BARS], key=lambda change: -change.old.curve_size)
+    table = pd.DataFrame(
+        {
+            "name": [" + ".join(change.unit) for change in shown],
+            "champion": [change.old.curve_size for change in shown],
+            "challenger": [change.new.curve_size for change in shown],
+            "low": [max(0.0, change.old.curve_size - change.limits[2]) for change in shown],
+            "high": [change.old.curve_size + change.gain_limit for change in shown],
+        }
+    )
+    return RelianceChange(
+        method="root mean square of the centred partial dependence",
+        scale=pair.response_scale,
+        rows=len(pair.probes[0].X),
+        notes=(f"The {MOST_BARS} of {len(changes)} that changed most.",) if len(changes) > MOST_BARS else (),
+        title="Reliance on each feature",
+        table=table,
+    )
+
+
+def curves(pair: Comparison, probe: Probe, name: str, effects: dict[str, Effect]) -> OverlaidCurves:
+    """Each version's curve of one feature; for several classes, that of the class on which they differ most."""
+    values = probe.X[name].iloc[probe.grids[(name,)].donors]
+    first, *others = (effect.curve for effect in effects.values())
+    output = int(np.abs(first - others[0] if others else first).sum(axis=0).argmax())
+    positions = np.full(len(values), np.nan)
+    if kind_of(values) == "numeric":
+        # Rounded, since a grid point is some row's own value.
+        positions = np.array([float(f"{value:.4g}") for value in as_numbers(values)])
+        labels = [label_of(value) if np.isnan(value) else number(value, 4) for value in positions]
+    else:
+        labels = [label_of(value) for value in (values.dt.floor("D") if kind_of(values) == "datetime" else values)]
+    parts = [
+        pd.DataFrame({"version": version, "label": labels, "position": positions, "effect": effect.curve[:, output]})
+        for version, effect in effects.items()
+    ]
+    return OverlaidCurves(
+        method="centred partial dependence",
+        scale=pair.output_scale(output),
+        rows=len(probe.X),
+        title=f"Effect of {name}, on the {probe.name}",
+        feature=name,
+        table=pd.concat(parts, ignore_index=True),
+    )

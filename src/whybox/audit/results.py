@@ -1,0 +1,99 @@
+"""What an audit returns: its checks, its verdict, and the evidence that the pictures are drawn from."""
+
+from dataclasses import asdict, dataclass, fields
+from datetime import date
+from typing import Literal
+
+import pandas as pd
+
+from whybox.audit.codes import CHECKS
+from whybox.findings import Finding, Severity
+from whybox.result import Result
+
+Status = Literal["passed", "failed", "warned", "waived", "crashed", "unchecked"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One check's outcome. A code has one check for each thing at fault, or a single one that passed."""
+
+    code: str
+    status: Status
+    message: str
+    features: tuple[str, ...] = ()
+    value: float | None = None
+    limit: float | None = None
+    picture: str | None = None  # a key of `Audit.evidence`
+    severity: Severity | None = None  # of its finding; None if it has none. Exactly the errors fail the audit.
+    waiver_reason: str | None = None
+    waiver_expires: date | None = None
+
+    @property
+    def title(self) -> str:
+        return CHECKS[self.code][0]
+
+    @property
+    def excess(self) -> float:
+        """The value as a multiple of its limit."""
+        if self.value is None or self.limit is None:
+            return 1.0
+        return self.value / self.limit if self.limit else float("inf") if self.value > 0 else 0.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Audit(Result):
+    verdict: Literal["pass", "fail"]
+    champion: str | None  # None for a first champion
+    challenger: str
+    checks: tuple[Check, ...]  # in the order of the findings, then those that passed
+    evidence: dict[str, Result]
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Worst first, and among those the likeliest cause first."""
+        return tuple(
+            Finding(check.code, check.severity, check.message, check.features, check.value, check.limit)
+            for check in self.checks
+            if check.severity
+        )
+
+    def frame(self) -> pd.DataFrame:
+        """A row for each check: its title and its fields."""
+        columns = ["code", "title", *(field.name for field in fields(Check)[1:])]
+        return pd.DataFrame([{**asdict(check), "title": check.title} for check in self.checks], columns=columns)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AuditEvidence(Result):
+    title: str
+    table: pd.DataFrame
+
+    def frame(self) -> pd.DataFrame:
+        return self.table.copy()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AgainstLimits(AuditEvidence):
+    """Columns: name, value, limit. The nearest to its limit, or furthest over it, comes first."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RelianceChange(AuditEvidence):
+    """Columns: name, champion, challenger, and low and high, between which the challenger may lie."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OverlaidCurves(AuditEvidence):
+    """Columns: version, label, position, effect. `position` is the feature's value, or NaN for a level."""
+
+    feature: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PairedScores(AuditEvidence):
+    """Columns: name, rows, champion, challenger, gain with its low and high, tolerance. A gain above 0 is better."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OverlaidShares(AuditEvidence):
+    """Columns: label, champion, challenger: the share of each version's rows that has a value."""
