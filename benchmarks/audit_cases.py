@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,19 +54,32 @@ class Source:
     read: Callable[[], pd.DataFrame]
     target: str
     task: str
-    sizes: tuple[int, ...]  # rows in a version, held-out ones included
     tuning: bool  # whether the limits were set on it
+    champions: tuple[tuple[int, str], ...]  # rows, held-out ones included, and model
 
 
+def _champions(large: int, other: str) -> tuple[tuple[int, str], ...]:
+    return (5000, "lightgbm"), (large, "xgboost"), (5000, other), (1500, "lightgbm")
+
+
+def _houses() -> pd.DataFrame:
+    return public("house_prices_train.csv").drop(columns="Id")
+
+
+_adult, _diamonds = partial(public, "adult.csv.gz"), partial(public, "diamonds.csv.gz")
 SOURCES = {
-    "adult": Source(lambda: public("adult.csv.gz"), "income", "binary", (5000, 13000, 1500), True),
-    "generated regression": Source(lambda: generated("regression", 1), "y", "regression", (5000, 10000, 1500), True),
-    "generated multiclass": Source(lambda: generated("multiclass", 2), "y", "multiclass", (5000, 8000, 1500), True),
-    "diamonds price": Source(lambda: public("diamonds.csv.gz"), "price", "regression", (5000, 10000, 1500), False),
-    "diamonds cut": Source(lambda: public("diamonds.csv.gz"), "cut", "multiclass", (5000, 8000, 1500), False),
-    "generated binary": Source(lambda: generated("binary", 3), "y", "binary", (5000, 10000, 1500), False),
+    "adult": Source(_adult, "income", "binary", True, (*_champions(13000, "linear"), (5000, "random_forest"))),
+    "generated regression": Source(
+        partial(generated, "regression", 1), "y", "regression", True, _champions(10000, "catboost")
+    ),
+    "generated multiclass": Source(
+        partial(generated, "multiclass", 2), "y", "multiclass", True, _champions(6000, "linear")
+    ),
+    "diamonds price": Source(_diamonds, "price", "regression", False, _champions(10000, "random_forest")),
+    "diamonds cut": Source(_diamonds, "cut", "multiclass", False, _champions(6000, "linear")),
+    "generated binary": Source(partial(generated, "binary", 3), "y", "binary", False, _champions(10000, "catboost")),
     "house prices": Source(
-        lambda: public("house_prices_train.csv").drop(columns="Id"), "SalePrice", "regression", (730,), False
+        _houses, "SalePrice", "regression", False, ((700, "lightgbm"), (700, "xgboost"), (700, "linear"))
     ),
 }
 

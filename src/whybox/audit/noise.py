@@ -48,30 +48,27 @@ def measure_noise(
     metric: Metric,
     seed: int,
     threads: int,
+    refit: bool = True,
 ) -> RefitNoise:
-    X = held_out.X
+    X = subject.table(held_out.X)
     units = units_of(list(X.columns), clusters)
-    subject.table(X)
     points, count = probe_size(subject, len(units))
     grids, rows = {unit: grid_of(X, unit, points) for unit in units}, np.arange(min(count, len(X)))
     own = effects_of(subject, X, grids, rows)
+    sizes = {unit: own[unit].size for unit in units}
+    if not refit:
+        return RefitNoise(sizes, {}, points, len(rows), np.nan, np.nan, "Retraining noise was not measured.")
 
-    refitted = candidate or _stand_in(subject, train, seed)
-    slow = refitted.name == "catboost" or refitted.name not in ESTIMATORS
-    most = min(MOST_ROWS_IF_SLOW if slow else MOST_ROWS, max(LEAST_ROWS, MOST_CELLS // X.shape[1]))
-    share = min(0.5, most / len(train.y))
-    # Halves of fewer rows than there are overlap less, so they differ more: by (1 - share) / 0.5 in variance.
-    shrink = (2 * share) ** DECAY
-    rescale = shrink * np.sqrt(0.5 / (1 - share))
-    if refitted.name in ROUNDS and (rounds := refitted.params.get(ROUNDS[refitted.name][0])):
-        refitted = with_rounds(refitted, max(1, round(rounds * shrink)))
-
+    refitted, share, rescale = _plan(candidate or _stand_in(subject, train, seed), train)
     random, effects, scores = np.random.default_rng(seed), [], []
     for at in range(LINEAR_REFITS if refitted.name == "linear" else REFITS):
         part = train.take(_draw(train, share, random))
         model = fit_model(replace(refitted, seed=seed + at + 1), part, threads)
-        effects.append(effects_of(Subject(model), X, grids, rows))
-        scores.append(metric.score(held_out.y, respond(model, X), held_out.weights))
+        effects.append(effects_of(Subject(model), held_out.X, grids, rows))
+        # A model trained elsewhere is explained on all rows, so the two sides may be the same.
+        fresh = slice(None) if candidate else ~np.isin(held_out.keys, part.keys)
+        weights = None if held_out.weights is None else held_out.weights[fresh]
+        scores.append(metric.score(held_out.y[fresh], respond(model, held_out.X)[fresh], weights))
 
     def spread(unit: Unit) -> tuple[float, ...]:
         found = rescale * _root_mean_square([differences(a[unit], b[unit]) for a, b in combinations(effects, 2)])
@@ -80,15 +77,15 @@ def measure_noise(
             found = np.maximum(found, _root_mean_square([differences(own[unit], other[unit]) for other in effects]))
         return tuple(found.tolist())
 
-    size = "halves of" if share == 0.5 else f"samples of about {most:,} rows, rescaled to all"
+    size = "halves of" if share == 0.5 else f"samples of about {share * len(train):,.0f} rows, rescaled to all"
     note = f"Retraining noise is that of {len(effects)} refits on {size} the training rows."
     if candidate is None:
         note = (
-            f"The model was trained elsewhere, so its retraining noise is a stand-in: {len(effects)} fits of "
+            f"The champion was trained elsewhere, so its retraining noise is a stand-in: {len(effects)} fits of "
             f"{refitted.name} to samples of the data that it was explained on, and its own distance from those."
         )
     return RefitNoise(
-        sizes={unit: own[unit].size for unit in units},
+        sizes=sizes,
         spreads={unit: spread(unit) for unit in units},
         points=points,
         probed_rows=len(rows),
@@ -96,6 +93,18 @@ def measure_noise(
         refit_score=float(np.mean(scores)),
         note=note,
     )
+
+
+def _plan(candidate: Candidate, train: Dataset) -> tuple[Candidate, float, float]:
+    """What to refit, on what share of the rows, and the factor from the refits' noise to that of the whole size."""
+    slow = candidate.name == "catboost" or candidate.name not in ESTIMATORS
+    most = min(MOST_ROWS_IF_SLOW if slow else MOST_ROWS, max(LEAST_ROWS, MOST_CELLS // train.X.shape[1]))
+    share = min(0.5, most / len(train))
+    shrink = (2 * share) ** DECAY
+    if candidate.name in ROUNDS and (rounds := candidate.params.get(ROUNDS[candidate.name][0])):
+        candidate = with_rounds(candidate, max(1, round(rounds * shrink)))  # fewer rows bear fewer rounds
+    # Smaller samples also overlap less than halves do.
+    return candidate, share, shrink * np.sqrt(0.5 / (1 - share))
 
 
 def _root_mean_square(values: list[np.ndarray]) -> np.ndarray:

@@ -117,11 +117,15 @@ def make_reference(
     metric: str,
     seed: int,
     threads: int = 1,
+    refit: bool = True,
 ) -> Reference:
-    """`candidate` is None for a model trained elsewhere, and `split` is then of the data that it is explained on."""
+    """`candidate` is None for a model trained elsewhere, and `split` is then of the data that it is explained on.
+
+    `refit=False` saves measuring the noise, for a version that will only ever be a challenger.
+    """
     train, held_out = split.train, split.held_out.take(slice(STORED_ROWS))
     schema, scoring = train.schema, metric_for(train.schema.task, metric)
-    noise = measure_noise(Subject(model), candidate, train, held_out, clusters, scoring, seed, threads)
+    noise = measure_noise(Subject(model), candidate, train, held_out, clusters, scoring, seed, threads, refit)
     score, influence = scoring.measure(held_out.y, respond(model, held_out.X), held_out.weights)
     if candidate is None and scoring.sign * (score - noise.refit_score) > 0:
         score = noise.refit_score  # the model may have been trained on these very rows
