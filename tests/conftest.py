@@ -1,10 +1,19 @@
+import logging
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import whybox  # noqa: F401  (switches telemetry off before a test imports a library)
+
+# The tests must never reach a developer's own servers, profiles or CI summary.
+for variable in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "WHYBOX_HOME", "GITHUB_STEP_SUMMARY"):
+    os.environ.pop(variable, None)
+PREFECT_HOME = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+os.environ["PREFECT_HOME"] = PREFECT_HOME.name
 
 settings.register_profile(
     "whybox", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -28,3 +37,50 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"Tests may not skip in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    """One real Prefect server for the flows of all tests, in this process and in the commands that they start."""
+    from prefect.events.worker import EventsWorker
+    from prefect.settings import temporary_settings
+
+    from whybox.flows.server import LocalServer
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WHYBOX_HOME", str(tmp_path_factory.mktemp("server")))
+        server = LocalServer()
+    url = os.environ.pop("PREFECT_API_URL")
+    server.wait()
+    with temporary_settings({"PREFECT_API_URL": url, "PREFECT_LOGGING_TO_API_ENABLED": False}):
+        yield url
+        EventsWorker.drain_all()
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """An MLflow database with its tables made, which takes seconds, for tests to copy."""
+    from whybox.tracking.store import mlflow_client
+
+    folder = tmp_path_factory.mktemp("store")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WHYBOX_HOME", str(folder))
+        with mlflow_client():
+            return folder / "mlflow.db"
+
+
+@pytest.fixture
+def cli(prefect_server, empty_store, tmp_path, monkeypatch, capfd):
+    """Runs whybox commands in this process, in an empty folder with an empty store."""
+    from commands import Commands
+
+    (tmp_path / "home").mkdir()
+    shutil.copy(empty_store, tmp_path / "home")
+    monkeypatch.setenv("WHYBOX_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PREFECT_API_URL", prefect_server)
+    monkeypatch.chdir(tmp_path)
+    yield Commands(capfd)
+    logging.getLogger("whybox").handlers.clear()
+    logging.getLogger("whybox").propagate = True
+    logging.captureWarnings(False)

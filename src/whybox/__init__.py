@@ -19,6 +19,7 @@ _PUBLIC = {
     "InputError": "whybox.errors",
     "Rejected": "whybox.errors",
     "correlations": "whybox.explain.importance",
+    "cross_validate": "whybox.models.comparing",
     "history": "whybox.tracking.history",
     "load": "whybox.tracking.stored",
     "vif": "whybox.explain.importance",

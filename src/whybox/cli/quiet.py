@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import sys
-import warnings
 
 from whybox.secrets import redact
 
@@ -28,7 +27,8 @@ def configure_logging(debug: bool) -> None:
     ours.setLevel(logging.INFO)
     if debug:
         return
-    warnings.simplefilter("ignore")
+    logging.captureWarnings(True)  # a filter would not do: some libraries reset the filters
+    logging.getLogger("py.warnings").disabled = True
     logging.lastResort = logging.NullHandler()
     os.environ.setdefault("PYTHONWARNINGS", "ignore")
     os.environ.setdefault("MLFLOW_CONFIGURE_LOGGING", "false")

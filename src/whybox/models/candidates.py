@@ -44,14 +44,18 @@ class Candidate:
     params: dict[str, Any] = field(default_factory=dict)  # over the defaults
     seed: int = 0
 
+    @property
+    def built_in(self) -> bool:
+        return self.estimator in ESTIMATORS.get(self.name, ())
+
     def stops_early(self, rows: int) -> bool:
         """Whether boosting finds its own number of rounds."""
-        return self.name in ROUNDS and rows >= SMALL and not set(ROUNDS[self.name]) & set(self.params)
+        return self.built_in and self.name in ROUNDS and rows >= SMALL and not set(ROUNDS[self.name]) & set(self.params)
 
     def build(self, task: Task, shape: tuple[int, int], classes: int, threads: int) -> Any:
         """The unfitted estimator, for encoded data of this shape."""
         kind = estimator_class(self.estimator)
-        if self.name in ESTIMATORS:
+        if self.built_in:
             return kind(**{**self._defaults(task, shape, classes, threads), **self.params})
         estimator = kind(**self.params)
         if "random_state" in estimator.get_params() and "random_state" not in self.params:

@@ -1,7 +1,9 @@
 """Fitting and scoring one candidate on one fold."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -12,7 +14,6 @@ from whybox.metrics import Metric
 from whybox.models.candidates import Candidate
 from whybox.models.fitting import fit_model, respond, rounds_of
 
-TRAINING_SCORE_ROWS = 10_000
 KEPT_PER_CLASS = 100
 
 
@@ -23,6 +24,7 @@ class Folds:
     rows: Dataset
     positions: tuple[tuple[np.ndarray, np.ndarray], ...]
     training_rows: int  # before sampling
+    training_score_rows: int = 5000  # enough to show overfitting
 
     @property
     def sampled(self) -> bool:
@@ -57,13 +59,15 @@ def folds_of(split: Split, most_rows: int) -> Folds:
     return Folds(train.take(np.flatnonzero(kept)), positions, len(train))
 
 
-def fit_fold(candidate: Candidate, folds: Folds, fold: int, metric: Metric) -> tuple[FoldScore, Pipeline | None]:
+def fit_fold(
+    candidate: Candidate, folds: Folds, fold: int, metric: Metric, fit: Callable[[Candidate, Dataset], Any] = fit_model
+) -> tuple[FoldScore, Pipeline | None]:
     """The candidate's score on one fold, and the model behind it. A failure is reported, not raised."""
     fit_rows, score_rows = folds.sides(fold)
-    seen_rows = fit_rows.take(np.arange(min(len(fit_rows), TRAINING_SCORE_ROWS)))
+    seen_rows = fit_rows.take(np.arange(min(len(fit_rows), folds.training_score_rows)))
     start = time.perf_counter()
     try:
-        model = fit_model(candidate, fit_rows)
+        model = fit(candidate, fit_rows)
         seconds = time.perf_counter() - start
         score, training_score = (score_of(model, rows, metric) for rows in (score_rows, seen_rows))
     except MemoryError:
@@ -83,6 +87,6 @@ def score_of(model: Pipeline, rows: Dataset, metric: Metric) -> float:
 
 
 def _converged(candidate: Candidate, model: Pipeline) -> bool:
-    if candidate.name != "linear" or getattr(model[-1], "n_iter_", None) is None:
+    if not candidate.built_in or candidate.name != "linear" or getattr(model[-1], "n_iter_", None) is None:
         return True
     return model[-1].max_iter is None or bool(np.max(model[-1].n_iter_) < model[-1].max_iter)

@@ -17,7 +17,7 @@ Rule = dict[str, Any]
 MOST_LEVELS = {"trees": 250, "linear": 100}
 FEW_LEVELS = 32  # up to here every level is kept, however rare
 RARE = 10  # rows
-CYCLES = {"month": 12, "dayofweek": 7, "hour": 24}
+CYCLES = {"month": 12, "day_of_week": 7, "hour": 24}
 
 
 class Encoder(TransformerMixin, BaseEstimator):
@@ -139,7 +139,7 @@ def _ranks(slots: np.ndarray, sizes: np.ndarray, outcome: np.ndarray) -> list[in
 def _repeated_cycles(column: pd.Series) -> list[str]:
     """The calendar cycles that vary, and that the data goes round more than once."""
     days = (column.max() - column.min()) / pd.Timedelta(days=1)
-    lengths = {"month": 365, "dayofweek": 7, "hour": 1}
+    lengths = {"month": 365, "day_of_week": 7, "hour": 1}
     return [cycle for cycle in CYCLES if days > lengths[cycle] and getattr(column.dt, cycle).nunique() > 1]
 
 

@@ -82,7 +82,8 @@ def choose(
         scale=metric.label,
         rows=len(folds.rows),
         seed=candidates[position].seed,
-        notes=_notes(folds, usable, searched=len(best) < len(working), metric=metric),
+        notes=_notes(folds, usable, searched=len(best) < len(working), metric=metric)
+        + tuple(found.message for found in findings),
         models=tuple(best),
         params=tuple(json.dumps(candidates[at].params, default=str) for at in ranked),
         scores=scores[ranked],

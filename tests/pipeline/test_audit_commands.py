@@ -1,0 +1,125 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from commands import QUICK, champion, loans, mlflow, saved, version_numbers
+
+import whybox
+from whybox import flows
+from whybox.tracking import promotion, registry
+
+
+def swapped(seed):
+    return loans(4000, seed).replace({"plan": {"basic": "plus", "plus": "basic"}})
+
+
+def test_pass_fail_waiver_promote_and_roll_back(cli, monkeypatch):
+    first = saved(loans(4000), "first.csv")
+    assert "--first-champion" in cli("audit", first, *QUICK, status=2).err
+    assert version_numbers() == []
+    assert cli("audit", first, *QUICK, "--first-champion", "--json").json["verdict"] == "pass"
+    assert champion() == 1
+
+    cli("audit", saved(loans(4000, 1)), *QUICK, "--first-champion")
+    assert champion() == 1
+    cli("audit", saved(loans(4000, 2)), *QUICK, "--promote")
+    assert champion() == 3
+
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "step.md")
+    broken = saved(swapped(3), "broken.csv")
+    failed = cli(
+        "audit", broken, *QUICK, "--promote", "--junit", "ci/junit.xml", "--markdown", "pr.md", "--json", status=1
+    )
+    assert (failed.json["verdict"], failed.json["findings"][0]["features"], champion()) == ("fail", ["plan"], 3)
+    assert ElementTree.parse("ci/junit.xml").findall(".//failure")
+    assert "plan" in Path("pr.md").read_text()
+    assert Path("pr.md").read_text() in Path("step.md").read_text()
+    assert mlflow().get_model_version("loans", "4").tags["whybox.verdict"] == "fail"
+    assert whybox.load("models:/loans/4")["audit"].evidence
+
+    def waived(expires):
+        waivers = [{"code": code, "reason": "Plans were renamed", "expires": expires} for code in failed.codes("error")]
+        Path("c.yaml").write_text(json.dumps({"data": broken, "target": "repaid", "audit": {"waivers": waivers}}))
+        return "c.yaml"
+
+    cli("audit", waived("2020-01-01"), *QUICK, status=1)
+    cli("audit", waived("2999-01-01"), *QUICK, "--out", "out")
+    assert "Plans were renamed" in Path("out/report.html").read_text()
+
+    monkeypatch.setenv("WHYBOX_USER", "release-job")
+    assert "--reason" in cli("promote", "loans", 4, status=2).err
+    cli("promote", "loans", 4, "--reason", "The swap is intended")
+    assert champion() == 4
+    assert cli("promote", "loans", 3, "--json").json["replaced"] == 4
+    versions = cli("history", "loans", "--json", "--out", "history.svg").json["versions"]
+    assert [version["verdict"] for version in versions] == ["pass", "pass", "pass", "fail", "fail", "pass"]
+    assert [version["version"] for version in versions if version["champion"]] == [3]
+    (note,) = versions[3]["promotions"]
+    assert (note["by"], note["reason"], note["replaced"]) == ("release-job", "The swap is intended", 3)
+    assert "income" in Path("history.svg").read_text()
+    assert "The swap is intended" in cli("history", "loans").out
+
+    fresh = saved(loans(4000, 9), "fresh.csv")
+    cli("compare", "models:/loans/1", "models:/loans@champion", fresh, "--target", "repaid")
+    shown = cli(
+        "compare", "models:/loans/1", "models:/loans/4", fresh, "--target", "repaid", "--out", "out", status=1
+    ).out
+    assert shown.strip().startswith("AUDIT FAILED")
+    assert version_numbers() == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("damage", "column"),
+    [
+        (lambda table: table.drop(columns="income"), "income"),
+        (lambda table: table.assign(age=40), "age"),
+        (lambda table: table.assign(outcome=table.repaid), "outcome"),
+        (lambda table: table.assign(repaid="yes"), "repaid"),
+    ],
+    ids=["dropped", "constant", "leak", "one class"],
+)
+def test_damaged_data_fails_with_findings(cli, damage, column):
+    cli("audit", saved(loans()), *QUICK, "--first-champion")
+    summary = cli("audit", saved(damage(loans(seed=1))), *QUICK, "--promote", "--json", status=1).json
+    assert (summary["verdict"], summary["findings"][0]["features"][0], champion()) == ("fail", column, 1)
+
+
+def test_an_audit_reads_columns_as_the_champion_did(cli):
+    saved(loans().assign(branch=lambda table: table.age % 4))
+    Path("c.yaml").write_text("data: loans.csv\ntarget: repaid\ncolumns: {branch: categorical}\npositive_class: no")
+    cli("audit", "c.yaml", *QUICK, "--first-champion")
+    new = loans(seed=1).assign(branch=lambda table: table.age % 4).rename(columns=str.upper)
+    summary = cli("audit", saved(new), *QUICK, "--json").json
+    assert (summary["columns"]["branch"]["kind"], summary["classes"]) == ("categorical", ["yes", "no"])
+
+
+def test_unchanged_inputs_repeat_the_verdict_and_register_nothing(cli):
+    config = whybox.Config(data=saved(loans(4000)), target="repaid", name="loans", models=["linear"])
+
+    def scheduled(config=config):
+        return flows.audit(config, promote=True, first_champion=True, skip_unchanged=True, return_state=True).name
+
+    assert [scheduled(), scheduled()] == ["Completed", "Unchanged"]
+    saved(swapped(1))
+    assert [scheduled(), scheduled()] == ["AuditFailed", "AuditFailed"]
+    assert version_numbers() == [1, 2]
+    assert scheduled(config.model_copy(update={"seed": 1})) == "AuditFailed"
+    assert version_numbers() == [1, 2, 3]
+    cli("promote", "loans", 2, "--reason", "intended")
+    assert scheduled(config.model_copy(update={"seed": 1})) == "Completed"
+
+
+def test_of_audits_that_promote_at_once_only_one_moves_the_champion(cli):
+    mlflow().create_registered_model("loans")
+    for _ in range(7):
+        mlflow().create_model_version("loans", "elsewhere")
+    judged_against, *challengers = registry.versions("loans")
+    promotion.promote(judged_against, None)
+    mlflow().set_registered_model_tag("loans", promotion.CLAIM + "dead", "1.0")
+    with ThreadPoolExecutor(6) as pool:
+        moved = list(pool.map(lambda entry: promotion.promote_over(entry, judged_against), challengers))
+    assert sum(moved) == 1
+    assert champion() == challengers[moved.index(True)].version
+    assert not mlflow().get_registered_model("loans").tags
