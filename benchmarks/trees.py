@@ -124,6 +124,10 @@ def import_peers() -> None:
     warnings.simplefilter("ignore")
 
 
+def spaced(values: np.ndarray, most: int) -> np.ndarray:
+    return values[np.linspace(0, len(values) - 1, min(most, len(values)), dtype=int)]
+
+
 def time_peer(peer: Callable[..., Any], cpu: bool, *arguments: Any) -> float:
     return seconds(partial(peer, *arguments), cpu=cpu)
 
@@ -170,10 +174,10 @@ class Bench:
         self.report("permutation", len(X), ours, {"scikit-learn": self.seconds(theirs)})
 
     def dependence(self) -> None:
-        """Of the first three numeric columns with many values, on the same grid of up to 100 points."""
+        """Of the first three numeric columns with many values, on the same grid of up to 100 of those values."""
         X = self.X
         names = [name for name in X.select_dtypes(float) if X[name].nunique() > 20][:3]
-        grids = {name: np.unique(X[name].quantile(np.linspace(0.05, 0.95, 100))) for name in names}
+        grids = {name: spaced(np.unique(X[name]), 100) for name in names}
 
         def ours() -> None:
             explainer = Explainer(self.pipeline)

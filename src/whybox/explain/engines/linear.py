@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from whybox.errors import InputError, listed
 from whybox.explain.engines.columns import completed
 from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
@@ -56,7 +57,13 @@ class LinearEngine(ModelEngine):
         if self._encoding is not None:
             step = max(1, CELLS_PER_CALL // len(self._encoding.owners))
             for start in range(0, len(X), step):
-                terms[start : start + step] = self._encoding.encode(X.iloc[start : start + step]) @ self._weights
+                encoded = self._encoding.encode(X.iloc[start : start + step])
+                if not (finite := np.isfinite(encoded).all(axis=0)).all():
+                    names = listed(self.features[owner] for owner in np.unique(self._encoding.owners[~finite]))
+                    raise InputError(
+                        f"A linear model cannot predict the missing or infinite values in {names}. Fill them."
+                    )
+                terms[start : start + step] = encoded @ self._weights
         return terms.reshape(len(X), len(self.features), self.outputs)
 
     def raw(self, X: pd.DataFrame) -> np.ndarray:

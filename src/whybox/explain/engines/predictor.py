@@ -60,7 +60,7 @@ class Predictor:
         if margin is not None and self.classes and not self.has_probabilities:
             self.link = links.squashed(margin.shape[1])
             return margin
-        response = self.response(table)
+        response = self.response(table, transformed)
         plain = "probability" if self.has_probabilities else "predicted class" if self.classes else "prediction"
         if margin is not None and margin.shape == response.shape:
             for link in links.candidates(plain, self._slope()):
@@ -82,16 +82,20 @@ class Predictor:
         margin = self.margin(self.transform(table)) if self.has_margin else None
         return self.response(table) if margin is None else margin
 
-    def response(self, table: pd.DataFrame) -> np.ndarray:
-        X = self.columns.for_model(table)
+    def response(self, table: pd.DataFrame, transformed: Any = None) -> np.ndarray:
+        """The model's own prediction. A plain Pipeline's is its last step's, so it need not transform rows twice."""
+        if transformed is not None and type(self.model) is Pipeline and self.model.steps[-1][1] is self.estimator:
+            model, X = self.estimator, transformed
+        else:
+            model, X = self.model, self.columns.for_model(table)
         if self.is_booster:
             answer = self.estimator.predict(self._booster_input(self.transform(table)))
         elif self.has_probabilities:
-            answer = self.model.predict_proba(X)
+            answer = model.predict_proba(X)
         elif self.classes:
-            answer = np.asarray(self.model.predict(X)).reshape(-1, 1) == np.asarray(self.classes)
+            answer = np.asarray(model.predict(X)).reshape(-1, 1) == np.asarray(self.classes)
         else:
-            answer = self.model.predict(X)
+            answer = model.predict(X)
         answer = _numbers(answer, len(table))
         if self.task == "regression" and answer.shape[1] > 1:
             raise InputError(f"The model predicts {answer.shape[1]} targets. Explain a model of one target.")

@@ -1,6 +1,6 @@
 """The path for tree models: the kernels of `whybox.trees`, fed block by block through the user's pipeline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from whybox.explain.engines.columns import completed
 from whybox.explain.engines.encoding import Encoding
-from whybox.explain.engines.general import ModelEngine
+from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
 from whybox.explain.engines.interface import Game, Job, Rows
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
@@ -21,6 +21,7 @@ from whybox.trees.shapley import Shapley
 BLOCK_ROWS = 8000  # not a power of two, whose strides would collide in the cache
 SCRATCH_BYTES = 400 * 2**20  # for all threads together
 KEPT_BYTES = 400 * 2**20  # of encoded rows that `bind` keeps; the rest is encoded again for each question
+MOST_REMEMBERED = 50_000  # rows that the engine keeps bound from one method to the next
 
 
 class TreeEngine(ModelEngine):
@@ -31,9 +32,22 @@ class TreeEngine(ModelEngine):
         self.forest = lay_out(ensemble, encoding.owners)
         self.owners = encoding.owners[self.forest.columns]  # per used column
         self._prepare, self._width = ensemble.prepare, len(encoding.owners)
+        self._last_bound: _TreeRows | None = None
 
     def encode(self, X: pd.DataFrame) -> np.ndarray:
         return self.select(self.predictor.transform(X))
+
+    def encoded(self, X: pd.DataFrame, blocks: Sequence[slice]) -> Iterator[np.ndarray]:
+        """Each of these consecutive blocks. A call to a pipeline is slow to start, so one serves several blocks."""
+        if not blocks:
+            return
+        together = max(1, CELLS_PER_CALL // (self._width * (blocks[0].stop - blocks[0].start)))
+        for first in range(0, len(blocks), together):
+            batch = blocks[first : first + together]
+            start, stop = batch[0].start, batch[-1].stop
+            prepared = self._prepare(self.predictor.transform(X if stop - start == len(X) else X.iloc[start:stop]))
+            for block in batch:
+                yield self.forest.select(prepared[block.start - start : block.stop - start])
 
     def select(self, transformed: Any) -> np.ndarray:
         return self.forest.select(self._prepare(transformed))
@@ -48,7 +62,8 @@ class TreeEngine(ModelEngine):
     ) -> np.ndarray:
         """Call `work(encoded rows, their part of out)` for every block."""
         blocks = self.blocks(len(X), bytes_per_row)
-        threads.run((partial(work, self.encode(_part(X, block)), out[block]) for block in blocks), len(blocks))
+        jobs = (partial(work, rows, out[block]) for rows, block in zip(self.encoded(X, blocks), blocks, strict=True))
+        threads.run(jobs, len(blocks))
         return out
 
     def raw(self, X: pd.DataFrame) -> np.ndarray:
@@ -57,7 +72,13 @@ class TreeEngine(ModelEngine):
         )
 
     def bind(self, X: pd.DataFrame) -> Rows:
-        return _TreeRows(self, X)
+        """Methods are mostly called one after another on the same rows, so the last ones are remembered."""
+        bound = self._last_bound
+        if bound is None or not (bound.X.equals(X) and bound.X.dtypes.equals(X.dtypes)):
+            bound = _TreeRows(self, X.copy(deep=False))
+            small = len(X) <= MOST_REMEMBERED and 8 * len(X) * len(self.owners) <= KEPT_BYTES // 10
+            self._last_bound = bound if small else None
+        return bound
 
     def game(self, background: pd.DataFrame | None, seed: int) -> Game:
         return _TreeGame(self, background)
@@ -78,25 +99,22 @@ class TreeEngine(ModelEngine):
         return float(per_leaf.sum()) + 1e-8 * len(leaves) + 1e-8 * cells_out + 2e-8 * self._width
 
 
-def _part(X: pd.DataFrame, block: slice) -> pd.DataFrame:
-    return X if block.stop - block.start == len(X) else X.iloc[block]
-
-
 class _TreeRows(Rows):
     def __init__(self, engine: TreeEngine, X: pd.DataFrame) -> None:
-        self._engine, self._X = engine, X
+        self._engine, self.X = engine, X
         self._blocks = engine.blocks(len(X), most=BLOCK_ROWS // 2)
-        row_bytes = 8 * len(engine.owners)
-        self._kept = [engine.encode(_part(X, block)) for block in self._blocks if block.stop * row_bytes <= KEPT_BYTES]
+        kept = [block for block in self._blocks if 8 * len(engine.owners) * block.stop <= KEPT_BYTES]
+        self._kept = list(engine.encoded(X, kept))
+        self._first_rows: dict[str, pd.Series] = {}
         self.raw = self.replaced([], None, np.zeros((1, 1), dtype=np.intp))[0]
+        self.raw.flags.writeable = False  # these rows may be handed out again
 
-    def _encoded(self, number: int) -> np.ndarray:
-        return (
-            self._kept[number] if number < len(self._kept) else self._engine.encode(self._X.iloc[self._blocks[number]])
-        )
+    def _encoded(self) -> Iterator[np.ndarray]:
+        yield from self._kept
+        yield from self._engine.encoded(self.X, self._blocks[len(self._kept) :])
 
     def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
-        engine, rows = self._engine, len(self._X)
+        engine, rows = self._engine, len(self.X)
         chosen = np.zeros(len(engine.features), dtype=bool)
         chosen[[engine.positions[name] for name in columns]] = True
         used = np.flatnonzero(chosen[engine.owners])
@@ -104,15 +122,9 @@ class _TreeRows(Rows):
         # The kernels check no bounds.
         if picks.shape[1] not in (1, rows) or (picks.size and not 0 <= picks.min() <= picks.max() < available):
             raise IndexError(f"picks of shape {picks.shape} do not fit {rows} rows and {available} donors")
-        if len(used) == 0:
-            if columns:
-                return np.repeat(self.raw[None], len(picks), axis=0)
-            given = np.empty((0, available))
-        elif donors is None:
-            given = np.hstack([self._encoded(number)[used] for number in range(len(self._blocks))])
-        else:
-            parts = (completed(donors.iloc[block], columns, self._X) for block in engine.blocks(available))
-            given = np.hstack([engine.encode(part)[used] for part in parts])
+        if len(columns) and not (len(used) and picks.size):
+            return np.repeat(self.raw[None], len(picks), axis=0)
+        given = self._given(columns, used, donors) if len(used) else np.empty((0, available))
         out = np.empty((len(picks), rows, engine.outputs))
 
         def work(encoded: np.ndarray, block: slice) -> None:
@@ -121,9 +133,33 @@ class _TreeRows(Rows):
                 sets = slice(first, first + WORD)
                 out[sets, block] = predict_replaced(engine.forest, encoded, used, given, own_picks[sets])
 
-        jobs = (partial(work, self._encoded(number), block) for number, block in enumerate(self._blocks))
+        jobs = (partial(work, encoded, block) for encoded, block in zip(self._encoded(), self._blocks, strict=True))
         threads.run(jobs, len(self._blocks))
         return out
+
+    def _given(self, columns: Sequence[str], used: np.ndarray, donors: pd.DataFrame | None) -> np.ndarray:
+        """The donors' encoded columns. Values that these rows hold too need no call to the pipeline, which is slow."""
+        engine = self._engine
+        twins = {} if donors is None else {engine.positions[name]: self._twins(name, donors[name]) for name in columns}
+        if donors is not None and any(rows is None for rows in twins.values()):
+            parts = (completed(donors.iloc[block], columns, self.X) for block in engine.blocks(len(donors)))
+            return np.hstack([engine.encode(part)[used] for part in parts])
+        own = np.hstack([encoded[used] for encoded in self._encoded()])
+        if donors is None:
+            return own
+        return np.array([values[twins[owner]] for values, owner in zip(own, engine.owners[used], strict=True)])
+
+    def _twins(self, name: str, values: pd.Series) -> np.ndarray | None:
+        """For each value a row that holds it, or None if some value has none."""
+        own = self.X[name]
+        if len(own) > MOST_REMEMBERED or own.dtype != values.dtype or own.dtype == object:  # None is not NaN there
+            return None
+        if name not in self._first_rows:
+            distinct = own.reset_index(drop=True).drop_duplicates()
+            self._first_rows[name] = pd.Series(distinct.index, index=pd.Index(distinct))
+        first_rows = self._first_rows[name]
+        places = first_rows.index.get_indexer(pd.Index(values))
+        return None if (places < 0).any() else first_rows.to_numpy()[places]
 
 
 class _TreeGame(Game):
@@ -132,7 +168,7 @@ class _TreeGame(Game):
         if background is None:
             encoded, self.base, definition = None, engine.forest.mean, "path-dependent"
         else:
-            encoded = np.hstack([engine.encode(_part(background, block)) for block in engine.blocks(len(background))])
+            encoded = np.hstack(list(engine.encoded(background, engine.blocks(len(background)))))
             self.base, definition = predict(engine.forest, encoded).mean(axis=0), "interventional"
         self.method = f"exact {definition} SHAP (tree path)"
         self._shapley = Shapley(engine.forest, encoded)

@@ -1,0 +1,91 @@
+"""What an Explainer takes, what it refuses, and what its SHAP results offer."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import vl_convert
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from trees import zoo
+
+from whybox import Explainer, InputError
+from whybox.report.charts import specification
+
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["a", "b", "c"], index=np.arange(40)[::-1])
+MODEL = LinearRegression().fit(X, X @ [1, 2, 3])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("fitted_on", "given", "names"),
+    [
+        (X, X.to_numpy(), ("a", "b", "c")),
+        (X.to_numpy(), X, ("a", "b", "c")),
+        (X.to_numpy(), X.to_numpy().tolist(), ("x0", "x1", "x2")),
+        (X.set_axis([5, 6, 7], axis=1), X.set_axis([5, 6, 7], axis=1), ("5", "6", "7")),
+    ],
+)
+def test_frames_and_arrays_in_any_combination(fitted_on, given, names):
+    result = Explainer(LinearRegression().fit(fitted_on, X @ [1, 2, 3]), given).shap(given)
+    assert result.feature_names == names
+    np.testing.assert_allclose(result.values[..., 0], (X - X.mean()) * [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: Explainer(LinearRegression(), X), "not fitted"),
+        (lambda: Explainer("model", X), "neither `predict`"),
+        (lambda: Explainer(LinearRegression().fit(X, X), X), "3 targets"),
+        (lambda: Explainer(MODEL).shap(X), "background=X_train"),
+        (lambda: Explainer(MODEL, X).shap(X[["a", "c"]]), "needs the columns 'b'"),
+        (lambda: Explainer(MODEL, X).shap(X[:0]), "no rows"),
+        (lambda: Explainer(MODEL, X).shap(np.ones(3)), "shape"),
+        (lambda: Explainer(MODEL, X).shap(np.ones((2, 4))), "takes 3 columns"),
+        (lambda: Explainer(MODEL, X).shap(X[["a", "b", "c", "a"]]), "more than one column named 'a'"),
+        (lambda: Explainer(MODEL, X).shap(X.assign(b=np.nan)), "'b'"),
+        (lambda: Explainer(MODEL, X).truth([1, None]), "missing in 1 rows"),
+        (lambda: Explainer(MODEL, X).affordable_rows("shop"), "Did you mean 'shap'"),
+    ],
+)
+def test_bad_input_is_named(attempt, message):
+    with pytest.raises(InputError, match=message):
+        attempt()
+
+
+def test_truth_takes_the_models_classes_or_their_display_names():
+    explainer = Explainer(LogisticRegression().fit(X, (X.a > 0) * 7), X, class_names=["stay", "leave"])
+    assert explainer.outputs == ("leave",)
+    assert explainer.truth([7, 0]).tolist() == explainer.truth(pd.Series(["leave", "stay"])).tolist() == [1, 0]
+    with pytest.raises(InputError, match="y holds '3'"):
+        explainer.truth([0, 3])
+
+
+def test_the_result_as_a_table_and_for_the_shap_package():
+    explainer = Explainer(MODEL, X)
+    result = explainer.shap(X)
+    assert result.frame().set_index(["row", "feature"]).shap[4, "c"] == result.values[4, 2, 0]
+    assert len(explainer.shap_interactions(X).frame()) == 40 * 9
+    np.testing.assert_allclose(result.mean_abs(np.eye(40)[3]), np.abs(result.values[3]))
+    assert result.without_rows().data is None
+    explanation = result.to_shap()
+    np.testing.assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, MODEL.predict(X))
+
+
+def test_charts_draw_hostile_names_and_stay_small():
+    rows, y = zoo.table(rows=3000, task="multiclass")
+    rows = rows.rename(columns={"a": "a.b[0]", "b": "<b>\"$x$'"}).assign(
+        **{f"noise {n}": rows.c * n for n in range(20)}
+    )
+    explainer = Explainer(zoo.one_hot(zoo.estimator("lightgbm", "multiclass")).fit(rows, y))
+    values = explainer.shap(rows)
+    for result, kind in [
+        (values, "bar"),
+        (values, "beeswarm"),
+        (values.without_rows(), "beeswarm"),
+        (explainer.shap_interactions(rows[:50]), "matrix"),
+    ]:
+        spec = specification(result, kind)
+        assert len(json.dumps(spec)) < 60_000
+        assert "a.b[0]" in vl_convert.vegalite_to_svg(spec)

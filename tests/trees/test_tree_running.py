@@ -1,0 +1,152 @@
+"""Threads, blocks, memory and the compile cache."""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from trees import zoo
+
+from whybox import Explainer, InputError
+from whybox.explain.engines import tree
+from whybox.trees import shapley, threads, warm_up
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, y = zoo.table(rows=1500)
+    return zoo.one_hot(zoo.estimator("forest", max_leaf_nodes=100)).fit(X, y), X
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    threads.set_count(None)
+
+
+def everything(model, X):
+    plain, against = Explainer(model), Explainer(model, X[:200])
+    picks = np.random.default_rng(0).integers(len(X), size=(2, len(X)))
+    answers = [method(X).values for one in (plain, against) for method in (one.shap, one.shap_interactions)]
+    return [*answers, against.engine.bind(X).replaced(["kind"], None, picks)]
+
+
+def test_threads_blocks_and_memory_limits_change_no_bit(fitted, monkeypatch):
+    threads.set_count(1)
+    expected = everything(*fitted)
+    threads.set_count(3)
+    monkeypatch.setattr(tree, "BLOCK_ROWS", 277)
+    monkeypatch.setattr(tree, "KEPT_BYTES", 30_000)
+    for found, wanted in zip(everything(*fitted), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
+def test_a_row_alone_gets_the_values_that_it_gets_among_others(fitted):
+    model, X = fitted
+    for explainer in (Explainer(model), Explainer(model, X[:100])):
+        np.testing.assert_array_equal(explainer.shap(X[7:8]).values, explainer.shap(X).values[7:8])
+
+
+def test_a_background_in_parts(fitted, monkeypatch):
+    model, X = fitted
+    whole = Explainer(model, X[:300]).shap(X[:20]).values
+    monkeypatch.setattr(shapley, "BACKGROUND_BYTES", 0)
+    np.testing.assert_allclose(Explainer(model, X[:300]).shap(X[:20]).values, whole, atol=1e-12)
+
+
+def test_one_explainer_serves_several_threads_at_once(fitted):
+    model, X = fitted
+    explainer = Explainer(model.steps[-1][1], model[0].transform(X[:50]))
+    parts = np.array_split(model[0].transform(X), 6)
+    with ThreadPoolExecutor(6) as pool:
+        together = list(pool.map(lambda part: explainer.shap(part).values, parts))
+    np.testing.assert_array_equal(np.concatenate(together), explainer.shap(np.concatenate(parts)).values)
+
+
+def test_memory_beyond_the_output_does_not_grow_with_the_rows(fitted):
+    X = fitted[1]
+    explainer = Explainer(zoo.one_hot(zoo.estimator("tree", max_depth=3)).fit(X, X.a), X[:10])
+    explainer.shap(X)
+    threads.set_count(2)
+    many = X.iloc[np.arange(1_000_000) % len(X)].reset_index(drop=True)
+    tracemalloc.start()
+    values = explainer.shap(many).values
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak - values.nbytes < 100 * 2**20
+
+
+def test_rows_that_reach_the_same_leaves_tie_exactly(fitted):
+    model, X = fitted
+    bound = Explainer(model, X).engine.bind(X)
+    np.testing.assert_array_equal(bound.replaced(["a"], None, np.arange(len(X))[None])[0], bound.raw)
+    assert np.ptp(bound.replaced(list(X), None, np.array([[5]]))) == 0
+
+
+def test_remembered_rows_follow_a_change_to_the_table(fitted):
+    model, X = fitted[0], fitted[1].copy()
+    engine = Explainer(model, X).engine
+    assert engine.bind(X) is engine.bind(X.copy())
+    X.loc[:, "a"] = -X.a
+    zoo.assert_close(engine.bind(X).raw, zoo.margin(model, X), model)
+
+
+def test_donors_whose_values_the_rows_hold_too(fitted):
+    model, X = fitted
+    donors = pd.DataFrame({"c": [np.nan, X.c.max()], "kind": pd.Categorical(["s", "q"], dtype=X.kind.dtype)})
+    found = Explainer(model, X).engine.bind(X).replaced(["c", "kind"], donors, np.array([[0], [1]]))
+    for number, (c, kind) in enumerate(donors.itertuples(index=False)):
+        zoo.assert_close(found[number], zoo.margin(model, X.assign(c=c, kind=kind)), model)
+
+
+def test_picks_out_of_range_never_reach_a_kernel(fitted):
+    model, X = fitted
+    with pytest.raises(IndexError):
+        Explainer(model, X).engine.bind(X).replaced(["a"], X[:3], np.array([[3]]))
+
+
+def test_the_thread_budget(monkeypatch):
+    monkeypatch.setenv("WHYBOX_THREADS", "5")
+    assert threads.count() == 5
+    threads.set_count(2)
+    assert threads.count() == 2
+    threads.set_count(None)
+    monkeypatch.setenv("WHYBOX_THREADS", "many")
+    with pytest.raises(InputError, match="WHYBOX_THREADS"):
+        threads.count()
+
+
+def test_a_later_process_compiles_nothing():
+    warm_up()
+    later = subprocess.run(
+        [sys.executable, "-c", "import whybox.trees as t; t.warm_up()"], capture_output=True, check=True
+    )
+    assert later.stderr == b""
+
+
+def test_compiling_is_announced_and_cached_where_the_package_cannot_be_written(tmp_path):
+    """A file in the place of `__pycache__` stops even root from writing there."""
+    package = tmp_path / "package"
+    package.mkdir()
+    (package / "__pycache__").touch()
+    (package / "small.py").write_text(
+        "from whybox.trees.jit import kernel\n"
+        "def double(x): return 2 * x\n"
+        "double.__module__ = 'whybox.trees.jit'\n"
+        "print(kernel(double)(21))\n"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    first, second = (
+        subprocess.run(
+            [sys.executable, package / "small.py"], env=environment, capture_output=True, text=True, check=True
+        )
+        for _ in range(2)
+    )
+    assert first.stdout == second.stdout == "42\n"
+    assert "Compiling the tree engine" in first.stderr
+    assert second.stderr == ""
