@@ -64,7 +64,9 @@ def ndcg(champion: pd.Series, challenger: pd.Series) -> float:
     """The rank rule: the champion's importances, in the challenger's order, against their own order."""
     gains = champion.reindex(challenger.sort_values(ascending=False).index, fill_value=0).to_numpy()
     ideal = np.sort(champion.to_numpy())[::-1]
-    return float((gains / np.log2(np.arange(len(gains)) + 2)).sum() / (ideal / np.log2(np.arange(len(ideal)) + 2)).sum())
+    return float(
+        (gains / np.log2(np.arange(len(gains)) + 2)).sum() / (ideal / np.log2(np.arange(len(ideal)) + 2)).sum()
+    )
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,9 @@ class Lineage:
         reference = make_reference(model, candidate, sides, refit=champion, **options)
         values = whybox.Explainer(model, background.iloc[:32]).shap(sides.held_out.X.iloc[:200])
         sizes = pd.Series(values.mean_abs().sum(axis=1), values.feature_names)
-        return Trained(Version("champion" if champion else "challenger", model, reference), data, sides, sizes / sizes.sum())
+        return Trained(
+            Version("champion" if champion else "challenger", model, reference), data, sides, sizes / sizes.sum()
+        )
 
     @cached_property
     def champion(self) -> Trained:
@@ -119,7 +123,9 @@ class Lineage:
 
         def make() -> Version:
             options = {"background": given.rows.background, "clusters": given.clusters, "metric": given.metric}
-            return replace(version, reference=make_reference(version.model, None, self.champion.split, seed=0, **options))
+            return replace(
+                version, reference=make_reference(version.model, None, self.champion.split, seed=0, **options)
+            )
 
         return kept(self.path("foreign.pkl"), make)
 

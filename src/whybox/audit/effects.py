@@ -81,15 +81,18 @@ def effects_of(
 ) -> dict[Unit, Effect]:
     """Each unit's effect on these rows of X. A unit that the model does not take has none."""
     X = subject.table(X)
-    bound = subject.engine.bind(X.iloc[rows].reset_index(drop=True))
+    # The grids' values ride along below the probed rows, so that the model encodes them once and not once per unit.
+    points = max(len(grid.donors) for grid in grids.values())
+    lent = np.zeros((1 + any(len(unit) > 1 for unit in grids), points, X.shape[1]), dtype=int)
+    for unit, grid in grids.items():
+        for name in filter(X.__contains__, unit):
+            lent[int(len(unit) > 1), : len(grid.donors), X.columns.get_loc(name)] = grid.donors
+    taken = np.vstack([np.repeat(rows[:, None], X.shape[1], axis=1), *lent])
+    bound = subject.engine.bind(pd.DataFrame({name: X[name].array.take(taken[:, at]) for at, name in enumerate(X)}))
     found = {}
     for unit, grid in grids.items():
-        columns = [name for name in unit if name in X]
-        if columns:
-            donors = X[columns].iloc[grid.donors].reset_index(drop=True)
-            raw = bound.replaced(columns, donors, np.arange(len(donors))[:, None])
-        else:
-            raw = np.broadcast_to(bound.raw, (len(grid.donors), *bound.raw.shape))
+        picks = len(rows) + points * (len(unit) > 1) + np.arange(len(grid.donors))
+        raw = bound.replaced([name for name in unit if name in X], None, picks[:, None])[:, : len(rows)]
         response = align(subject.engine.link.response(raw))
         moved = response - response[0]  # so that an unused feature has an effect of exactly zero
         found[unit] = Effect(moved - np.tensordot(grid.shares, moved, 1), grid.shares)

@@ -164,8 +164,8 @@ def _ordered(checks: list[Check], added: list[str]) -> tuple[Check, ...]:
     def stage(check: Check) -> int:
         if check.status in ("crashed", "unchecked"):
             return len(CAUSES_FIRST) + 2
-        if set(check.features) & set(added):
-            return 1
+        if check.code in ("reliance_gained", "new_dominant_feature") and set(check.features) & set(added):
+            return 2  # a new column's gain follows from nothing else
         otherwise = len(CAUSES_FIRST) + (check.code in scores.CODES)
         return next((at for at, codes in enumerate(CAUSES_FIRST) if check.code in codes), otherwise)
 

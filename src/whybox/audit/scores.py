@@ -15,7 +15,7 @@ from whybox.metrics import METRICS, Metric
 
 CODES = ("score_dropped", "segment_score_dropped", "labels_degraded", "score_not_fair")
 LEAST_ROWS = 30
-LEAST_SEGMENT_ROWS = 50
+LEAST_SEGMENT_ROWS = 30
 CHANCE = 0.05  # outside the intervals: of each overall one, and of all segments' together
 NOISE_MULTIPLE = 2.0
 NEAR_EQUAL = 0.05  # of the champion's lead over the baseline, or of its remaining error if that is less
