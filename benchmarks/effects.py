@@ -3,7 +3,8 @@
     python benchmarks/effects.py [--quick] [--threads N] [--data adult]
 
 Each job covers all features, or three pairs, on the same rows and the same Pipeline, and whybox's time includes reading
-the model. Partial dependence uses the same grids on every side, and ALE the same number of bins.
+the model. Partial dependence uses the same grids on every side, and ALE the same number of bins. statsmodels starts
+from the encoded table. dalex needs a setuptools older than 81.
 """
 
 import argparse

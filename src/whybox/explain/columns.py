@@ -88,7 +88,7 @@ def label_of(value: Any) -> str:
         moment = pd.Timestamp(value)
         return moment.strftime("%Y-%m-%d" if moment == moment.normalize() else "%Y-%m-%d %H:%M:%S")
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value + 0.0:.6g}"
+        return f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value + 0.0:.6g}"
     return str(value)
 
 

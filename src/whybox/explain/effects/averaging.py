@@ -54,7 +54,8 @@ class Averager:
         mean_run = shares @ run
 
         def measure(probe: Probe, with_gradient: bool) -> tuple[np.ndarray, ...]:
-            found, first = [], (0.0, 0.0)
+            found = []
+            first: tuple[Any, Any] = (0.0, 0.0)
             for index, (terms, gradient) in enumerate(self._sets(probe, contrasts, shares, on_link, with_gradient)):
                 if against_first and not index:
                     first = terms, gradient
@@ -111,7 +112,7 @@ def _coefficient_covariance(probe: Probe, training: Sequence[Any] | None) -> tup
     """The inverse information of an unpenalised linear or binary logistic regression, and a sentence on it."""
     subject = probe.subject
     rows_only = "Intervals cover the sampling of rows for this fitted model, not how another fit would differ."
-    estimator = subject.encoding.estimator if subject.encoding and subject.engine.path == "linear" else None
+    estimator: Any = subject.encoding.estimator if subject.encoding and subject.engine.path == "linear" else None
     kind = type(estimator).__name__
     logistic = kind == "LogisticRegression" and (estimator.C >= 1e8 or getattr(estimator, "penalty", "") is None)
     if logistic and subject.engine.task == "binary" and estimator.class_weight is None:

@@ -114,7 +114,7 @@ def holds_codes(probe: Probe, column: pd.Series) -> bool:
     if encoding is None or kind_of(column) != "numeric":
         return False
     owned = encoding.owners == probe.X.columns.get_loc(column.name)
-    if owned.sum() < 2:
+    if owned.sum() < 2 or not probe.indicators[owned].all():
         return False
     distinct = column.dropna().drop_duplicates().iloc[:1000].to_frame()
     if distinct.empty:

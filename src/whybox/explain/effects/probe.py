@@ -33,6 +33,12 @@ class Probe:
     def rows(self) -> Rows:
         return self.subject.engine.bind(self.X)
 
+    @cached_property
+    def indicators(self) -> np.ndarray:
+        """Which encoded columns are 0 or 1 in the first rows."""
+        assert self.subject.encoding is not None
+        return np.asarray(np.isin(self.subject.encoding.encode(self.X.iloc[:64]), (0, 1)).all(axis=0))
+
     def column(self, feature: str | int) -> pd.Series:
         return self.X[feature_name(self.subject.engine.features, feature)]
 

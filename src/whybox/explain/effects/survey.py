@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from whybox.explain.case import Case
@@ -77,11 +78,11 @@ class _Survey:
         X = self.whole.X
         sets = sum(3 if has_distance(X[name]) else min(X[name].nunique(), 50) + 1 for name in features)
         probe = self.sample(sets * (1 + len(refits)), 2000)
-        found = {
-            key: self.explainer.marginal_effects(probe.X, features, at=at, weights=probe.weights, refits=refits)
-            for key, at in (("marginal_effects", "rows"), ("typical_effects", "median"))
+        effects = partial(self.explainer.marginal_effects, probe.X, features, weights=probe.weights, refits=refits)
+        return {
+            "marginal_effects": self.noted(effects(), *notes),
+            "typical_effects": self.noted(effects(at="median"), *notes),
         }
-        return {key: self.noted(result, *notes) for key, result in found.items()}
 
     def means(self, name: str) -> Result:
         refits = [fold.explainer for fold in self.case.folds]

@@ -105,6 +105,8 @@ def _on_line(result: EffectCurve, table: pd.DataFrame, thin: np.ndarray | None, 
     present, missing, aside = {"data": data(table[~gaps])}, {"data": data(table[gaps])}, {"value": GAP_X}
     faint = {"color": GREY, "opacity": 0.45}
 
+    layers: list[Spec]
+    beside: list[Spec]
     if thin is None:
         layers = [{**present, "mark": {"type": "area", "opacity": 0.2}, "encoding": {"x": x, **band}}]
         beside = [{**missing, "mark": "rule", "encoding": {"x": aside, **band}}]

@@ -36,9 +36,12 @@ def _setting(feature: str, value: str) -> str:
 def _shares(result: RowExplanation, most: int) -> pd.DataFrame:
     """name, size: the main features, and the sum of the others."""
     labels, sizes = list(map(_setting, result.features, result.labels)), result.values
-    most = min(most, np.count_nonzero(sizes))
+    most = min(most, int(np.count_nonzero(sizes)))
     if len(labels) > most + 1:
-        labels, sizes = [*labels[:most], f"{len(labels) - most} other features"], [*sizes[:most], sizes[most:].sum()]
+        labels, sizes = (
+            [*labels[:most], f"{len(labels) - most} other features"],
+            np.append(sizes[:most], sizes[most:].sum()),
+        )
     return pd.DataFrame({"name": axes.distinct(labels), "size": sizes})
 
 
@@ -146,7 +149,7 @@ def stacked_force(result: StackedForce) -> Spec:
     order = axes.distinct([cut(name, 30) for name in result.features])
     values, places = result.values[rows], list(range(len(rows)))
     table = pd.DataFrame({"name": order, "rank": range(len(order)), "size": values.T.tolist()})
-    x = {"field": "place", "type": "ordinal", "title": "rows, from the lowest prediction to the highest"}
+    x: Spec = {"field": "place", "type": "ordinal", "title": "rows, from the lowest prediction to the highest"}
     x |= {"axis": {"labels": False, "ticks": False}, "scale": {"paddingInner": 0}}
     y = axes.upright("size", f"SHAP value, {quantity(result.scale, result.output)}", zero=True)
     colours = [*PALETTE[: min(len(order) - 1, 7)], *["#C5CBD1"] * max(1, len(order) - 7)]
