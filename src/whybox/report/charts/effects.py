@@ -188,6 +188,7 @@ def marginal_effects(result: MarginalEffects, output: Any = None, most: int = 25
     labels = [result.outputs[index] for index in shown]
     contrasts = table.iloc[:: len(result.outputs)].assign(size=sizes[:, shown].max(axis=1))
     contrasts = contrasts.sort_values("size", ascending=False, kind="stable")
+    contrasts = contrasts[(contrasts["size"] > 0) | ~contrasts["feature"].duplicated()]
     # So that one feature with many levels does not crowd out the others.
     contrasts = contrasts.iloc[
         np.sort(np.argsort(contrasts.groupby("feature").cumcount().to_numpy(), kind="stable")[:most])

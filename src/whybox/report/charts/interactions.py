@@ -13,7 +13,19 @@ from whybox.explain.effects.pairs import PairDependence, PairLocalEffects
 from whybox.report.charts import feature_axes as axes
 from whybox.report.charts.feature_axes import GAP_X, HEIGHT, LINE_WIDTH, NAMED_WIDTH, cut, quantity, titled
 from whybox.report.charts.registry import Spec, chart
-from whybox.report.charts.style import BLUE, DIVERGING, GREY, INK, PALETTE, ROW_HEIGHT, data, names, number
+from whybox.report.charts.style import (
+    BLUE,
+    DIVERGING,
+    GREY,
+    INK,
+    LOWERS,
+    PALETTE,
+    RAISES,
+    ROW_HEIGHT,
+    data,
+    names,
+    number,
+)
 
 _POINTS, _COLOURS = 500, 5
 _OTHER = "(other levels)"
@@ -173,8 +185,8 @@ def _colours(scatter: Scatter, rows: np.ndarray) -> tuple[Any, Spec]:
         # A few extreme values must not wash out the rest.
         low, high = np.nanquantile(positions, [0.05, 0.95])
         ends = (low, high) if high > low else (np.nanmin(positions), np.nanmax(positions))
-        colour = axes.along("c", scatter.kind, scatter.feature, np.linspace(*ends, 3).tolist())
-        colour["scale"] |= {"range": [BLUE, "#B9A3C9", DIVERGING[-1]], "clamp": True}
+        colour = axes.along("c", scatter.kind, scatter.feature, ends)
+        colour["scale"] |= {"range": [LOWERS, RAISES], "interpolate": "hcl", "clamp": True}
         colour["legend"] = {"gradientLength": 220, "titleLimit": NAMED_WIDTH}
         return axes.exact(positions, scatter.kind), {"condition": {"test": "datum.c == null", "value": GREY}, **colour}
     labels, order = _levels(scatter, rows, _COLOURS)
