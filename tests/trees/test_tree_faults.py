@@ -7,7 +7,9 @@ import pytest
 import xgboost
 from catboost import Pool
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from trees import oracle, zoo
 
@@ -331,3 +333,9 @@ def test_native_boosters_agree_with_their_libraries_own_contributions():
         assert (result.scale, result.feature_names) == ("log-odds", tuple(X.columns))
         zoo.assert_close(result.values[..., 0], own[:, :-1], model)
         zoo.assert_close(result.base_values, own[0, -1:], model)
+
+
+def test_labels_that_pass_through_a_pipeline_to_catboost():
+    X, y = zoo.table()
+    passing = make_column_transformer(("passthrough", ["kind"]), remainder="passthrough")
+    assert_exact(make_pipeline(passing, zoo.estimator("catboost", cat_features=[0], one_hot_max_size=9)).fit(X, y), X)

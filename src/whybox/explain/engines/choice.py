@@ -1,5 +1,6 @@
 """Choosing the fastest engine that reproduces the model's own predictions."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,16 @@ from whybox.explain.engines.predictor import Predictor
 from whybox.trees.libraries import Unsupported
 from whybox.trees.read import is_trees, read
 
+MOST_CELLS = 10_000_000  # of the encoded rows that are checked
+
 
 def choose(predictor: Predictor, table: pd.DataFrame) -> tuple[Engine, Encoding | None]:
     """The engine, checked on some rows of the table, and the pipeline's encoding if it can be traced."""
     rows = telling_rows(table)
     transformed = predictor.transform(rows)
+    if (cells := math.prod(np.shape(transformed))) > MOST_CELLS:  # text can become a million sparse columns
+        rows = rows[: max(2, len(rows) * MOST_CELLS // cells)]
+        transformed = predictor.transform(rows)
     expected = predictor.settle(rows, transformed)
     encoding = None
     try:

@@ -16,19 +16,19 @@ if TYPE_CHECKING:
 
 MOST_FOR_EXACT = 8  # features; every coalition is evaluated up to here
 MOST_FOR_PAIRS = 12
-ROWS_PER_CALL = 100_000
+CELLS_AT_ONCE = 2_000_000
 
 # The shap package draws its permutations from NumPy's global generator.
 _GLOBAL_GENERATOR = threading.Lock()
 
 
-def _permutations(features: int) -> int:
+def permutations(features: int) -> int:
     return max(1, 2**MOST_FOR_EXACT // (2 * features + 1))
 
 
 def evaluations(features: int) -> int:
     """The coalitions that are evaluated for one row's SHAP values."""
-    return 2**features if features <= MOST_FOR_EXACT else _permutations(features) * (2 * features + 1)
+    return 2**features if features <= MOST_FOR_EXACT else permutations(features) * (2 * features + 1)
 
 
 class CoalitionGame(Game):
@@ -42,7 +42,7 @@ class CoalitionGame(Game):
         if self._features > MOST_FOR_EXACT:
             self.method, self.seed = "interventional SHAP estimated by permutation (general path)", seed
             self.notes = (
-                f"Each row's values are estimated from {_permutations(self._features)} random orders of the features, "
+                f"Each row's values are estimated from {permutations(self._features)} random orders of the features, "
                 "each run forwards and backwards. They add up to the prediction exactly.",
             )
 
@@ -61,43 +61,44 @@ class CoalitionGame(Game):
         weights = _pair_weights(features).reshape(features**2, -1)
         return self._weighted(X, weights).reshape(len(X), features, features, -1)
 
+    def _worth(self, pool: pd.DataFrame, rows: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """(rows, coalitions, outputs). `pool` holds the background, and below it the rows that `rows` counts from."""
+        size = len(self._background)
+        cells = np.where(members, size + rows[:, None, None], -1).reshape(-1, 1, self._features)
+        step, worth = max(1, CELLS_AT_ONCE // (size * self._features)), []
+        for start in range(0, len(cells), step):
+            part = cells[start : start + step]
+            sources = np.where(part < 0, np.arange(size)[:, None], part).reshape(-1, self._features)
+            worth.append(self._engine.raw(mixed(pool, sources)).reshape(len(part), size, -1).mean(axis=1))
+        return np.concatenate(worth).reshape(len(rows), len(members), -1)
+
     def _weighted(self, X: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
         """Weighted sums of the worth of every coalition: (rows, sums, outputs)."""
-        pool, size = stacked(self._background, X), len(self._background)
-        members = _members(self._features)
-        answer = np.empty((len(X), len(weights), len(self.base)))
-        rows_at_once = max(1, ROWS_PER_CALL // (size * len(members)))
-        for start in range(0, len(X), rows_at_once):
-            rows = np.arange(start, min(start + rows_at_once, len(X)))
-            cells = np.where(members, size + rows[:, None, None], -1).reshape(-1, 1, self._features)
-            worth = []
-            for part in np.array_split(cells, min(len(cells), 1 + len(cells) * size // (2 * ROWS_PER_CALL))):
-                sources = np.where(part < 0, np.arange(size)[:, None], part).reshape(-1, self._features)
-                worth.append(self._engine.raw(mixed(pool, sources)).reshape(len(part), size, -1).mean(axis=1))
-            answer[rows] = weights @ np.concatenate(worth).reshape(len(rows), len(members), -1)
-        return answer
+        pool, members = stacked(self._background, X), _members(self._features)
+        step = max(1, CELLS_AT_ONCE // (len(self._background) * members.size))
+        batches = (np.arange(start, min(start + step, len(X))) for start in range(0, len(X), step))
+        return np.concatenate([weights @ self._worth(pool, rows, members) for rows in batches])
 
     def _sampled(self, X: pd.DataFrame) -> np.ndarray:
+        """The shap package is given the game itself, in which an "input" is a coalition."""
         import shap
 
-        pool, size = stacked(self._background, X), len(self._background)
+        pool, row = stacked(self._background, X), 0
+
+        def worth(members: np.ndarray) -> np.ndarray:
+            return self._worth(pool, np.array([row]), members)[0]
+
         answer = np.empty((len(X), self._features, len(self.base)))
-        row = 0
-
-        def predict(cells: np.ndarray) -> np.ndarray:
-            return self._engine.raw(mixed(pool, np.where(cells < 0, size + row, cells).astype(np.intp)))
-
-        numbers = np.repeat(np.arange(size, dtype=np.float64)[:, None], self._features, axis=1)
-        this_row = np.full((1, self._features), -1.0)
+        everyone = np.ones((1, self._features))
         # Seeding by content gives a row the same values in any order and in any batch.
         seeds = pd.util.hash_pandas_object(X, index=False).to_numpy() % 2**32
         with _GLOBAL_GENERATOR:
             state = np.random.get_state()  # noqa: NPY002
             try:
-                explainer = shap.PermutationExplainer(predict, shap.maskers.Independent(numbers, max_samples=size))
+                explainer = shap.PermutationExplainer(worth, lambda members, _: (members[None].copy(),))
                 for row in range(len(X)):
                     np.random.seed([int(seeds[row]), self.seed or 0])  # noqa: NPY002
-                    found = explainer(this_row, max_evals=evaluations(self._features), batch_size=1000, silent=True)
+                    found = explainer(everyone, max_evals=evaluations(self._features), batch_size=2000, silent=True)
                     answer[row] = found.values.reshape(self._features, -1)
             finally:
                 np.random.set_state(state)  # noqa: NPY002

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from whybox.explain.engines.predictor import Predictor
+from whybox.trees.ensemble import numbers, with_codes
 from whybox.trees.libraries import Unsupported
 
 # scikit-learn's transformers whose outputs depend only on the inputs that they are named after.
@@ -68,14 +68,14 @@ class Encoding:
 
 
 def dense(X: Any) -> np.ndarray:
-    if isinstance(X, pd.DataFrame):
-        labelled = [name for name, dtype in X.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
-        if labelled:
-            X = X.copy(deep=False)
-            for name in labelled:
-                X[name] = X[name].astype("category").cat.codes.replace(-1, np.nan)
-        return X.to_numpy(dtype=np.float64, na_value=np.nan)
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+    try:
+        return numbers(X, np.float64)
+    except (TypeError, ValueError):  # some columns hold labels, which the estimator encodes itself
+        X = pd.DataFrame(X).infer_objects()
+    labelled = [place for place, dtype in enumerate(X.dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
+    return numbers(
+        with_codes(X, {place: X.iloc[:, place].astype("category").cat.categories for place in labelled}), np.float64
+    )
 
 
 def _through(steps: Sequence[Any], owners: np.ndarray, names: Sequence[str] | None = None) -> np.ndarray:

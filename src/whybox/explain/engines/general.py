@@ -58,7 +58,8 @@ class GeneralEngine(ModelEngine):
             return prediction
         if job == "interactions":
             return prediction * background_rows * 2**features if features <= coalitions.MOST_FOR_PAIRS else inf
-        return 5e-3 + prediction * background_rows * coalitions.evaluations(features)
+        calls = coalitions.permutations(features) if features > coalitions.MOST_FOR_EXACT else 0
+        return calls * (3e-3 + 2e-4 * features) + prediction * background_rows * coalitions.evaluations(features)
 
 
 class _GeneralRows(Rows):

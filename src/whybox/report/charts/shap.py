@@ -84,7 +84,7 @@ def beeswarm(result: ShapValues, top: int = 12, output: str | None = None) -> Sp
                 "feature": features[lane],
                 "x": shown.round(3 - int(np.floor(np.log10(span)))).tolist(),
                 "offset": _offsets(shown / span).round(2).tolist(),
-                "level": _levels(result, position)[rows].round(2).tolist(),
+                "level": np.nan_to_num(_levels(result, position)[rows], nan=-1).round(2).tolist(),
             }
         )
     subtitle = _shown(len(order), result) + (
@@ -101,12 +101,12 @@ def beeswarm(result: ShapValues, top: int = 12, output: str | None = None) -> Sp
     dots = {
         "data": data(pd.DataFrame(lanes)),
         "transform": [{"flatten": ["x", "offset", "level"]}],
-        "mark": {"type": "circle", "size": 14, "opacity": 0.8, "invalid": None},
+        "mark": {"type": "circle", "size": 14, "opacity": 0.8},
         "encoding": {
             "y": names("feature", features),
             "yOffset": {"field": "offset", "type": "quantitative", "scale": {"domain": [-1, 1]}},
             "x": number("x", f"SHAP value{of_class} ({result.scale})"),
-            "color": {"condition": {"test": "isValid(datum.level)", **colour}, "value": GREY},
+            "color": {"condition": {"test": "datum.level >= 0", **colour}, "value": GREY},
         },
     }
     zero = {"data": {"values": [{}]}, "mark": {"type": "rule", "color": GREY}, "encoding": {"x": {"datum": 0}}}
