@@ -24,6 +24,7 @@ class Donors(NamedTuple):
 
 
 class _Scratch(NamedTuple):
+    summary: np.ndarray  # see `summarise`; empty if there is none
     kept: np.ndarray  # per row: the leaves that its kept columns rule out
     given: np.ndarray  # per donor: those that its columns rule out
     own: np.ndarray  # per row
@@ -35,10 +36,28 @@ def predict(forest: Forest, X: np.ndarray) -> np.ndarray:
     return predict_replaced(forest, X, np.zeros(0, dtype=np.intp), np.zeros((0, 1)), np.zeros((1, 1), dtype=np.intp))[0]
 
 
+def summarise(forest: Forest, X: np.ndarray) -> np.ndarray:
+    """(trees, 2, rows): the leaves that at least one player rules out, and those that at least two do.
+
+    Then what all players but one rule out follows from that one's splits alone.
+    """
+    summary = np.zeros((len(forest.trees.output), 2, X.shape[1]), dtype=np.int64)
+    _summarise(forest.trees, forest.splits, X, np.empty(X.shape[1], dtype=np.int64), summary)
+    return summary
+
+
 def predict_replaced(
-    forest: Forest, X: np.ndarray, columns: np.ndarray, donors: np.ndarray, picks: np.ndarray
+    forest: Forest,
+    X: np.ndarray,
+    columns: np.ndarray,
+    donors: np.ndarray,
+    picks: np.ndarray,
+    summary: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(sets, rows, outputs), where in set s row r takes the used `columns` from `donors[:, picks[s, r]]`."""
+    """(sets, rows, outputs), where in set s row r takes the used `columns` from `donors[:, picks[s, r]]`.
+
+    X's `summary` saves time, and may be given if the columns are none, or all those of one player.
+    """
     if donors.shape[1] > picks.size:  # look at no more donors than are picked
         donors, picks = donors[:, picks.ravel()], np.arange(picks.size).reshape(picks.shape)
     rows = X.shape[1]
@@ -46,6 +65,7 @@ def predict_replaced(
     place[columns] = np.arange(len(columns))
     given = Donors(place, np.ascontiguousarray(donors), np.array(picks, dtype=np.uint32, order="C"))
     scratch = _Scratch(
+        summary=np.zeros((0, 2, 0), dtype=np.int64) if summary is None else summary,
         kept=np.empty(rows, dtype=np.int64),
         given=np.empty(donors.shape[1], dtype=np.int64),
         own=np.empty(rows),
@@ -57,6 +77,26 @@ def predict_replaced(
     if forest.divisor != 1:
         totals /= forest.divisor
     return totals.transpose(1, 2, 0)
+
+
+@kernel
+def _summarise(trees: Trees, splits: Splits, X: np.ndarray, marks: np.ndarray, summary: np.ndarray) -> None:
+    for tree in range(len(summary)):
+        if trees.first_leaf[tree + 1] - trees.first_leaf[tree] > WORD:
+            continue
+        first, end, done = trees.first_split[tree], trees.first_split[tree + 1], 0
+        once, twice = summary[tree, 0], summary[tree, 1]
+        for leader in range(first, end):
+            if done >> (leader - first) & 1:
+                continue
+            marks[:] = 0
+            for split in range(leader, end):
+                if splits.player[split] == splits.player[leader]:
+                    mark_right(splits, split, X[splits.column[split]], splits.left_leaves[split], marks)
+                    done |= 1 << (split - first)
+            for row in range(len(marks)):
+                twice[row] |= once[row] & marks[row]
+                once[row] |= marks[row]
 
 
 @kernel
@@ -76,16 +116,20 @@ def _by_masks(
 ) -> None:
     kept, given, own, picks = scratch.kept, scratch.given, scratch.own, donors.picks
     kept[:] = 0
-    affected = False
+    affected, summarised = False, len(scratch.summary) > 0
     for split in range(trees.first_split[tree], trees.first_split[tree + 1]):
         place = donors.place[splits.column[split]]
-        if place < 0:
+        if (place >= 0) == summarised:
             mark_right(splits, split, X[splits.column[split]], splits.left_leaves[split], kept)
-            continue
-        if not affected:
-            given[:] = 0
-            affected = True
-        mark_right(splits, split, donors.values[place], splits.left_leaves[split], given)
+        if place >= 0:
+            if not affected:
+                given[:] = 0
+                affected = True
+            mark_right(splits, split, donors.values[place], splits.left_leaves[split], given)
+    if summarised:  # so far `kept` holds what the replaced player ruled out
+        once, twice = scratch.summary[tree, 0], scratch.summary[tree, 1]
+        for row in range(len(kept)):
+            kept[row] = twice[row] | once[row] & ~kept[row]
     for output in range(len(trees.value)):
         value, last = trees.value[output][trees.first_leaf[tree] :], -1
         for number in range(len(picks)):

@@ -4,7 +4,7 @@ import numpy as np
 
 from whybox.trees.ensemble import Ensemble, Nodes
 from whybox.trees.layout import lay_out
-from whybox.trees.replace import predict
+from whybox.trees.replace import predict, summarise
 from whybox.trees.shapley import Shapley
 
 
@@ -22,6 +22,7 @@ def compile_kernels(everything: bool = False) -> None:
     forest = lay_out(Ensemble.of([stump], base=np.zeros(1), prepare=np.asarray), owners=np.zeros(1, dtype=np.int64))
     rows = np.zeros((1, 2))
     predict(forest, rows)
+    summarise(forest, rows)
     Shapley(forest, rows).fill_values(rows, np.zeros((2, 1, 1)))
     if everything:
         Shapley(forest, None).fill_values(rows, np.zeros((2, 1, 1)))

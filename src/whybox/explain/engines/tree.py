@@ -15,12 +15,13 @@ from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
 from whybox.trees.ensemble import Ensemble
 from whybox.trees.layout import WORD, lay_out
-from whybox.trees.replace import predict, predict_replaced
+from whybox.trees.replace import predict, predict_replaced, summarise
 from whybox.trees.shapley import Shapley
 
 BLOCK_ROWS = 8000  # not a power of two, whose strides would collide in the cache
 SCRATCH_BYTES = 400 * 2**20  # for all threads together
 KEPT_BYTES = 400 * 2**20  # of encoded rows that `bind` keeps; the rest is encoded again for each question
+SUMMARY_BYTES = 64 * 2**20
 MOST_REMEMBERED = 50_000  # rows that the engine keeps bound from one method to the next
 
 
@@ -105,6 +106,10 @@ class _TreeRows(Rows):
         self._blocks = engine.blocks(len(X), most=BLOCK_ROWS // 2)
         kept = [block for block in self._blocks if 8 * len(engine.owners) * block.stop <= KEPT_BYTES]
         self._kept = list(engine.encoded(X, kept))
+        self._summaries: list[np.ndarray] = []
+        leaves = np.diff(engine.forest.trees.first_leaf)
+        if kept == self._blocks and leaves.min() <= WORD and 16 * len(leaves) * len(X) <= SUMMARY_BYTES:
+            self._summaries = [summarise(engine.forest, encoded) for encoded in self._kept]
         self._first_rows: dict[str, pd.Series] = {}
         self.raw = self.replaced([], None, np.zeros((1, 1), dtype=np.intp))[0]
         self.raw.flags.writeable = False  # these rows may be handed out again
@@ -127,13 +132,15 @@ class _TreeRows(Rows):
         given = self._given(columns, used, donors) if len(used) else np.empty((0, available))
         out = np.empty((len(picks), rows, engine.outputs))
 
-        def work(encoded: np.ndarray, block: slice) -> None:
+        def work(number: int, encoded: np.ndarray) -> None:
+            block = self._blocks[number]
+            summary = self._summaries[number] if self._summaries and chosen.sum() <= 1 else None
             own_picks = picks if picks.shape[1] == 1 else picks[:, block]
             for first in range(0, len(picks), WORD):  # so that the running totals stay in the cache
                 sets = slice(first, first + WORD)
-                out[sets, block] = predict_replaced(engine.forest, encoded, used, given, own_picks[sets])
+                out[sets, block] = predict_replaced(engine.forest, encoded, used, given, own_picks[sets], summary)
 
-        jobs = (partial(work, encoded, block) for encoded, block in zip(self._encoded(), self._blocks, strict=True))
+        jobs = (partial(work, number, encoded) for number, encoded in enumerate(self._encoded()))
         threads.run(jobs, len(self._blocks))
         return out
 
