@@ -1,6 +1,6 @@
 """The one tree format that every library's model is read into."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -78,7 +78,7 @@ def numbers(X: Any, dtype: type) -> np.ndarray:
         return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=dtype)
 
 
-def with_codes(X: pd.DataFrame, levels: dict[int, Sequence[Any]]) -> pd.DataFrame:
+def with_codes(X: pd.DataFrame, levels: Mapping[int, Sequence[Any]]) -> pd.DataFrame:
     """The columns at these positions as codes of the training levels, matched by label. Other labels become NaN."""
     X = X.copy(deep=False)
     for position, known in levels.items():

@@ -32,7 +32,7 @@ def read_xgboost(estimator: Any) -> Ensemble:
             model = treelite.frontend.from_xgboost(booster)
     except treelite.TreeliteError as error:
         raise Unsupported(f"Treelite cannot read it ({str(error).splitlines()[0]})") from error
-    header = model.get_header_accessor()
+    header: Any = model.get_header_accessor()
     if header.get_field("leaf_vector_shape").prod() > 1:
         raise Unsupported("its trees have a vector in each leaf")
     categories: list[np.ndarray] = []

@@ -95,7 +95,7 @@ class TreeEngine(ModelEngine):
         distinct = np.repeat(np.minimum(1, 2.0 ** np.minimum(tests, 20) / 4000), leaves)
         patterns = np.minimum(distinct, 2.0 ** np.minimum(players, 20) / 20_000)
         words = max(1, background_rows / WORD)
-        per_leaf = distinct * (3 + cells * len(trees.value)) * 4e-10 + patterns * cells * words * 2e-9
+        per_leaf = distinct * (3 + cells * len(trees.value)) * 5e-10 + patterns * cells * words * 3e-9
         cells_out = len(self.features) ** (2 if job == "interactions" else 1) * self.outputs
         return float(per_leaf.sum()) + 1e-8 * len(leaves) + 1e-8 * cells_out + 2e-8 * self._width
 
@@ -130,6 +130,12 @@ class _TreeRows(Rows):
         if len(columns) and not (len(used) and picks.size):
             return np.repeat(self.raw[None], len(picks), axis=0)
         given = self._given(columns, used, donors) if len(used) else np.empty((0, available))
+        if donors is None and len(columns) == 1 and picks.size > 2 * rows:
+            # Most columns hold few different values, and so few donors stay in the fastest cache.
+            twins = self._twins(columns[0], self.X[columns[0]])
+            if twins is not None:
+                codes, distinct = pd.factorize(twins)
+                given, picks = given[:, distinct], codes.astype(np.uint32)[picks]
         out = np.empty((len(picks), rows, engine.outputs))
 
         def work(number: int, encoded: np.ndarray) -> None:
