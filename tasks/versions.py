@@ -101,7 +101,7 @@ def _try_predicting(model: Any, dataset: Dataset, uri: str) -> None:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # the model's own code may raise anything
-        cause = " ".join(str(error).split())[-300:]
+        cause = " ".join(str(error).partition("Stack trace")[0].split())[-300:]
         raise InputError(
             f"{uri} cannot predict the rows of {dataset.source} ({type(error).__name__}: {cause}). "
             "Give it the columns as it was trained on them."

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from whybox.cli.entry import execute
 from whybox.tracking.location import tracking_uri
@@ -79,10 +80,11 @@ def champion(name="loans"):
 
 def served(uri):
     """The registered model, loaded as anyone would."""
-    from mlflow.artifacts import download_artifacts
     from mlflow.pyfunc import load_model
 
-    return load_model(download_artifacts(uri, tracking_uri=tracking_uri(), registry_uri=tracking_uri()))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
+        return load_model(uri)
 
 
 def start(*words, env=None, **options):
@@ -93,7 +95,9 @@ def start(*words, env=None, **options):
 
 
 def finish(process, status=0):
-    out, err = process.communicate(timeout=600)
+    # Not `communicate`, which would miss what `read_until` has buffered. Standard output is far smaller than a pipe.
+    with process:
+        err, out = process.stderr.read(), process.stdout.read()
     assert status is None or process.returncode == status, err
     return Done(process.returncode, out, err)
 

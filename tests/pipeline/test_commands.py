@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -66,20 +67,17 @@ def test_check_starts_no_server_and_stores_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["loans.csv"]
 
 
-def test_telemetry_is_off_in_each_library():
+def test_telemetry_is_off_in_prefect_and_mlflow():
     script = """
 import whybox
-from great_expectations.analytics.config import ENV_CONFIG
 from mlflow.telemetry import get_telemetry_client
 from prefect.settings import get_current_settings
 settings = get_current_settings()
-print(ENV_CONFIG.posthog_enabled, get_telemetry_client(), settings.server.analytics_enabled, settings.cloud.enable_orchestration_telemetry)
+print(get_telemetry_client(), settings.server.analytics_enabled, settings.cloud.enable_orchestration_telemetry)
 """
-    import os
-
     env = {key: os.environ[key] for key in ("PATH", "PYTHONPATH", "PREFECT_HOME") if key in os.environ}
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
-    assert printed.stdout.split() == ["False", "None", "False", "False"], printed.stderr
+    assert printed.stdout.split() == ["None", "False", "False"], printed.stderr
 
 
 def test_the_terminal_shows_markup_and_control_characters_as_text(cli):

@@ -17,7 +17,7 @@ EXAMPLES: dict[str, Any] = {
     "split": {"held_out": 0.2, "folds": 5, "time": "COLUMN"},
     "expectations": [{"type": "expect_column_values_to_be_between", "column": "COLUMN", "min_value": 0}],
     "explain": {"features": ["COLUMN"]},
-    "audit": {"forbidden": ["COLUMN"], "directions": {"COLUMN": "up"}},
+    "audit": {"forbidden": ["COLUMN"], "directions": {"OTHER": "up"}},
     "store_rows": False,
 }
 

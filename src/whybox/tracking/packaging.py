@@ -35,8 +35,8 @@ def save_model(model: Pipeline, schema: Schema, folder: Path) -> None:
         "class_names": schema.class_names,
     }
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
-        # MLflow asks for type hints and an input example. An example would be a real person's row.
-        warnings.filterwarnings("ignore", message=".*(type hints|input example).*")
+        # MLflow asks for an input example, which would be a real person's row.
+        warnings.filterwarnings("ignore", message="(?s).*input example")
         parts = Path(scratch, PARTS)
         parts.mkdir()
         (parts / "model.json").write_text(json.dumps(about), "utf-8")

@@ -26,8 +26,7 @@ class Served(PythonModel):
         self.encoder = encoder(self.about["encoding"]).restore(self.about["rules"])
         self.estimator = pickle.loads((folder / "estimator.pkl").read_bytes())
 
-    # MLflow would make a signature of the type hints, and check rows against it.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
         output = (params or {}).get("output", "prediction")
         classes = self.about["classes"]
         if output not in OUTPUTS[: 2 if classes else 1]:
