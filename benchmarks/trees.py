@@ -8,11 +8,11 @@ same Pipeline. A peer is stopped after 60 s, or once it is 10 s behind the faste
 """
 
 import argparse
+import io
 import os
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -121,7 +121,7 @@ def import_peers() -> None:
     import woodelf  # noqa: F401
     import xgboost  # noqa: F401
 
-    warnings.simplefilter("ignore")
+    sys.stderr = io.StringIO()  # progress bars and warnings would break up the table
 
 
 def spaced(values: np.ndarray, most: int) -> np.ndarray:
@@ -143,7 +143,7 @@ class Bench:
         self.seconds = partial(seconds, cpu=options.cpu)
 
     def report(self, job: str, rows: int, ours: float, theirs: dict[str, float], others: tuple[str, ...] = ()) -> None:
-        ratio = f"{min(theirs.values()) / ours:.1f}" if theirs else f"over {LIMIT / ours:.0f}"
+        ratio = f"{min(theirs.values()) / ours:.1f}" if theirs else "no peer finished"
         timings = [f"{name} {time:.3g}" for name, time in sorted(theirs.items(), key=lambda peer: peer[1])]
         print_row(self.data, self.model, job, rows, f"{ours:.3g}", ", ".join([*timings, *others]), ratio)
 
