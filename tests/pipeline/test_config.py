@@ -1,6 +1,8 @@
+import shutil
 from pathlib import Path
 
 import pytest
+from commands import loans, saved
 
 import whybox.conf
 from whybox.config import Config, load_config
@@ -60,6 +62,11 @@ def test_the_stored_config_opens_again_and_has_no_password(tmp_path):
     assert "hunter2" not in remote.to_yaml() + remote.model_dump_json()
 
 
-@pytest.mark.parametrize("file", sorted(Path(whybox.conf.__file__).parent.glob("*.yaml")), ids=lambda file: file.name)
-def test_the_examples_load(file):
-    assert load_config(file).model_name
+@pytest.mark.parametrize("name", ["policy.yaml", "search.yaml", "database.yaml"])
+def test_the_examples_run(cli, monkeypatch, name):
+    saved(loans())
+    loans().to_sql("loans", "sqlite:///loans.db", index=False)
+    monkeypatch.setenv("WHYBOX_SOURCE_URL", "sqlite:///loans.db")
+    done = cli("audit", shutil.copy(Path(whybox.conf.__file__).with_name(name), "."), "--first-champion", "--json")
+    assert done.json["promoted"]
+    assert "candidate_failed" not in done.codes()

@@ -32,14 +32,14 @@ class FeatureAxis:
 
 
 @dataclass(frozen=True)
-class Grid:
+class FeatureGrid:
     values: pd.Series  # under the column's name and dtype
     notes: tuple[str, ...] = ()
 
 
 def choose_grid(
     column: pd.Series, weights: np.ndarray, points: int, *, ends: bool = False, levels: int = MOST_LEVELS
-) -> Grid:
+) -> FeatureGrid:
     """Observed values in order, then the gap if there is one.
 
     Numbers and dates get every distinct value, or about `points` quantiles, which with `ends` span the whole range.
@@ -60,7 +60,7 @@ def choose_grid(
     rows = np.concatenate([counted[first[chosen]], np.flatnonzero(column.isna().to_numpy() & (weights > 0))[:1]])
     if len(rows) == 1 and not notes:
         notes.append(f"{column.name!r} is {label_of(column.iloc[rows[0]])} in every row, so it has no effect to show.")
-    return Grid(column.iloc[rows].reset_index(drop=True), tuple(notes))
+    return FeatureGrid(column.iloc[rows].reset_index(drop=True), tuple(notes))
 
 
 def _spread(mass: np.ndarray, points: int, ends: bool) -> np.ndarray:

@@ -11,7 +11,7 @@ from whybox.explain.columns import Centre, column_of, typical_value
 from whybox.explain.effects.averaging import Averager
 from whybox.explain.effects.contrasts import Contrasts, Planner, holds_codes
 from whybox.explain.effects.curves import EffectCurve, banded
-from whybox.explain.effects.grids import Grid, axis_of, choose_grid, given_values
+from whybox.explain.effects.grids import FeatureGrid, axis_of, choose_grid, given_values
 from whybox.explain.effects.probe import Probe, Scale, require_choice
 from whybox.explain.subject import Subject
 from whybox.result import Result
@@ -120,7 +120,7 @@ def marginal_means(
     require_choice("average", average, ("response", "link"))
     probe = Probe(subject, X, weights)
     column = probe.column(feature)
-    levels = choose_grid(column, probe.weights, 20) if grid is None else Grid(given_values(grid, column))
+    levels = choose_grid(column, probe.weights, 20) if grid is None else FeatureGrid(given_values(grid, column))
     averager = Averager(probe, probe, training, refits)
     each_level = Contrasts(levels.values.to_frame(), np.arange(len(levels.values))[:, None], (), probe.weights)
     found = averager.means(each_level, on_link=average == "link")

@@ -11,7 +11,7 @@ from whybox.errors import InputError
 from whybox.explain.columns import as_numbers, has_distance
 from whybox.explain.effects.accumulated import Stairs
 from whybox.explain.effects.curves import EffectSurface
-from whybox.explain.effects.grids import Grid, axis_of, choose_grid, given_values, places
+from whybox.explain.effects.grids import FeatureGrid, axis_of, choose_grid, given_values, places
 from whybox.explain.effects.probe import Probe, Scale
 from whybox.explain.subject import Subject
 
@@ -46,7 +46,7 @@ def pair_dependence(
     if grids is None:
         one, other = (choose_grid(column, probe.weights, points, levels=points) for column in columns)
     else:
-        one, other = (Grid(given_values(grid, column)) for grid, column in zip(grids, columns, strict=True))
+        one, other = (FeatureGrid(given_values(grid, column)) for grid, column in zip(grids, columns, strict=True))
     means = np.array([probe.weights @ predicted for predicted in probe.each(_crossed(one.values, other.values))])
     return PairDependence(
         **probe.about("partial dependence on a pair"),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.explain.effects.curves import EffectCurve, banded
-from whybox.explain.effects.grids import Grid, axis_of, choose_grid, given_values
+from whybox.explain.effects.grids import FeatureGrid, axis_of, choose_grid, given_values
 from whybox.explain.effects.probe import Probe, Scale, mean_and_variance
 from whybox.explain.importance.inputs import checked_count
 from whybox.explain.subject import Subject
@@ -43,7 +43,7 @@ def partial_dependence(
     """
     probe = Probe(subject, X, weights, scale)
     column = probe.column(feature)
-    chosen = choose_grid(column, probe.weights, points) if grid is None else Grid(given_values(grid, column))
+    chosen = choose_grid(column, probe.weights, points) if grid is None else FeatureGrid(given_values(grid, column))
     return dependence_on(probe, column, chosen, ice_rows)
 
 
@@ -65,7 +65,7 @@ def partial_dependences(
     }
 
 
-def dependence_on(probe: Probe, column: pd.Series, grid: Grid, ice_rows: int | None) -> PartialDependence:
+def dependence_on(probe: Probe, column: pd.Series, grid: FeatureGrid, ice_rows: int | None) -> PartialDependence:
     rows, outputs = probe.rows.raw.shape
     if ice_rows is not None:
         checked_count("ice_rows", ice_rows, 0)
