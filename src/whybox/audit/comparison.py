@@ -20,6 +20,7 @@ from whybox.result import Result
 
 CHECKED_ROWS = 100_000  # of the new data, and of its held-out rows
 GRID_ROWS = 5000
+SLIGHT = 0.003  # of all reliance; less where there are many features
 
 
 @dataclass(frozen=True)
@@ -202,7 +203,7 @@ class Comparison:
     def is_slight(self, name: str) -> bool:
         """Whether neither version makes much use of a column, so that a fault in it only warns."""
         share = max(self.old_shares.get(name, 0), self.new_shares.get(name, 0))
-        return share < min(0.01, 0.25 / len(self.old_shares))
+        return share < min(SLIGHT, 0.1 / len(self.old_shares))
 
     @property
     def response_scale(self) -> str:

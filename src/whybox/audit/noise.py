@@ -71,11 +71,10 @@ def measure_noise(
         scores.append(metric.score(held_out.y[fresh], respond(model, held_out.X)[fresh], weights))
 
     def spread(unit: Unit) -> tuple[float, ...]:
-        found = rescale * _root_mean_square([differences(a[unit], b[unit]) for a, b in combinations(effects, 2)])
-        if candidate is None:
-            # The model may be rougher than its stand-in, and what it has beyond the refits may be noise as well.
-            found = np.maximum(found, _root_mean_square([differences(own[unit], other[unit]) for other in effects]))
-        return tuple(found.tolist())
+        among = _root_mean_square([differences(a[unit], b[unit]) for a, b in combinations(effects, 2)])
+        # The model may be rougher than its refits, and what it alone has learnt is noise as well.
+        beyond = _root_mean_square([differences(own[unit], other[unit]) for other in effects])
+        return tuple(np.maximum(rescale * among, (rescale if candidate else 1) * beyond).tolist())
 
     size = "halves of" if share == 0.5 else f"samples of about {share * len(train):,.0f} rows, rescaled to all"
     note = f"Retraining noise is that of {len(effects)} refits on {size} the training rows."

@@ -21,7 +21,7 @@ MOST_CURVES = 6
 # The order is that of `differences`: row by row, the curves, the curves' sizes.
 MULTIPLES = np.array([3.3, 3.2, 2.7])
 GAIN_MULTIPLE = 3.6  # more data lets a model find more, so gains are commoner than losses
-OF_TOTAL = np.array([0.006, 0.005, 0.003])
+OF_TOTAL = np.array([0.006, 0.005, 0.004])
 OF_OWN = np.array([0.03, 0.03, 0.06])
 # Two families differ by more than two refits of one do.
 ACROSS_OF_TOTAL, ACROSS_OF_OWN = 0.012, 0.15

@@ -15,7 +15,7 @@ from whybox.errors import listed
 
 # A link must change by this share of its own strength, and by LINK_SIGMAS standard errors of sampling.
 LINK_LOSS, LINK_CHANGE = 0.3, 0.3
-LINK_SIGMAS = 4.0
+LINK_SIGMAS = 4.5
 LEAST_CHANGE = 0.1  # in correlation: with enough rows, any drift is beyond chance
 LEAK_LEAST, LEAK_LEAD = 0.4, 0.1  # a new leak predicts this much alone, and this much more than any column did
 DOMINANT, DOMINANT_RISE = 0.5, 0.2
