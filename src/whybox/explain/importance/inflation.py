@@ -97,6 +97,7 @@ class _Design:
     """Numbers first, so that their dependencies are stated among themselves; then all levels but the commonest."""
 
     def __init__(self, table: pd.DataFrame) -> None:
+        self._rows = len(table)
         numbers = {name: numbers_of(column) for name, column in table.items() if is_ordered(column)}
         gappy = [name for name, values in numbers.items() if np.isnan(values).any()]
         levels = {name: Levels.of(column) for name, column in table.items() if name not in numbers}
@@ -121,7 +122,7 @@ class _Design:
     def block(self, rows: slice) -> np.ndarray:
         parts = [values[None, rows] for values in self._numbers.values()]
         parts += [indicators(column, np.arange(1, len(column.labels)), rows) for column in self._levels.values()]
-        return np.vstack(parts) if parts else np.empty((0, 1))
+        return np.vstack([np.empty((0, len(range(self._rows)[rows]))), *parts])
 
 
 def _independent_columns(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

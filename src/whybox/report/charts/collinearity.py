@@ -94,6 +94,7 @@ def inflation(result: VarianceInflation, top: int = 30) -> Spec:
     )
     x = number("value", "VIF; for a categorical, GVIF per degree of freedom (log scale)")
     x["scale"] = {"type": "log", "domain": [1, end * end**0.15], "nice": False}
+    x["axis"] = {"values": [10**power for power in range(12) if 10**power <= end]}
     layers = [
         layer("bar", x=x, x2={"datum": 1}, color=colours("kind", kinds, [BLUE, ORANGE, VERMILION])),
         upright(HIGH_VIF),
@@ -104,7 +105,8 @@ def inflation(result: VarianceInflation, top: int = 30) -> Spec:
 
 @chart(LevelCorrelations, "pairs", "Levels that mark nearly the same rows, so that a model can use either.")
 def levels(result: LevelCorrelations, top: int = 12) -> Spec:
-    title, table = "Levels that go together", result.table.head(top)
+    # Of several levels that all go together, one pair for each is enough.
+    title, table = "Levels that go together", result.table.drop_duplicates(["other", "other_level"]).head(top)
     if table.empty:
         return nothing(title, f"No two levels correlate beyond ±{result.threshold:g}.")
     pairs = pd.DataFrame(
@@ -123,4 +125,4 @@ def levels(result: LevelCorrelations, top: int = 12) -> Spec:
         layer({**label, "dy": -6}, y=side, text={"field": "first"}),
         layer({**label, "dy": 6}, y=side, text={"field": "second"}),
     ]
-    return lines(title, [first_of(top, len(result.table), "pairs")], pairs, layers, height=32) | {"width": 260}
+    return lines(title, [f"{len(table)} of {len(result.table):,} pairs."], pairs, layers, height=32) | {"width": 260}

@@ -26,7 +26,7 @@ def _plane(title: Spec, table: pd.DataFrame, layers: list[Spec]) -> Spec:
 
 
 def _short(value: float) -> str:
-    return "–" if pd.isna(value) else f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.3g}".rstrip(".")
+    return "–" if pd.isna(value) else f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:#.3g}".rstrip(".")
 
 
 @chart(Scores, "table", "Each score with its 95% interval, beside that of predicting the same for every row.")
@@ -136,7 +136,7 @@ def confusion(result: Confusion, top: int = 15) -> Spec:
     shade = {
         **number("share", "share of the actual class"),
         "scale": {"domain": [0, 1], "range": ["#F4F8FB", SKY], "interpolate": "rgb"},
-        "legend": {"format": "%"},
+        "legend": {"format": "%", "values": [0, 0.5, 1]},
     }
     count = {"field": "count", "type": "quantitative", "format": ",.6~r" if side > 40 else ".2~s"}
     cut = f"The {top} commonest of {len(result.class_names)} classes." * (top < len(result.class_names))
