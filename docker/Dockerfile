@@ -21,4 +21,6 @@ ENV WHYBOX_HOME=/state/whybox \
     MLFLOW_MODEL_CATALOG_URI="" \
     PREFECT_SERVER_ANALYTICS_ENABLED=false \
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY=false
+# Compiled now, so that no container spends its first run on it.
+RUN python -c "import whybox.trees; whybox.trees.warm_up()"
 CMD ["whybox", "--help"]

@@ -11,6 +11,8 @@ from whybox.data.sources import SourceUnavailable
 from whybox.errors import Unavailable
 
 log = logging.getLogger("whybox")
+if log.level == logging.NOTSET:
+    log.setLevel(logging.INFO)  # so that PREFECT_LOGGING_EXTRA_LOGGERS=whybox shows the progress in Prefect
 
 # The waits between tries after a fault that may pass: about two minutes in all.
 RETRY_SECONDS = [float(wait) for wait in os.environ.get("WHYBOX_RETRY_SECONDS", "2,5,10,30,60").split(",")]

@@ -51,6 +51,9 @@ def schedule(arguments: Namespace) -> dict[str, Any]:
     # Each run is a process of its own, and takes these with it.
     os.environ["WHYBOX_HOME"] = str(home())
     os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "whybox")
+    # A service's log should say when each run starts and how it ends.
+    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"
+    os.environ.setdefault("PREFECT_LOGGING_LOGGERS_PREFECT_TASK_RUNS_LEVEL", "WARNING")
     server = None if os.environ.get("PREFECT_API_URL") else LocalServer(scheduling=True, port=arguments.port)
     from whybox.flows.scheduling import cron_schedule, serve
 
