@@ -8,7 +8,9 @@ _NUMBER = r"[+-][0-9]*\.?[0-9]+"
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """The table with an apostrophe before each cell and column name that a spreadsheet would compute."""
-    cells = {name: _quoted(column.astype("str")) if column.dtype.kind == "O" else column for name, column in table.items()}
+    cells = {
+        name: _quoted(column.astype("str")) if column.dtype.kind == "O" else column for name, column in table.items()
+    }
     return pd.DataFrame(cells).set_axis(_quoted(pd.Series(table.columns, dtype="str")), axis=1)
 
 

@@ -1,0 +1,84 @@
+"""The pieces that the report is made of. templates/blocks.html has a macro for each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from whybox.report.charts import charts_of
+from whybox.report.charts.registry import Spec
+from whybox.result import Result
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    soft: bool = False
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    specification: Spec  # without the theme, which the page holds once
+    reading: str
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Badge:
+    text: str
+    tone: str  # a class of report.css
+
+
+@dataclass(frozen=True)
+class Table:
+    head: Sequence[str]
+    rows: Sequence[Sequence[str | Badge]]
+    numbers: Sequence[str] = ()  # the headings of the columns to align right
+    title: str = ""
+    note: str = ""
+    wide: bool = True  # or as narrow as a chart, beside which it then stands
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Closed on the screen, and open in print."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class Picker:
+    """One choice at a time on the screen, and all of them in print."""
+
+    label: str
+    choices: Mapping[str, Sequence["Block"]]
+
+
+Block = Text | Code | Figure | Table | Fold | Picker
+
+
+@dataclass(frozen=True)
+class Section:
+    label: str  # one word, for the navigation
+    title: str
+    blocks: Sequence[Block]
+
+
+def figures(result: Result | None, notes: bool = True) -> list[Block]:
+    """Every chart of a result, the default first. That one carries the result's notes."""
+    if result is None:
+        return []
+    charts = enumerate(charts_of(result).values())
+    return [Figure(chart.draw(result), chart.reading, result.notes if notes and not at else ()) for at, chart in charts]
+
+
+def fold(title: str, *blocks: Block) -> list[Block]:
+    return [Fold(title, blocks)] if blocks else []
+
+
+def picker(label: str, choices: Mapping[str, Sequence[Block]]) -> list[Block]:
+    return [Picker(label, choices)] if choices else []

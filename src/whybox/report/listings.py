@@ -1,0 +1,110 @@
+"""The report's tables. The full ones are among the artifacts."""
+
+from typing import Any
+
+from whybox.record import Record
+from whybox.report.blocks import Badge, Table
+from whybox.report.wording import cut, joined, number, partners, percent, result
+
+_TONES = {"error": "fail", "warning": "warning", "note": "neutral"}
+
+
+def status(check: Any) -> str:
+    """A check's outcome in a word. A remark that holds nothing against a limit is no pass."""
+    return "noted" if check.status == "passed" and check.severity else str(check.status)
+
+
+def checks(audit: Any) -> Table:
+    rows: list[list[str | Badge]] = [
+        [
+            Badge(status(check).capitalize(), _TONES.get(check.severity, "pass")),
+            check.title,
+            check.message,
+            number(check.value),
+            number(check.limit),
+        ]
+        for check in audit.checks
+    ]
+    return Table(("Result", "Check", "What was seen", "Value", "Limit"), rows, ("Value", "Limit"))
+
+
+def waivers(audit: Any) -> Table:
+    rows = [
+        [check.title, ", ".join(check.features), check.waiver_reason, str(check.waiver_expires)]
+        for check in audit.checks
+        if check.status == "waived"
+    ]
+    return Table(("Check", "Columns", "Reason", "Until"), rows, title="Waivers in force")
+
+
+def candidates(board: Any) -> Table:
+    rows = [
+        [
+            row.model,
+            *(number(value, 4) for value in (row.cv_mean, row.train_mean)),
+            number(row.cv_std, 2),
+            f"{row.fit_seconds:,.1f}",
+            "" if row.params == "{}" else row.params,
+        ]
+        for row in board.frame().itertuples()
+    ]
+    head = ("Model", board.scale, "On its training rows", "Spread over folds", "Seconds", "Parameters")
+    note = "A model that scores far better on its training rows has learnt some of them by heart."
+    return Table(head, rows, head[1:5], "Candidates", note)
+
+
+def ranking(record: Record, rows: slice, wide: bool) -> Table:
+    importance, related = result(record, "importance"), partners(record)
+    cells = [
+        [
+            row.feature,
+            _rank(row),
+            number(row.permutation, 2 if abs(row.permutation) < 1 else 3),
+            *([f"{number(row.low)} to {number(row.high)}", number(row.shap), row.tied_with] if wide else []),
+            joined((cut(name, 40) for name in related.get(row.feature, ())), 3),
+        ]
+        for row in importance.frame()[rows].itertuples()
+    ]
+    scale = importance.scale[0].upper() + importance.scale[1:]
+    detail = ("95% interval", "Mean |SHAP|", "Tied with") if wide else ()
+    note = "A range of ranks is a tie. Correlated features share their credit, so each may look weaker than it is."
+    head = ("Feature", "Rank", scale, *detail, "Correlated with")
+    return Table(head, cells, ("Rank", scale, *detail[:2]), "" if wide else "Ranks and partners", note, wide)
+
+
+def _rank(row: Any) -> str:
+    if not row.above_noise:
+        return "noise"
+    return str(row.rank_low) if row.rank_low == row.rank_high else f"{row.rank_low}–{row.rank_high}"
+
+
+def columns(record: Record) -> Table:
+    """Of a column that was left out, only the name and the kind: its values may identify people."""
+    profile = result(record, "profile")
+    seen = {row.column: row for row in profile.frame().itertuples()} if profile else {}
+    schema, rows = record.schema, []
+    for name, column in sorted(schema.columns.items(), key=lambda item: item[0] != schema.target):
+        role = "target" if name == schema.target else "feature" if name in schema.features else "left out"
+        values = [f"{seen[name].distinct:,}", cut(seen[name].summary, 120)] if name in seen else ["", ""]
+        missing = percent(column.missing / max(record.rows, column.missing)) if column.missing else ""
+        rows.append([name, role, column.kind, missing, *(values if profile else [])])
+    head = ("Column", "Role", "Kind", "Missing", *(("Distinct", "Values in the training rows") if profile else ()))
+    return Table(head, rows, ("Missing", "Distinct"), note=" ".join(profile.notes) if profile else "")
+
+
+def expectations(validation: Any, passed: bool) -> Table:
+    rows: list[list[str | Badge]] = [
+        [
+            Badge("Passed", "pass") if passed else Badge("Failed", _TONES[outcome.severity]),
+            outcome.expectation.replace("_", " ") + (f" ({outcome.arguments})" if outcome.arguments else ""),
+            ", ".join(outcome.columns),
+            outcome.observed + (f"; for example {', '.join(outcome.examples)}" if outcome.examples else ""),
+        ]
+        for outcome in validation.outcomes
+        if outcome.passed == passed
+    ]
+    return Table(("Result", "Expectation", "Columns", "What was seen"), rows)
+
+
+def provenance(record: Record) -> Table:
+    return Table(("What", "Value"), list(record.provenance.items()), title="Data, seed and versions", wide=False)

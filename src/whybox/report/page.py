@@ -1,0 +1,67 @@
+"""report.html: one file that needs no network, and may use none."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+
+from whybox.record import Record
+from whybox.report import wording
+from whybox.report.charts.style import THEME
+from whybox.report.sections import sections
+
+# As many findings as leave room for the answers on the first screen of MLflow's frame.
+FIRST_FINDINGS, FIRST_LETTERS = 3, 480
+
+
+def report_html(record: Record) -> str:
+    first = wording.worst(record.findings, FIRST_FINDINGS, FIRST_LETTERS)
+    other = [finding for finding in record.findings if finding not in first]
+    return (
+        _environment()
+        .get_template("report.html")
+        .render(
+            name=record.name,
+            purpose=wording.purpose(record),
+            verdict=wording.verdict(record),
+            worst=first,
+            other=other,
+            other_title=f"{'And' if first else 'No failures or warnings;'} {wording.tally(other)}",
+            severity_names=wording.SEVERITY_NAMES,
+            answers=wording.answers(record),
+            sections=sections(record),
+            theme=THEME,
+            specifications=[],  # the template gathers them as it places the figures
+            scripts=_scripts(),
+        )
+    )
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("whybox.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        extensions=["jinja2.ext.do"],
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["digest"] = _digest
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment
+
+
+@cache
+def _scripts() -> tuple[str, str]:
+    """Vega, from the copy inside vl-convert, and the page's own script."""
+    import vl_convert
+
+    return vl_convert.javascript_bundle(), (files("whybox.report") / "templates" / "report.js").read_text("utf-8")
+
+
+def _digest(script: str) -> str:
+    """How a Content-Security-Policy names the one inline script that may run."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

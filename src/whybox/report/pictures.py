@@ -1,0 +1,56 @@
+"""The main charts as files. They are SVG, so that the reader's browser supplies the fonts for any script."""
+
+from pathlib import Path
+
+from whybox.record import Record
+from whybox.report.charts import charts_of, specification
+from whybox.report.escaping import xml_text
+from whybox.report.wording import result
+from whybox.result import Result
+
+MOST_FAILURES = 5
+# The file's name, the result's key, and the kind of chart if it is not the default.
+MAIN_CHARTS = (
+    ("leaderboard", "leaderboard", None),
+    ("scores", "scores", None),
+    ("correlation", "correlations", None),
+    ("vif", "vif", None),
+    ("importance", "importance", None),
+    ("importance_by_method", "importance", "methods"),
+    ("permutation", "permutation", "repeats"),
+    ("coefficients", "coefficients", None),
+    ("shap_bar", "shap_importance", None),
+    ("shap_beeswarm", "shap", "beeswarm"),
+    ("marginal_effects", "marginal_effects", None),
+    ("interactions", "interaction_strength", None),
+    ("audit_checks", "audit", None),
+)
+
+
+def pictures_of(record: Record) -> dict[str, tuple[Result, str | None]]:
+    """By file name, which is never made from users' text: the result, and the kind of its chart."""
+    found = {
+        f"{name}.svg": (record[key], kind)
+        for name, key, kind in MAIN_CHARTS
+        if key in record.results and kind in (None, *charts_of(record[key]))
+    }
+    if audit := result(record, "audit"):
+        keys = dict.fromkeys(check.picture for check in audit.checks if check.severity == "error")
+        evidence = [audit.evidence[key] for key in keys if key in audit.evidence][:MOST_FAILURES]
+        found |= {f"audit_failure_{place}.svg": (each, None) for place, each in enumerate(evidence, 1)}
+    return found
+
+
+def leading_picture(record: Record) -> str | None:
+    """The one file that tells most: why the audit failed, or else what a model that beats the baseline relies on."""
+    wanted = ("audit_failure_1.svg", "importance.svg" if record.beats_baseline else "scores.svg")
+    return next(filter(pictures_of(record).__contains__, wanted), None)
+
+
+def write_pictures(record: Record, folder: Path) -> None:
+    import vl_convert
+
+    for name, (found, kind) in pictures_of(record).items():
+        folder.mkdir(parents=True, exist_ok=True)
+        drawing = vl_convert.vegalite_to_svg(specification(found, kind), allowed_base_urls=[])
+        (folder / name).write_text(xml_text(drawing), "utf-8")

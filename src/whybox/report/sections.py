@@ -1,0 +1,196 @@
+"""What the report shows, in the order in which a reviewer asks. Second opinions are folded away."""
+
+from whybox.record import Record
+from whybox.report import listings
+from whybox.report.blocks import Block, Code, Section, Text, figures, fold, picker
+from whybox.report.wording import counted, curve_keys, effect_of, joined, partners, quoted, result
+
+MOST_PICTURES = 4  # of an audit's evidence, outside the fold
+MOST_RANKED = 12
+MOST_COLUMNS = 20  # a longer list of columns is folded
+ROW_NAMES = {"typical": "A typical row", "borderline": "The closest call", "worst": "The worst miss"}
+
+
+def sections(record: Record) -> list[Section]:
+    """Those for which the record has something to show."""
+    every = [
+        Section("Changes", "What changed since the champion", _changes(record)),
+        Section("Quality", "How good it is, and what it beat", _quality(record)),
+        Section("Reliance", "What it relies on", _reliance(record)),
+        Section("Effects", "How each feature acts", _effects(record)),
+        Section("Interactions", "Features that act together", _interactions(record)),
+        Section("Rows", "Single rows", _rows(record)),
+        Section("Data", "The data and its validation", _data(record)),
+        Section("Reproduce", "How to reproduce it", _reproduction(record)),
+    ]
+    return [section for section in every if section.blocks]
+
+
+def _figures(record: Record, *keys: str) -> list[Block]:
+    return [figure for key in keys for figure in figures(record.results.get(key))]
+
+
+def _named(record: Record, method: str) -> list[str]:
+    """The features, pairs or rows that have a result of this method."""
+    return [key.removeprefix(f"{method}/") for key in record.results if key.startswith(f"{method}/")]
+
+
+def _changes(record: Record) -> list[Block]:
+    audit = result(record, "audit")
+    if audit is None:
+        return []
+    at_fault = [check.picture for check in audit.checks if check.severity in ("error", "warning")]
+    leading = [key for key in dict.fromkeys(at_fault) if key in audit.evidence][:MOST_PICTURES]
+    leading += [key for key in ("score", "reliance") if key in audit.evidence and key not in leading]
+    rest = [key for key in audit.evidence if key not in leading]
+    opening = (
+        f"The challenger, {audit.challenger}, and the champion, {audit.champion}, were put on the same rows. "
+        "A change counts only where it is larger than retraining alone explains."
+        if audit.champion
+        else "There was no champion, so only the checks that need none were made."
+    )
+    waivers = listings.waivers(audit)
+    return [
+        Text(opening),
+        *([waivers] if waivers.rows else []),
+        *(figure for key in leading for figure in figures(audit.evidence[key])),
+        *([Text(" ".join(audit.notes), soft=True)] if audit.notes else []),
+        *fold("Every check, with its value and its limit", *figures(audit, notes=False), listings.checks(audit)),
+        *fold("More evidence", *(figure for key in rest for figure in figures(audit.evidence[key]))),
+    ]
+
+
+def _quality(record: Record) -> list[Block]:
+    board, residuals = result(record, "leaderboard"), _figures(record, "residuals")
+    opening: list[Block] = []
+    if board is not None:
+        table = board.frame()
+        rivals = table[table["model"] != board.winner]
+        ahead, level = (rivals["model"][rivals["within_noise"] == close] for close in (False, True))
+        text = f"{board.winner} was chosen by {board.method}."
+        if record.beats_baseline and len(ahead):
+            text += f" It clearly beat {joined(ahead, 7)}."
+        if len(level):
+            text += f" It is within noise of {joined(level, 7)}."
+        opening = [Text(text)]
+    return [
+        *opening,
+        *_figures(record, "scores", "leaderboard", "segments"),
+        *fold("Where it errs", *_figures(record, "confusion", "calibration", "curves"), *residuals),
+        *fold("The candidates in numbers", *([listings.candidates(board)] if board else [])),
+    ]
+
+
+def _reliance(record: Record) -> list[Block]:
+    if "importance" not in record.results:
+        return []
+    main, *agreement = _figures(record, "importance")
+    shap, sizes = _figures(record, "shap"), _figures(record, "shap_importance")
+    opening = (
+        "A feature matters as much as the score suffers when its values are shuffled. "
+        "This describes the model: it does not show what causes what in the world."
+    )
+    leading = [main, listings.ranking(record, slice(MOST_RANKED), wide=False), *sizes[:1], *shap[:1]]
+    if not record.beats_baseline:
+        opening = "The model does not clearly beat the baseline, so what it relies on may be chance."
+        leading = fold("Show the importances all the same", *leading)
+    others = ("permutation_conditional", "typical_value", "model_importance")
+    return [
+        Text(opening),
+        *leading,
+        *fold("Every feature, with its ties", listings.ranking(record, slice(None), wide=True)),
+        *fold("Correlated features, shuffled together", *_figures(record, "permutation_grouped")[:1]),
+        *fold("Coefficients", *_figures(record, "coefficients", "r2_shares")),
+        *fold(
+            "Do other measures agree?",
+            *agreement,
+            *(figure for key in others for figure in _figures(record, key)[:1]),
+        ),
+        *fold("More views of the SHAP values", *sizes[1:], *shap[1:]),
+    ]
+
+
+def _effects(record: Record) -> list[Block]:
+    related = partners(record)
+    choices = {name: _feature(record, name, related.get(name, [])) for name in _named(record, "pdp")}
+    some = f"{len(choices)} of the {len(record.schema.features)} features have curves. The config can name others."
+    return [
+        *picker("Pick a feature", choices),
+        *([Text(some, soft=True)] if 0 < len(choices) < len(record.schema.features) else []),
+        *fold("All features side by side: marginal effects", *_figures(record, "marginal_effects", "typical_effects")),
+        *fold("The tree itself", *_figures(record, "tree")),
+    ]
+
+
+def _feature(record: Record, name: str, related: list[str]) -> list[Block]:
+    main, *curves = _figures(record, *curve_keys(record, name))
+    sentences = [effect_of(record, name)]
+    if related:
+        sentences.append(
+            f"It goes together with {joined(map(quoted, related))}, so the first curve compares only rows that are alike."
+        )
+    return [
+        *([Text(" ".join(filter(None, sentences)))] if any(sentences) else []),
+        main,
+        *_figures(record, f"dependence/{name}"),
+        *fold("Other curves of this feature", *curves, *_figures(record, f"marginal_means/{name}")),
+    ]
+
+
+def _interactions(record: Record) -> list[Block]:
+    strength = result(record, "interaction_strength")
+    opening = "Two features interact where the effect of one depends on the other."
+    if strength is not None:
+        strongest = f"The strongest pair is {joined(map(quoted, strength.pairs[0]))}." if strength.pairs else ""
+        opening += f" {strongest or 'None were found: in this model the effects simply add up.'}"
+    choices = {}
+    for pair in _named(record, "pair_pdp"):
+        shown = _figures(record, f"pair_pdp/{pair}", f"pair_dependence/{pair}")
+        name = " × ".join(result(record, f"pair_pdp/{pair}").features)
+        choices[name] = [*shown, *fold("The interaction alone", *_figures(record, f"pair_ale/{pair}"))]
+    blocks = [*_figures(record, "interaction_strength"), *picker("Pick a pair", choices)]
+    return [Text(opening), *blocks] if blocks else []
+
+
+def _rows(record: Record) -> list[Block]:
+    choices = {}
+    for name in _named(record, "row"):
+        main, *others = _figures(record, f"row/{name}")
+        choices[ROW_NAMES.get(name, f"Held-out row {name}")] = [
+            main,
+            *_figures(record, f"what_if/{name}"),
+            *fold("Other views of this row", *others, *_figures(record, f"lime/{name}")),
+        ]
+    many = fold("Many rows at once", *_figures(record, "stacked_force"))
+    if many and not choices:
+        return [Text("No row is shown by itself, because the values of single rows were not stored."), *many]
+    return [*picker("Pick a row", choices), *many]
+
+
+def _data(record: Record) -> list[Block]:
+    validation, schema = result(record, "validation"), record.schema
+    opening = f"{counted(record.rows, 'row')} and {counted(len(schema.columns), 'column')} were read."
+    failed: list[Block] = []
+    passed: list[Block] = []
+    if validation is not None:
+        broken, held = (listings.expectations(validation, outcome) for outcome in (False, True))
+        opening += f" {len(held.rows)} of {counted(len(validation.outcomes), 'expectation')} held."
+        opening = " ".join([opening, *validation.notes])
+        failed, passed = [broken] if broken.rows else [], [held] if held.rows else []
+    columns = listings.columns(record)
+    return [
+        Text(opening),
+        *failed,
+        *([columns] if len(columns.rows) <= MOST_COLUMNS else fold("Every column", columns)),
+        *fold("The expectations that held", *passed),
+        *fold(
+            "Columns that overlap: correlation and VIF", *_figures(record, "correlations", "vif", "level_correlations")
+        ),
+    ]
+
+
+def _reproduction(record: Record) -> list[Block]:
+    opening = (
+        "The config, which is also among the artifacts as config.yaml, repeats this on data with the same fingerprint."
+    )
+    return [Text(opening), listings.provenance(record), *fold("The config", Code(record.config))]
