@@ -127,7 +127,7 @@ def _feature(record: Record, name: str, related: list[str]) -> list[Block]:
     sentences = [effect_of(record, name)]
     if related:
         sentences.append(
-            f"It goes together with {joined(map(quoted, related))}, so the first curve compares only rows that are alike."
+            f"It goes together with {joined(map(quoted, related))}, so the first curve compares like rows only."
         )
     return [
         *([Text(" ".join(filter(None, sentences)))] if any(sentences) else []),

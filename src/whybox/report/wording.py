@@ -28,7 +28,7 @@ def number(value: float | None, digits: int = 3) -> str:
         return "–"
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
-    if value == int(value) and abs(value) < 1e15 or 10 ** (digits - 1) <= abs(value) < 1e15:
+    if (value == int(value) and abs(value) < 1e15) or 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{round(value):,}"
     return f"{value:#,.{digits}g}".removesuffix(".")
 

@@ -23,12 +23,14 @@ def _register_all() -> None:
 def charts_of(result: Result) -> dict[str, Chart]:
     """The result's charts by kind, the default first."""
     _register_all()
-    return CHARTS[type(result)]
+    return CHARTS.get(type(result), {})
 
 
 def specification(result: Result, kind: str | None = None, **options: Any) -> Spec:
     """One of the result's charts, as Vega-Lite."""
     charts = charts_of(result)
+    if not charts:
+        raise InputError(f"{type(result).__name__} has no chart. Its numbers are in .frame().")
     kind = kind or next(iter(charts))
     if kind not in charts:
         raise InputError(f"{type(result).__name__} has no chart {kind!r}. {suggest(kind, charts)}")
