@@ -1,10 +1,11 @@
 """The report's tables. The full ones are among the artifacts."""
 
+import math
 from typing import Any
 
 from whybox.record import Record
 from whybox.report.blocks import Badge, Table
-from whybox.report.wording import cut, joined, number, partners, percent, result
+from whybox.report.wording import cut, joined, number, partners, percent, result, scored_rows
 
 _TONES = {"error": "fail", "warning": "warning", "note": "neutral"}
 
@@ -35,6 +36,23 @@ def waivers(audit: Any) -> Table:
         if check.status == "waived"
     ]
     return Table(("Check", "Columns", "Reason", "Until"), rows, title="Waivers in force")
+
+
+def scores(record: Record) -> Table:
+    """The run's own metric first."""
+    found = result(record, "scores")
+    rows = [
+        [
+            row.label + ("" if row.greater_is_better else " ↓"),
+            number(row.value),
+            f"{number(row.low)} to {number(row.high)}" if math.isfinite(row.low) else "–",
+            number(row.constant),
+        ]
+        for row in sorted(found.frame().itertuples(), key=lambda row: row.metric != record.metric)
+    ]
+    head = ("Score", "This model", "95% interval", "Baseline")
+    note = " ".join(["The baseline predicts the same for every row. ↓ marks where lower is better.", *found.notes])
+    return Table(head, rows, head[1:], f"Scores on {scored_rows(record)}", note, wide=False)
 
 
 def candidates(board: Any) -> Table:

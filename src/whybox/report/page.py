@@ -25,6 +25,7 @@ def report_html(record: Record) -> str:
         .render(
             name=record.name,
             purpose=wording.purpose(record),
+            key_figures=wording.key_figures(record),
             verdict=wording.verdict(record),
             worst=first,
             other=other,

@@ -75,7 +75,8 @@ def _quality(record: Record) -> list[Block]:
         opening = [Text(text)]
     return [
         *opening,
-        *_figures(record, "scores", "leaderboard", "segments"),
+        *([listings.scores(record)] if "scores" in record.results else []),
+        *_figures(record, "leaderboard", "segments"),
         *fold("Where it errs", *_figures(record, "confusion", "calibration", "curves"), *residuals),
         *fold("The candidates in numbers", *([listings.candidates(board)] if board else [])),
     ]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from whybox.findings import SEVERITIES, Finding
+from whybox.metrics import METRICS
 from whybox.record import Record
 
 SEVERITY_NAMES = {"error": "failure", "warning": "warning", "note": "note"}
@@ -88,6 +89,22 @@ def purpose(record: Record) -> str:
     return " · ".join(filter(None, parts))
 
 
+def key_figures(record: Record) -> dict[str, str]:
+    """The score, the baseline's, and the paired difference from the champion's."""
+    figures = {}
+    if record.holdout and record.metric in record.holdout:
+        figures = {
+            METRICS[record.metric].label: number(record.holdout[record.metric]),
+            "baseline": number(record.baseline),
+        }
+    if (audit := result(record, "audit")) and (scores := audit.evidence.get("score")):
+        row = next(scores.frame().itertuples())
+        figures["vs champion"] = (
+            f"{'+' if row.challenger >= row.champion else '−'}{number(abs(row.challenger - row.champion), 2)}"
+        )
+    return figures
+
+
 def verdict(record: Record) -> Verdict:
     audit = result(record, "audit")
     if audit is not None:
@@ -118,12 +135,16 @@ def answers(record: Record) -> dict[str, str]:
     return {question: " ".join(sentences) for question, sentences in found.items() if sentences}
 
 
+def scored_rows(record: Record) -> str:
+    return f"{record['scores'].rows:,} {'out-of-fold' if record.out_of_fold else 'held-out'} rows"
+
+
 def _quality(record: Record) -> list[str]:
     scores = result(record, "scores")
     if scores is None:
         return []
     rows = {row.metric: row for row in scores.frame().itertuples()}
-    main, where = rows[record.metric], f"{scores.rows:,} {'out-of-fold' if record.out_of_fold else 'held-out'} rows"
+    main, where = rows[record.metric], scored_rows(record)
     interval = f"95% interval {number(main.low)} to {number(main.high)}; " if math.isfinite(main.low) else ""
     sentences = [
         f"On {where} its {main.label} is {number(main.value)} "
@@ -193,12 +214,12 @@ def effect_of(record: Record, feature: str) -> str | None:
     span = float(np.ptp(values[:, output]))
     if span <= 1e-9 * np.abs(values).max():
         return f"On average the prediction does not move with {quoted(feature)}."
-    high, low = (cut(str(labels[at]), 40) for at in (values[:, output].argmax(), values[:, output].argmin()))
+    show = str if curve.axis.kind in ("numeric", "datetime") else quoted
+    high, low = show(labels[values[:, output].argmax()]), show(labels[values[:, output].argmin()])
+    moved = f"the prediction by up to {number(span)}"
     if curve.scale == "probability":
-        what = f"chance of {quoted(curve.outputs[output])} is {number(100 * span, 2)} percentage points"
-    else:
-        what = f"prediction is {number(span)}"
-    return f"Other things equal, its {what} higher where {quoted(feature)} is {high} than where it is {low}."
+        moved = f"the chance of {quoted(curve.outputs[output])} by up to {number(100 * span, 2)} percentage points"
+    return f"On average {quoted(feature)} moves {moved}: lowest at {low}, highest at {high}."
 
 
 def _change(record: Record) -> list[str]:

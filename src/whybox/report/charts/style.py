@@ -33,7 +33,15 @@ THEME: Spec = {
     "view": {"stroke": None},
     "mark": {"color": BLUE},
     "range": {"category": PALETTE},
-    "title": {"anchor": "start", "fontSize": 13, "color": INK, "subtitleColor": "#52606D", "limit": 540},
+    "title": {
+        "anchor": "start",
+        "fontSize": 13,
+        "color": INK,
+        "subtitleColor": "#52606D",
+        "subtitlePadding": 4,
+        "offset": 10,
+        "limit": 540,
+    },
     "axis": {
         "labelFontSize": 11,
         "labelLimit": 170,
