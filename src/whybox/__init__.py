@@ -21,6 +21,7 @@ _PUBLIC = {
     "correlations": "whybox.explain.importance",
     "cross_validate": "whybox.models.comparing",
     "history": "whybox.tracking.history",
+    "level_correlations": "whybox.explain.importance",
     "load": "whybox.tracking.stored",
     "vif": "whybox.explain.importance",
 }

@@ -1,5 +1,4 @@
 from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -32,11 +31,8 @@ def test_a_cluster_gives_the_local_numbers_even_when_a_worker_is_killed(cli):
             read_until(process, "xgboost done")
             assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
             workers[0].kill()
-        assert numbers(finish(process).json) == numbers(local)
-        assert (
-            "Removing worker" in Path("scheduler.log").read_text()
-            or "Remove worker" in Path("scheduler.log").read_text()
-        )
+            assert numbers(finish(process).json) == numbers(local)
+            assert len(client.nthreads()) == 1
         cli("why", "models:/loans/2", "loans.csv", "--out", "cluster.csv", "--dask", address)
     np.testing.assert_array_equal(*(whybox.load(f"models:/loans/{number}")["shap"].values for number in (1, 2)))
     pd.testing.assert_frame_equal(pd.read_csv("local.csv"), pd.read_csv("cluster.csv"))
