@@ -5,7 +5,7 @@ import re
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 # Markup, and what would turn into a link or an emoji. An underscore inside a word is neither.
 _MARKUP = re.compile(
-    r"[\\`*\[\]<>&|~#{}]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]|(?<=^\d)[.)]", re.IGNORECASE
+    r"[\\`*\[\]<>&|~#{}]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)", re.IGNORECASE
 )
 
 

@@ -19,14 +19,13 @@ def checks(audit: Any) -> Table:
     rows: list[list[str | Badge]] = [
         [
             Badge(status(check).capitalize(), _TONES.get(check.severity, "pass")),
-            check.title,
-            check.message,
+            f"{check.title}: {check.message}",
             number(check.value),
             number(check.limit),
         ]
         for check in audit.checks
     ]
-    return Table(("Result", "Check", "What was seen", "Value", "Limit"), rows, ("Value", "Limit"))
+    return Table(("Result", "Check, and what was seen", "Value", "Limit"), rows, ("Value", "Limit"))
 
 
 def waivers(audit: Any) -> Table:
@@ -46,7 +45,7 @@ def scores(record: Record) -> Table:
             row.label + ("" if row.greater_is_better else " ↓"),
             number(row.value),
             f"{number(row.low)} to {number(row.high)}" if math.isfinite(row.low) else "–",
-            number(row.constant),
+            number(round(row.constant, 12)),  # its R² is zero but for rounding
         ]
         for row in sorted(found.frame().itertuples(), key=lambda row: row.metric != record.metric)
     ]
@@ -77,22 +76,29 @@ def ranking(record: Record, rows: slice, wide: bool) -> Table:
         [
             row.feature,
             _rank(row),
-            number(row.permutation, 2 if abs(row.permutation) < 1 else 3),
-            *([f"{number(row.low)} to {number(row.high)}", number(row.shap), row.tied_with] if wide else []),
+            _size(row.permutation),
+            *([f"{_size(row.low)} to {_size(row.high)}", _size(row.shap)] if wide else []),
             joined((cut(name, 40) for name in related.get(row.feature, ())), 3),
         ]
         for row in importance.frame()[rows].itertuples()
     ]
     scale = importance.scale[0].upper() + importance.scale[1:]
-    detail = ("95% interval", "Mean |SHAP|", "Tied with") if wide else ()
-    note = "A range of ranks is a tie. Correlated features share their credit, so each may look weaker than it is."
+    detail = ("95% interval", "Mean |SHAP|") if wide else ()
+    note = (
+        "A range of ranks is a tie, and an unclear feature cannot be told from noise. "
+        "Correlated features share their credit, so each may look weaker than it is."
+    )
     head = ("Feature", "Rank", scale, *detail, "Correlated with")
-    return Table(head, cells, ("Rank", scale, *detail[:2]), "" if wide else "Ranks and partners", note, wide)
+    return Table(head, cells, ("Rank", scale, *detail), "" if wide else "Ranks and partners", note, wide)
+
+
+def _size(value: float) -> str:
+    return number(value, 2 if abs(value) < 1 else 3)
 
 
 def _rank(row: Any) -> str:
     if not row.above_noise:
-        return "noise"
+        return "unclear"
     return str(row.rank_low) if row.rank_low == row.rank_high else f"{row.rank_low}–{row.rank_high}"
 
 

@@ -3,10 +3,13 @@
 import base64
 import hashlib
 from functools import cache
+from importlib.metadata import version
 from importlib.resources import files
+from uuid import uuid4
 
 import jinja2
 
+from whybox.home import home
 from whybox.record import Record
 from whybox.report import wording
 from whybox.report.charts.style import THEME
@@ -35,7 +38,7 @@ def report_html(record: Record) -> str:
             sections=sections(record),
             theme=THEME,
             specifications=[],  # the template gathers them as it places the figures
-            scripts=_scripts(),
+            scripts=[_vega(), (files("whybox.report") / "templates" / "report.js").read_text("utf-8")],
         )
     )
 
@@ -55,12 +58,16 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-@cache
-def _scripts() -> tuple[str, str]:
-    """Vega, from the copy inside vl-convert, and the page's own script."""
+def _vega() -> str:
+    """Vega, from the copy inside vl-convert. Bundling it costs more than the rest of the report, so it is kept."""
     import vl_convert
 
-    return vl_convert.javascript_bundle(), (files("whybox.report") / "templates" / "report.js").read_text("utf-8")
+    path = home("cache") / f"vega-{version('vl-convert-python')}.js"
+    if not path.exists():
+        draft = path.with_suffix(f".{uuid4().hex}")  # another run must never read half a file
+        draft.write_text(vl_convert.javascript_bundle(), "utf-8")
+        draft.replace(path)
+    return path.read_text("utf-8")
 
 
 def _digest(script: str) -> str:

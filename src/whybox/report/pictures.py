@@ -8,22 +8,17 @@ from whybox.report.escaping import xml_text
 from whybox.report.wording import result
 from whybox.result import Result
 
-MOST_FAILURES = 5
+MOST_FAILURES = 3
 # The file's name, the result's key, and the kind of chart if it is not the default.
 MAIN_CHARTS = (
     ("leaderboard", "leaderboard", None),
-    ("scores", "scores", None),
     ("correlation", "correlations", None),
     ("vif", "vif", None),
     ("importance", "importance", None),
-    ("importance_by_method", "importance", "methods"),
     ("permutation", "permutation", "repeats"),
     ("coefficients", "coefficients", None),
     ("shap_bar", "shap_importance", None),
     ("shap_beeswarm", "shap", "beeswarm"),
-    ("marginal_effects", "marginal_effects", None),
-    ("interactions", "interaction_strength", None),
-    ("audit_checks", "audit", None),
 )
 
 
@@ -43,7 +38,7 @@ def pictures_of(record: Record) -> dict[str, tuple[Result, str | None]]:
 
 def leading_picture(record: Record) -> str | None:
     """The one file that tells most: why the audit failed, or else what a model that beats the baseline relies on."""
-    wanted = ("audit_failure_1.svg", "importance.svg" if record.beats_baseline else "scores.svg")
+    wanted = ("audit_failure_1.svg", "importance.svg" if record.beats_baseline else "leaderboard.svg")
     return next(filter(pictures_of(record).__contains__, wanted), None)
 
 

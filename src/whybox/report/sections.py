@@ -1,5 +1,6 @@
 """What the report shows, in the order in which a reviewer asks. Second opinions are folded away."""
 
+from whybox.models.settings import BASELINE
 from whybox.record import Record
 from whybox.report import listings
 from whybox.report.blocks import Block, Code, Section, Text, figures, fold, picker
@@ -44,7 +45,7 @@ def _changes(record: Record) -> list[Block]:
     leading += [key for key in ("score", "reliance") if key in audit.evidence and key not in leading]
     rest = [key for key in audit.evidence if key not in leading]
     opening = (
-        f"The challenger, {audit.challenger}, and the champion, {audit.champion}, were put on the same rows. "
+        f"The challenger ({audit.challenger}) and the champion ({audit.champion}) were put on the same rows. "
         "A change counts only where it is larger than retraining alone explains."
         if audit.champion
         else "There was no champion, so only the checks that need none were made."
@@ -52,8 +53,8 @@ def _changes(record: Record) -> list[Block]:
     waivers = listings.waivers(audit)
     return [
         Text(opening),
-        *([waivers] if waivers.rows else []),
         *(figure for key in leading for figure in figures(audit.evidence[key])),
+        *([waivers] if waivers.rows else []),
         *([Text(" ".join(audit.notes), soft=True)] if audit.notes else []),
         *fold("Every check, with its value and its limit", *figures(audit, notes=False), listings.checks(audit)),
         *fold("More evidence", *(figure for key in rest for figure in figures(audit.evidence[key]))),
@@ -65,7 +66,7 @@ def _quality(record: Record) -> list[Block]:
     opening: list[Block] = []
     if board is not None:
         table = board.frame()
-        rivals = table[table["model"] != board.winner]
+        rivals = table[table["model"] != board.winner].replace({"model": {BASELINE: "the baseline"}})
         ahead, level = (rivals["model"][rivals["within_noise"] == close] for close in (False, True))
         text = f"{board.winner} was chosen by {board.method}."
         if record.beats_baseline and len(ahead):
@@ -85,8 +86,8 @@ def _quality(record: Record) -> list[Block]:
 def _reliance(record: Record) -> list[Block]:
     if "importance" not in record.results:
         return []
-    main, *agreement = _figures(record, "importance")
-    shap, sizes = _figures(record, "shap"), _figures(record, "shap_importance")
+    main, ranks, *agreement = _figures(record, "importance")
+    sizes, shap = _figures(record, "shap_importance"), _figures(record, "shap")[1:]  # its bars would repeat the sizes
     opening = (
         "A feature matters as much as the score suffers when its values are shuffled. "
         "This describes the model: it does not show what causes what in the world."
@@ -99,7 +100,7 @@ def _reliance(record: Record) -> list[Block]:
     return [
         Text(opening),
         *leading,
-        *fold("Every feature, with its ties", listings.ranking(record, slice(None), wide=True)),
+        *fold("Every feature, with its ties", ranks, listings.ranking(record, slice(None), wide=True)),
         *fold("Correlated features, shuffled together", *_figures(record, "permutation_grouped")[:1]),
         *fold("Coefficients", *_figures(record, "coefficients", "r2_shares")),
         *fold(
@@ -128,7 +129,8 @@ def _feature(record: Record, name: str, related: list[str]) -> list[Block]:
     sentences = [effect_of(record, name)]
     if related:
         sentences.append(
-            f"It goes together with {joined(map(quoted, related))}, so the first curve compares like rows only."
+            f"It goes together with {joined(map(quoted, related))}, so the first curve adds up small steps "
+            "between like rows. Read its shape rather than its height."
         )
     return [
         *([Text(" ".join(filter(None, sentences)))] if any(sentences) else []),
@@ -191,7 +193,5 @@ def _data(record: Record) -> list[Block]:
 
 
 def _reproduction(record: Record) -> list[Block]:
-    opening = (
-        "The config, which is also among the artifacts as config.yaml, repeats this on data with the same fingerprint."
-    )
+    opening = "To repeat this, use the config (config.yaml among the artifacts) on data with the same fingerprint."
     return [Text(opening), listings.provenance(record), *fold("The config", Code(record.config))]

@@ -90,19 +90,9 @@ def purpose(record: Record) -> str:
 
 
 def key_figures(record: Record) -> dict[str, str]:
-    """The score, the baseline's, and the paired difference from the champion's."""
-    figures = {}
-    if record.holdout and record.metric in record.holdout:
-        figures = {
-            METRICS[record.metric].label: number(record.holdout[record.metric]),
-            "baseline": number(record.baseline),
-        }
-    if (audit := result(record, "audit")) and (scores := audit.evidence.get("score")):
-        row = next(scores.frame().itertuples())
-        figures["vs champion"] = (
-            f"{'+' if row.challenger >= row.champion else '−'}{number(abs(row.challenger - row.champion), 2)}"
-        )
-    return figures
+    if not record.holdout or record.metric is None or record.metric not in record.holdout:
+        return {}
+    return {METRICS[record.metric].label: number(record.holdout[record.metric]), "baseline": number(record.baseline)}
 
 
 def verdict(record: Record) -> Verdict:
@@ -216,10 +206,13 @@ def effect_of(record: Record, feature: str) -> str | None:
         return f"On average the prediction does not move with {quoted(feature)}."
     show = str if curve.axis.kind in ("numeric", "datetime") else quoted
     high, low = show(labels[values[:, output].argmax()]), show(labels[values[:, output].argmin()])
-    moved = f"the prediction by up to {number(span)}"
-    if curve.scale == "probability":
-        moved = f"the chance of {quoted(curve.outputs[output])} by up to {number(100 * span, 2)} percentage points"
-    return f"On average {quoted(feature)} moves {moved}: lowest at {low}, highest at {high}."
+    is_chance = curve.scale == "probability"
+    what = f"the chance of {quoted(curve.outputs[output])}" if is_chance else "the prediction"
+    if keys[0].startswith("ale/"):
+        # ALE sums steps that no single row could take, so its span is no amount: a chance's can exceed 100%.
+        return f"Among like rows, {quoted(feature)} lowers {what} most at {low}, and raises it most at {high}."
+    amount = f"{number(100 * span, 2)} percentage points" if is_chance else number(span)
+    return f"On average {quoted(feature)} moves {what} by up to {amount}: lowest at {low}, highest at {high}."
 
 
 def _change(record: Record) -> list[str]:
@@ -228,14 +221,14 @@ def _change(record: Record) -> list[str]:
         return []
     sentences = []
     if scores := audit.evidence.get("score"):
-        row = next(scores.frame().itertuples())
-        reading = "a clear gain" if row.low > 0 else "a clear loss" if row.high < 0 else "within noise"
-        sentences.append(
-            f"On the {row.name} the {scores.scale} goes from the champion's {number(row.champion, 4)} "
-            f"to {number(row.challenger, 4)}, which is {reading}."
-        )
-    blamed = dict.fromkeys(name for check in audit.checks if check.severity == "error" for name in check.features)
-    if blamed:
-        sentences.append(f"The failures point to {joined(map(quoted, blamed))}.")
+        # Both sets of rows: after a swap of codes, each version wins on its own.
+        moves = [
+            f"from {number(row.champion, 4)} to {number(row.challenger, 4)} on the {row.name} "
+            f"({'better' if row.low > 0 else 'worse' if row.high < 0 else 'within noise'})"
+            for row in scores.frame().itertuples()
+        ]
+        sentences.append(f"From the champion to this version, {scores.scale} goes {joined(moves)}.")
+    if blamed := next((check.features for check in audit.checks if check.severity == "error" and check.features), ()):
+        sentences.append(f"Look first at {joined(map(quoted, blamed))}.")
     flips = (check for check in audit.checks if check.code == "decisions_flipped")
     return sentences + [check.message for check in flips if check.status == "passed" and check.severity]

@@ -45,6 +45,8 @@ THEME: Spec = {
     "axis": {
         "labelFontSize": 11,
         "labelLimit": 170,
+        "labelFlush": False,
+        "labelSeparation": 6,
         "labelColor": INK,
         "titleFontSize": 11,
         "titleFontWeight": "normal",

@@ -1,0 +1,119 @@
+from datetime import date
+from html import unescape
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from whybox.audit.results import Audit, Check
+from whybox.data.dataset import Column, Schema
+from whybox.findings import Finding
+from whybox.record import Record
+from whybox.report.artifacts import write_artifacts
+from whybox.report.escaping import markdown_text
+from whybox.report.junit import junit_xml
+from whybox.report.markdown import run_summary, version_description
+from whybox.report.wording import joined, number, percent
+
+MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
+WAIVER = {"waiver_reason": "Known", "waiver_expires": date(2030, 1, 1)}
+CHECKS = (
+    Check("effect_reversed", "failed", "'a|<b>' has\x01 reversed.", ("a|<b>",), 3.0, 1.0, severity="error"),
+    Check("score_dropped", "crashed", "It crashed.", severity="error"),
+    Check("labels_degraded", "unchecked", "No rows. The config accepts that.", severity="warning"),
+    Check("new_levels", "waived", "New levels. Waived: Known", ("c",), severity="note", **WAIVER),
+    Check("column_dropped", "passed", "All are there."),
+)
+
+
+def record(checks=None, findings=(), verdict=None):
+    results = {}
+    if checks:
+        verdict = "fail" if any(check.severity == "error" for check in checks) else "pass"
+        labels = {"method": "audit", "scale": "own", "rows": 9, "champion": "version 1", "challenger": "this"}
+        results["audit"] = Audit(**labels, verdict=verdict, checks=checks, evidence={})
+        findings = (*results["audit"].findings, *findings)
+    schema = Schema(target="y", task="regression", features=(), columns={"y": Column(kind="numeric")})
+    about = {"name": "loans", "rows": 9, "provenance": {}, "config": ""}
+    return Record(**about, schema=schema, findings=findings, results=results, verdict=verdict)
+
+
+@settings(max_examples=300)
+@given(st.text("ab1 _*`~[]()<>&#!|\\$@:.-+=\n年", min_size=1).filter(str.strip))
+def test_any_text_survives_markdown(text):
+    shown = MARKDOWN.render(markdown_text(text)).replace("<span>", "").replace("</span>", "")
+    inner = shown.removeprefix("<p>").removesuffix("</p>\n")
+    assert "<" not in inner
+    assert unescape(inner) == " ".join(text.split())
+
+
+def test_junit_marks_each_outcome_and_counts_them():
+    root = ElementTree.fromstring(junit_xml(record(CHECKS, (Finding("high_vif", "warning", "High."),))).encode())
+    assert {case.get("name"): case[0].tag for case in root.iter("testcase")} == {
+        "effect_reversed [a|<b>]": "failure",
+        "score_dropped": "error",
+        "labels_degraded": "skipped",
+        "new_levels [c]": "skipped",
+        "column_dropped": "system-out",
+        "high_vif": "system-out",
+    }
+    assert [root.get(count) for count in ("tests", "failures", "errors", "skipped")] == ["6", "1", "1", "2"]
+    assert "value: 3\nlimit: 1" in root.find(".//failure").text
+
+
+def test_data_that_failed_validation_fails_in_every_format(tmp_path, monkeypatch):
+    monkeypatch.setenv("WHYBOX_HOME", str(tmp_path / "home"))
+    write_artifacts(record(findings=(Finding("too_few_rows", "error", "Too few rows."),) * 2, verdict="fail"), tmp_path)
+    root = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert [case.get("name") for case in root.iter("testcase")] == ["too_few_rows", "too_few_rows (2)"]
+    assert root.get("failures") == "2"
+    for name in ("audit.md", "report.html"):
+        assert "data failed validation" in (tmp_path / name).read_text("utf-8")
+
+
+def test_the_summary_puts_failures_first_and_shows_waivers():
+    page = MARKDOWN.render(run_summary(record(CHECKS), "https://mlflow.example/#/a (b)"))
+    places = [page.index(text) for text in ("audit failed", "2 of 5 checks", "reversed", "accepts", "Waived: Known")]
+    assert places == sorted(places)
+    assert "<td>a|&lt;b&gt;</td>" in page
+    assert 'href="https://mlflow.example/#/a%20%28b%29"' in page
+
+
+def test_a_summary_claims_no_verdict_that_it_lacks_and_links_no_local_file():
+    summary = run_summary(record(), "/out/report.html")
+    assert "not audited" in summary
+    assert "](" not in summary
+
+
+def test_summaries_stay_within_their_limits_however_much_is_found():
+    many = tuple(
+        Check("new_levels", "failed", "$<" * 5000 + str(at), ("$" * 900,), severity="error") for at in range(500)
+    )
+    description = version_description(record(many), "R", "#/report")
+    assert len(description) <= 4000
+    assert "[Open the report](#/report)" in description
+    assert "499 failures" in description
+    assert len(run_summary(record(many), None)) < 65_536  # GitHub's limit for a comment
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        (0.5, "0.500"),
+        (27123.4, "27,123"),
+        (3, "3"),
+        (99.97, "100"),
+        (-0.0, "0"),
+        (float("nan"), "–"),
+        (1e-7, "1.00e-07"),
+    ],
+)
+def test_numbers(value, shown):
+    assert number(value) == shown
+
+
+def test_phrases():
+    assert [percent(share) for share in (0, 0.0001, 0.25, 0.9999, 1)] == ["0%", "<0.1%", "25%", ">99.9%", "100%"]
+    assert [joined(items, 3) for items in ("", "a", "abc", "abcd")] == ["", "a", "a, b and c", "a, b and 2 more"]
