@@ -6,6 +6,7 @@ library, NumPy and pandas. A cell gives the same feature whether it arrives as t
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -24,6 +25,9 @@ LARGEST = float(np.finfo(np.float32).max)
 
 _NUMBER = re.compile(NUMBER)
 _WHOLE = re.compile(r"[+-]?[0-9]{1,300}")
+_PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
+_NEGATIVE = re.compile(r"\(([0-9.]+)\)|([0-9.]+)-")
+_BOOLEAN_NUMBERS = {"true": "1", "false": "0"}
 _BOOLEANS = {"true": "True", "false": "False"}
 
 Rule = Mapping[
@@ -65,7 +69,12 @@ def clean_column(cells: pd.Series, name: str, rule: Rule, *, strict: bool = True
 
 def fold(name: object) -> str:
     """A column's name without regard to letter case and spacing."""
-    return " ".join(str(name).split()).casefold()
+    return _tidy(name).casefold()
+
+
+def _tidy(value: object) -> str:
+    """Single spaces, and accents as one character with their letter, however the writing system stored them."""
+    return unicodedata.normalize("NFC", " ".join(str(value).split()))
 
 
 def find_columns(present: Iterable[object], wanted: Iterable[str]) -> dict[str, int]:
@@ -81,7 +90,7 @@ def find_columns(present: Iterable[object], wanted: Iterable[str]) -> dict[str, 
 
 def token(value: object) -> str:
     """One spelling for all the forms that a cell can arrive in: "01", 1 and 1.0 are "1"; "TRUE" and True are "True"."""
-    text = " ".join(str(value).split())
+    text = _tidy(value)
     if _WHOLE.fullmatch(text):
         return str(int(text))
     if _NUMBER.fullmatch(text):
@@ -125,12 +134,19 @@ def parse_numbers(text: pd.Series, rule: Rule) -> np.ndarray:
         text = text.where(~grouped, text.str.replace(mark, "", regex=True))
     if decimal != ".":
         text = text.str.replace(decimal, ".", regex=False)
-    readable = text.str.fullmatch(NUMBER)
-    if not readable.all():
-        others = text[~readable].str.replace("\u2212", "-").str.replace(r"^\(([0-9.]+)\)$", r"-\1", regex=True)
-        others = others.str.lower().replace({"true": "1", "false": "0"})
-        text = text.where(readable, others.where(others.str.fullmatch(NUMBER)))
-    return text.astype("float64").to_numpy()
+    plain = text.str.fullmatch(NUMBER).to_numpy()
+    numbers = np.empty(len(text))
+    numbers[plain] = text.array[plain].astype("float64")
+    numbers[~plain] = [_unusual_number(cell) for cell in text.array[~plain].tolist()]
+    return numbers
+
+
+def _unusual_number(text: str) -> float:
+    """Booleans, full-width digits, the typographic minus, and the negatives of accounting: (12) and 12-."""
+    text = _BOOLEAN_NUMBERS.get(text.lower(), text.translate(_PLAIN_DIGITS))
+    if negative := _NEGATIVE.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    return float(text) if _NUMBER.fullmatch(text) else np.nan
 
 
 def read_dates(cells: pd.Series, rule: Rule) -> tuple[np.ndarray, list[str]]:

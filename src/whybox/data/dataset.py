@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from whybox.data.cleaning import clean, clean_column, find_columns, read_numbers
+from whybox.data.cleaning import clean, clean_column, find_columns, read_dates, read_numbers
 from whybox.findings import Finding
 from whybox.kinds import ColumnKind, Task
 
@@ -107,10 +107,12 @@ class Dataset:
         cells = {**dict(self.X.items()), **dict(self.written.items())}
         names = list(cells)
         rules = schema.cleaning()
+        # Numbers and dates are handed over as read, because the other version may not know this file's spelling.
         for name, position in find_columns(names, rules).items():
             ours = names[position]
-            # Numbers and dates were read with this file's spelling, which the other version may not know.
-            if self.schema.columns[ours].kind == rules[name]["kind"] and rules[name]["kind"] in ("numeric", "datetime"):
+            column = self.schema.columns[ours]
+            spelt = column.date_format or column.decimal or column.thousands or column.unit
+            if spelt and column.kind in (rules[name]["kind"], "constant"):
                 cells[ours] = self._values(ours)
         return clean(pd.DataFrame(cells, copy=False), rules, strict=False)
 
@@ -125,6 +127,8 @@ class Dataset:
         if name == self.schema.target:
             return pd.Series(pd.Index(self.schema.classes)[self.y] if self.schema.classes else self.y)
         column, cells = self.schema.columns[name], self.written[name]
+        if column.kind == "constant" and column.date_format:
+            return pd.Series(read_dates(cells, column.rule())[0])
         if column.kind in ("id", "constant") and cells.dtype.kind != "b":
             numbers, words = read_numbers(cells, column.rule())
             if not words and not (np.abs(numbers) >= 2.0**53).any():

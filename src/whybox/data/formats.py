@@ -201,7 +201,9 @@ def _excel(file: File, request: Request) -> Iterator[pd.DataFrame]:
         names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         if chosen is not None and chosen not in names:
             raise InputError(f"{file.name} has no sheet {chosen!r} (`read.sheet`). {suggest(chosen, names)}")
-        sheets = {name: book.get_sheet_by_name(name) for name in ([chosen] if chosen else names)}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in ([chosen] if chosen else names)
+        }
     except CalamineError as error:
         raise ValueError(error) from None
     depth = (request.settings.header_row or 0) + _HEAD_LINES

@@ -61,10 +61,10 @@ class Inference:
         if self._kind in ("id", "text", "constant"):
             return Column(kind=self._kind, left_out=f"set to {self._kind} in the config")
         if self.cells.dtype.kind in "iuf" and self._kind in (None, "numeric"):
-            self._markers = meant(given.missing, ())
+            self._markers = [*DEFAULT_MARKERS, *meant(given.missing, ())]
             return self._numeric(self.cells.to_numpy(dtype="float64"), {})
         if self.cells.dtype.kind == "M" and self._kind in (None, "datetime"):
-            return Column(kind="datetime", markers=tuple(meant(given.missing, ())))
+            return Column(kind="datetime", markers=(*DEFAULT_MARKERS, *meant(given.missing, ())))
 
         codes, text = distinct_text(self.cells)
         counts = np.bincount(codes + 1, minlength=len(text) + 1)
@@ -74,9 +74,11 @@ class Inference:
         self._markers = [m for m in DEFAULT_MARKERS if m not in self._real] + meant(given.missing, self._all.index)
         present = self._all[~self._all.index.isin([*PANDAS_GAPS, *self._markers])]
         column = None
-        if self._kind in (None, "datetime") and len(present):
+        # Numbers and dates have digits, and most columns of labels have none.
+        candidate = len(present) and (self._kind or present.index.str.contains("[0-9]").any())
+        if self._kind in (None, "datetime") and candidate:
             column = self._as_dates(present)
-        if column is None and self._kind in (None, "numeric") and len(present):
+        if column is None and self._kind in (None, "numeric") and candidate:
             column = self._as_numbers(present)
         if column is None and self._kind in ("numeric", "datetime"):
             column = Column(kind=self._kind, markers=tuple(self._markers), date_format=given.date_format)
@@ -137,7 +139,7 @@ class Inference:
             readable = ~np.isnan(numbers) & ~text.str.lower().isin(["true", "false"]).to_numpy()
             strays, share = present[~readable], present[readable].sum() / present.sum()
             if len(strays) and not _are_strays(strays, share, int(readable.sum())):
-                if share >= 0.5 and not self.is_target:
+                if share >= 0.3 and not self.is_target:
                     self._find(
                         "numbers_and_words",
                         "warning" if readable.sum() > _FEW else "note",
@@ -242,10 +244,8 @@ class Inference:
 
 def sort_levels(levels: Iterable[str]) -> Sequence[str]:
     """Numbers by value, then words."""
-    text = pd.Series(list(levels), dtype="str")
-    return (
-        pd.DataFrame({"number": parse_numbers(text, {}), "text": text}).sort_values(["number", "text"])["text"].tolist()
-    )
+    words = sorted(levels)
+    return [words[place] for place in np.argsort(parse_numbers(pd.Series(words, dtype="str"), {}), kind="stable")]
 
 
 def _are_strays(words: pd.Series, numeric_share: float, numbers: int) -> bool:

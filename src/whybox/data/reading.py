@@ -48,7 +48,10 @@ def read_table(source: str | SqlSource, request: Request) -> pd.DataFrame:
         by_file.setdefault(block.file, []).append(block.rows)
     if not by_file:
         raise InputError(f"{describe(source)} is empty. It needs a header and rows of data.")
-    tables = {file: _without_extras(stack(by_file.pop(file)), file, request) for file in list(by_file)}
+    tables = {
+        file: without_extra_rows(_without_empty_columns(stack(by_file.pop(file))), file, request)
+        for file in list(by_file)
+    }
     first, names = next((file, list(table)) for file, table in tables.items())
     for file, table in tables.items():
         tables[file] = table = rename_to(table, names)
@@ -119,50 +122,51 @@ def find_column(name: str, present: Iterable[str], source: str, setting: str) ->
     if found := find_columns(names, [name]):
         return names[found[name]]
     advice = suggest(name, names)
-    if len(names) == 1:
-        advice = "The whole header was read as one column: set `read.separator`."
+    if len(names) == 1 or any(other.count('"') > 3 for other in names):
+        advice = "The header does not seem to be split into its columns: set `read.separator`."
     elif "Did you" not in advice and any(re.fullmatch(NUMBER, other) for other in names):
         advice = "The first row looks like data: give the column names in `read.names`, or set `read.header_row`."
     raise InputError(f"{source} has no column {name!r} (`{setting}`). {advice}")
 
 
-def _without_extras(table: pd.DataFrame, source: str, request: Request) -> pd.DataFrame:
-    """Less what spreadsheets and joined exports add: empty columns, the header again, and a totals row."""
-    table = table.drop(columns=[name for name in table if name.startswith(UNNAMED) and table[name].isna().all()])
+def _without_empty_columns(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns=[name for name in table if name.startswith(UNNAMED) and table[name].isna().all()])
+
+
+def without_extra_rows(table: pd.DataFrame, source: str, request: Request, *, ends_file: bool = True) -> pd.DataFrame:
+    """Less what joined exports and spreadsheets add: the header again, and a last row of totals."""
     if len(table) < 3:
         return table
     named = [name for name in table if not name.startswith(UNNAMED)][:3]
-    if named and all(table[name].dtype == "str" for name in named):
-        again = np.all([table[name].str.strip().str.lstrip("\ufeff") == name for name in named], axis=0)
+    if len(named) > 1 and all(table[name].dtype == "str" for name in named):
+        again = np.all([table[name].str.strip(" \ufeff") == name for name in named], axis=0)
         if again.any():
             message = f"The header of {source} recurs in {again.sum():,} row(s), which were left out."
             request.findings.append(Finding("repeated_header", "note", message))
             table = table[~again].reset_index(drop=True)
-    if is_totals_row(table):
+    if ends_file and len(table) > 2 and _ends_in_totals(table):
         message = f"The last row of {source} holds totals, and was left out. Remove it from the file."
         request.findings.append(Finding("totals_row", "warning", message))
         table = table.iloc[:-1]
     return table
 
 
-def is_totals_row(table: pd.DataFrame) -> bool:
-    """Whether the last row is such a row: two signs among a label, a blank, and each sum of a column."""
-    if len(table) < 3:
-        return False
+def _ends_in_totals(table: pd.DataFrame) -> bool:
+    """Whether the last row shows two signs among a label, a blank, and each sum of a column."""
     last, above = table.iloc[-1], table.iloc[:-1]
     labelled = any(
         isinstance(cell, str) and _TOTAL.fullmatch(fold(cell)) and not (above[name] == cell).any()
         for name, cell in last.items()
     )
     blank = any(above[name].notna().all() for name in last.index[last.isna()])
-    signs = labelled + blank
-    for name in last.index[last.notna()]:
-        rule = {"decimal": ","} if "," in str(last[name]) else {}
-        # The first rows rule out nearly every column, so that few are read in full.
-        for rows in (above[name].iloc[:20], above[name]):
-            total, numbers = read_numbers(table[name].iloc[-1:], rule)[0][0], read_numbers(rows, rule)[0]
-            if not total > np.nansum(numbers) * 0.999:
-                break
-        else:
-            signs += bool(np.count_nonzero(np.nan_to_num(numbers)) > 5 and np.isclose(total, np.nansum(numbers), 1e-6))
-    return signs >= 2
+    if labelled and blank:
+        return True
+    rule = {"decimal": ","} if any(re.fullmatch("[0-9]+,[0-9]{1,2}", str(cell)) for cell in last) else {}
+    # The first rows, read in one go, rule out nearly every column.
+    head = pd.concat([above.iloc[:20], table.iloc[-1:]]).to_numpy(dtype=object)
+    numbers = read_numbers(pd.Series(head.ravel()), rule)[0].reshape(head.shape)
+    sums = 0
+    for place in np.flatnonzero((numbers[-1] > 0) & (numbers[-1] > 0.999 * np.nansum(numbers[:-1], axis=0))):
+        terms = np.nan_to_num(read_numbers(above.iloc[:, place], rule)[0], posinf=0, neginf=0)
+        sums += bool(np.count_nonzero(terms) > 5 and np.isclose(numbers[-1, place], terms.sum(), rtol=1e-6))
+    return labelled + blank + sums >= 2

@@ -115,7 +115,7 @@ def placement_of(dataset: Dataset, roles: Roles, is_test: np.ndarray) -> pd.Data
             )
         _require(times.notna().to_numpy(), roles.time, "split.time")
     if roles.group:
-        placement["group"] = groups = hash_cells(dataset.written.get(roles.group, dataset.X.get(roles.group)), "")
+        placement["group"] = groups = hash_cells(dataset.written[roles.group], "")
         _require(groups != 0, roles.group, "split.group")
     if roles.fold:
         placement["fold"] = clean_column(dataset.table([roles.fold])[roles.fold], roles.fold, {"kind": "categorical"})

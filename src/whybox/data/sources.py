@@ -104,8 +104,11 @@ def reaching(name: str, system: Any) -> Iterator[None]:
         raise InputError(f"{name} does not exist. Check the path, which starts from the current folder.") from None
     except (PermissionError, NotADirectoryError) as error:
         raise InputError(redact(f"Cannot read {name}: {error}")) from None
-    except Exception as error:  # noqa: BLE001  (each remote file system raises its own client's errors)
-        if "file" in system.protocol or getattr(error, "status", None) in (400, 401, 403):
+    except Exception as error:  # each remote file system raises its own client's errors
+        local = "file" in system.protocol
+        if local and not isinstance(error, OSError):
+            raise
+        if local or getattr(error, "status", None) in (400, 401, 403):
             raise InputError(redact(f"Cannot read {name}: {error}")) from None
         raise SourceUnavailable(redact(f"Cannot reach {name}: {str(error) or type(error).__name__}")) from None
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import ISO_DATES, parse_dates
+from whybox.data.cleaning import ISO_DATES, distinct_text, parse_dates, read_dates, read_numbers
+from whybox.data.dataset import Column
 from whybox.data.settings import ReadSettings
 from whybox.errors import InputError
 
@@ -60,10 +61,10 @@ def spread(text: pd.Series) -> pd.Series:
 
 @dataclass(frozen=True)
 class Marks:
-    """The decimal and thousands marks that the config sets, and the decimal mark that the table's columns show."""
+    """The decimal and thousands marks that the config sets, and the decimal marks that the table's columns show."""
 
     settings: ReadSettings
-    usual: str | None
+    shown: frozenset[str]
 
     @classmethod
     def of(cls, columns: Iterable[pd.Series], settings: ReadSettings) -> "Marks":
@@ -73,12 +74,13 @@ class Marks:
                 shown.add(_shown_mark(cells.iloc[:: max(1, len(cells) // _SAMPLE)].dropna().str.strip()))
             elif cells.dtype.kind == "f" and (cells % 1 > 0).any():
                 shown.add(".")
-        shown.discard(None)
-        return cls(settings, shown.pop() if len(shown) == 1 else None)
+        return cls(settings, frozenset(filter(None, shown)))
 
 
 def _shown_mark(text: pd.Series) -> str | None:
     if text.str.contains(r"^[^0-9]{0,4}[0-9][0-9.,]*", regex=True).sum() < len(text) / 2:
+        return None
+    if not text.str.contains("[.,]").any():
         return None
     points, commas = text.str.fullmatch(_ONLY_POINT).sum(), text.str.fullmatch(_ONLY_COMMA).sum()
     # One mistyped 1,5 does not make a decimal comma of every 1,234.
@@ -87,12 +89,31 @@ def _shown_mark(text: pd.Series) -> str | None:
     return "." if points else None
 
 
+def respelt(name: str, cells: pd.Series, trained: Column, marks: Marks) -> Column:
+    """A version's column, with this file's spelling if the version's own cannot read it. Units never change."""
+    if cells.dtype != "str":
+        return trained
+    if trained.kind == "numeric" and (
+        marks.settings.decimal or marks.settings.thousands or read_numbers(cells, trained.rule())[1]
+    ):
+        rule = number_rule(name, distinct_text(cells)[1], marks)
+        return trained.model_copy(update={key: rule.get(key) for key in ("decimal", "thousands")})
+    if trained.kind == "datetime":
+        dates, unreadable = read_dates(cells, trained.rule())
+        # Where it reads some, the rest are mistakes: one swapped day must not turn all the others around.
+        if unreadable and np.isnat(dates).all() and like_dates(text := pd.Series(unreadable, dtype="str")).all():
+            return trained.model_copy(update={"date_format": date_format(name, text)})
+    return trained
+
+
 def number_rule(name: str, text: pd.Series, marks: Marks) -> dict[str, Any]:
     """The decimal mark, thousands mark and unit under which most of these distinct values are numbers."""
+    if not text.str.contains("[^0-9-]").any() and not (marks.settings.decimal or marks.settings.thousands):
+        return {}
     unit = _unit(name, text)
     if unit:
         text = text.str.replace(unit, "", regex=False).str.strip()
-    digits = text[text.str.fullmatch("[-+(\u2212]?[0-9.,][0-9.,'\u2019 \u00a0\u202f]*(?:[eE][+-]?[0-9]+)?\\)?")]
+    digits = text[text.str.fullmatch("[-+(\u2212]?[0-9.,][0-9.,'\u2019 \u00a0\u202f]*(?:[eE][+-]?[0-9]+)?[)-]?")]
     if len(digits) < len(text) / 2 and len(text) - len(digits) > 3:
         return {}
     given = marks.settings
@@ -108,15 +129,17 @@ def number_rule(name: str, text: pd.Series, marks: Marks) -> dict[str, Any]:
 
 def _decimal(name: str, digits: pd.Series, marks: Marks) -> str:
     with_comma = digits[digits.str.contains(",", regex=False)]
-    if with_comma.empty and marks.usual != "," and (marks.usual or not _like_grouped(digits)):
+    if with_comma.empty and "," not in marks.shown and (marks.shown or not _like_grouped(digits)):
         return "."
     if shown := _shown_mark(digits):
         return shown
     unclear = digits[digits.str.fullmatch(r"[^0-9]?[0-9]{1,3}[.,][0-9]{3}\)?")]
     if unclear.empty:
         return "."
-    if (marks.usual == "," and not with_comma.empty) or marks.usual == ".":
-        return marks.usual
+    if marks.shown == {"."}:
+        return "."
+    if marks.shown == {","} and not with_comma.empty:
+        return ","
     value = unclear.min()
     mark = "," if "," in value else "."
     raise InputError(

@@ -1,6 +1,6 @@
 """The task, the classes and the values to predict."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,6 @@ class Target:
     task: Task
     values: np.ndarray  # floats: class positions or amounts, NaN where the row has no target
     class_names: tuple[str, ...] = ()
-    findings: list[Finding] = field(default_factory=list)
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -51,7 +50,7 @@ def read_target(inference: Inference, settings: DataSettings) -> Target:
         if (settings.task or _task_of_numbers(name, distinct, findings)) == "regression":
             if settings.positive_class is not None:
                 raise InputError(f"`positive_class` is set, but {name!r} is a regression target. Remove one of them.")
-            return Target(column, "regression", numbers, findings=findings)
+            return Target(column, "regression", numbers)
         _check_class_count(name, len(distinct), settings.task)
         cells, names = pd.Series(numbers), [token(value) for value in distinct]
     else:
@@ -68,14 +67,11 @@ def read_target(inference: Inference, settings: DataSettings) -> Target:
     column = column.model_copy(
         update={"kind": "ordinal" if column.kind == "ordinal" else "categorical", "levels": tuple(names)}
     )
-    return Target(
-        column, "multiclass" if len(names) > 2 else "binary", _positions(cells, names)[0], tuple(names), findings
-    )
+    return Target(column, "multiclass" if len(names) > 2 else "binary", _positions(cells, names)[0], tuple(names))
 
 
-def known_target(name: str, cells: pd.Series, trained: Schema) -> Target:
+def known_target(name: str, cells: pd.Series, column: Column, trained: Schema) -> Target:
     """The target as an earlier version read it."""
-    column = trained.columns.get(trained.target) or Column(kind="categorical" if trained.classes else "numeric")
     if trained.task == "regression":
         return Target(column, "regression", cleaned(cells, name, column))
     if column.decimal or column.thousands or column.unit:
@@ -85,7 +81,7 @@ def known_target(name: str, cells: pd.Series, trained: Schema) -> Target:
     rule = {"kind": "categorical", "missing": column.markers}
     if unknown := list(clean_column(pd.Series(others, dtype="str"), name, rule).categories):
         raise InputError(f"The target {name!r} holds {listed(unknown)}, but the model's classes are {listed(names)}.")
-    return Target(column, trained.task, positions, names)
+    return Target(column.model_copy(update={"kind": "categorical", "levels": names}), trained.task, positions, names)
 
 
 def cleaned(cells: pd.Series, name: str, column: Column) -> np.ndarray:

@@ -1,0 +1,115 @@
+"""One column after another: as the config says, as an earlier version read it, or as inferred."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from whybox.data import remarks
+from whybox.data.cleaning import PANDAS_GAPS, clean_column, token
+from whybox.data.dataset import Column, Schema
+from whybox.data.inference import DEFAULT_MARKERS, Inference
+from whybox.data.roles import Roles
+from whybox.data.settings import ColumnSettings, DataSettings
+from whybox.data.spelling import Marks, respelt
+from whybox.data.target import Target, cleaned, known_target, read_target
+from whybox.errors import InputError
+from whybox.findings import Finding
+
+
+@dataclass(frozen=True)
+class ColumnReader:
+    """Collects the features, the cells that must be kept as written, and what there is to say about them."""
+
+    settings: DataSettings
+    roles: Roles
+    trained: Schema | None
+    marks: Marks
+    findings: list[Finding]
+    features: dict[str, pd.Series] = field(default_factory=dict)
+    written: dict[str, pd.Series] = field(default_factory=dict)
+    read_as_missing: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def target(self, cells: pd.Series) -> Target:
+        inference = self._examine(cells)
+        if self.trained:
+            column = self.trained.columns.get(self.trained.target) or Column(kind="numeric")
+            return known_target(inference.name, cells, self._adapted(inference, column), self.trained)
+        target = read_target(inference, self.settings)
+        self.findings.extend(inference.findings)
+        self.read_as_missing[inference.name] = inference.read_as_missing
+        return target
+
+    def read(self, cells: pd.Series) -> Column:
+        inference = self._examine(cells)
+        name = inference.name
+        if self.trained and name in self.trained.features:
+            return self._known(inference, self.trained.columns[name])
+        purpose = self.roles.purposes.get(name)
+        if self.trained and name in self.trained.columns:
+            purpose = purpose or self.trained.columns[name].left_out
+        column = Column(kind="id") if name == self.roles.id else self._infer(inference, purpose)
+        if purpose or column.left_out:
+            if not purpose:  # such a column may be left out by mistake
+                self.findings.extend(found for found in inference.findings if found.code == "numbers_and_words")
+            return self._leave_out(cells, column, purpose or column.left_out)
+        values = pd.Series(cleaned(cells, name, column))
+        column = counted(column, values)
+        if column.distinct + bool(column.missing) < 2:  # one value beside gaps still tells rows apart
+            constant = column.model_copy(update={"kind": "constant"})
+            return self._leave_out(cells, constant, "constant" if column.distinct else "empty")
+        self.findings.extend(inference.findings)
+        self.read_as_missing[name] = inference.read_as_missing
+        self._keep(cells, column, values)
+        return column
+
+    def _examine(self, cells: pd.Series) -> Inference:
+        name = str(cells.name)
+        given = self.roles.columns.get(name, ColumnSettings())
+        general = {
+            "missing": (*(label for label in self.settings.missing if label not in given.not_missing), *given.missing),
+            "not_missing": (*self.settings.not_missing, *given.not_missing),
+        }
+        return Inference(name, cells, given.model_copy(update=general), self.marks, name == self.roles.target)
+
+    def _infer(self, inference: Inference, purpose: str | None) -> Column:
+        try:
+            return inference.column()
+        except InputError:
+            if not purpose or inference.name in (self.roles.time, self.roles.weights):
+                raise
+            return Column(kind="text")  # dropping a column is one remedy for not being able to read it
+
+    def _adapted(self, inference: Inference, column: Column) -> Column:
+        """The version's column, for a file that may spell its numbers, dates and gaps another way."""
+        given = inference.settings
+        markers = tuple(dict.fromkeys([*column.markers, *map(token, given.missing)]))
+        column = column.model_copy(update={"markers": markers, "date_format": given.date_format or column.date_format})
+        return column if given.date_format else respelt(inference.name, inference.cells, column, self.marks)
+
+    def _known(self, inference: Inference, trained: Column) -> Column:
+        name, cells = inference.name, inference.cells
+        column = self._adapted(inference, trained)
+        values = pd.Series(cleaned(cells, name, column))
+        if column.levels:
+            with_unseen = clean_column(cells, name, {**column.rule(), "kind": "categorical"})
+            self.findings.extend(remarks.on_unseen(name, with_unseen, column))
+        self._keep(cells, column, values)
+        return counted(column, values)
+
+    def _keep(self, cells: pd.Series, column: Column, values: pd.Series) -> None:
+        self.features[str(cells.name)] = values
+        # Another version may take these dates for labels, or these markers for values.
+        if column.kind == "datetime" or column.markers != DEFAULT_MARKERS:
+            self.written[str(cells.name)] = cells
+
+    def _leave_out(self, cells: pd.Series, column: Column, reason: str | None) -> Column:
+        """The description keeps none of the column's values."""
+        self.written[str(cells.name)] = cells
+        if cells.dtype == "str":
+            cells = cells.mask(cells.str.strip().isin([*PANDAS_GAPS, *DEFAULT_MARKERS]))
+        private = {"levels": (), "gap_level": None, "markers": DEFAULT_MARKERS, "left_out": reason}
+        return counted(column.model_copy(update=private), cells)
+
+
+def counted(column: Column, values: pd.Series) -> Column:
+    return column.model_copy(update={"missing": int(values.isna().sum()), "distinct": int(values.nunique())})
