@@ -110,6 +110,14 @@ def test_the_sheet_with_the_target_is_read(customers, tmp_path, codes):
         ingest(DataSettings(data=tmp_path / "book.xlsx", target="churn", read={"sheet": "Row"}))
 
 
+def test_numbers_beside_text_in_excel_prove_no_decimal_mark(tmp_path):
+    pd.DataFrame({"visits": [877, "4.391", "1.360"], "churn": [0, 1, 0]}).to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(InputError, match=r"read\.thousands"):
+        ingest(DataSettings(data=tmp_path / "a.xlsx", target="churn"))
+    dataset = ingest(DataSettings(data=tmp_path / "a.xlsx", target="churn", read={"thousands": "."}))
+    assert sorted(dataset.X["visits"]) == [877, 1360, 4391]
+
+
 def test_each_refusal_names_the_setting_that_fixes_it(customers, read):
     customers["signup"] = pd.to_datetime([f"2023-{1 + row % 12}-{1 + row % 7}" for row in range(len(customers))])
     customers["visits"] = 1000 + 37 * (np.arange(len(customers)) % 50)

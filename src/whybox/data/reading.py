@@ -92,7 +92,12 @@ def _plain(cells: pd.Series) -> pd.Series:
         pd.api.types.infer_dtype(cells) in ("floating", "mixed-integer-float", "decimal", "empty")
     ):
         return cells.astype("float64")
-    return cells.astype(object).map(str, na_action="ignore").astype("str")
+    return cells.astype(object).map(_as_text, na_action="ignore").astype("str")
+
+
+def _as_text(cell: object) -> str:
+    """Excel holds 877 as a float, and "877.0" would pass for proof that the text "4.391" beside it is a decimal."""
+    return token(cell) if isinstance(cell, float) else str(cell)
 
 
 def stack(tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -43,14 +43,22 @@ class SqlSource(Settings):
 
 
 class ReadSettings(Settings):
-    format: Format | None = Field(None, description="The file format. Default: by the file's extension, else csv.")
-    separator: str | None = Field(None, description="The character between cells. Default: detected.")
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark. Default: detected.")
-    thousands: Literal[",", ".", " ", "'"] | None = Field(None, description="The thousands mark. Default: detected.")
-    encoding: str = Field("utf-8", description="The encoding of a text file, such as cp1252 or utf-16.")
-    header_row: int | None = Field(None, ge=1, description="The row of column names, from 1. Default: detected.")
-    names: Names = Field((), description="Column names for a file without a header, or in place of `header_row`'s.")
-    sheet: str | None = Field(None, description="The Excel sheet. Default: the one that holds the target.")
+    format: Format | None = Field(
+        default=None, description="The file format. Default: by the file's extension, else csv."
+    )
+    separator: str | None = Field(default=None, description="The character between cells. Default: detected.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark. Default: detected.")
+    thousands: Literal[",", ".", " ", "'"] | None = Field(
+        default=None, description="The thousands mark. Default: detected."
+    )
+    encoding: str = Field(default="utf-8", description="The encoding of a text file, such as cp1252 or utf-16.")
+    header_row: int | None = Field(
+        default=None, ge=1, description="The row of column names, from 1. Default: detected."
+    )
+    names: Names = Field(
+        default=(), description="Column names for a file without a header, or in place of `header_row`'s."
+    )
+    sheet: str | None = Field(default=None, description="The Excel sheet. Default: the one that holds the target.")
 
     @field_validator("separator")
     @classmethod
@@ -77,11 +85,13 @@ class ReadSettings(Settings):
 
 
 class ColumnSettings(Settings):
-    kind: ColumnKind | None = Field(None, description="The column's kind. Default: inferred.")
-    order: Labels = Field((), description="The levels of an ordinal column, lowest first.")
-    missing: Labels = Field((), description="Further values that mean a gap in this column, such as -999.")
-    not_missing: Labels = Field((), description="Values such as NA or ? that are real levels in this column.")
-    date_format: str | None = Field(None, description="How dates are written, such as '%d/%m/%Y'. Default: detected.")
+    kind: ColumnKind | None = Field(default=None, description="The column's kind. Default: inferred.")
+    order: Labels = Field(default=(), description="The levels of an ordinal column, lowest first.")
+    missing: Labels = Field(default=(), description="Further values that mean a gap in this column, such as -999.")
+    not_missing: Labels = Field(default=(), description="Values such as NA or ? that are real levels in this column.")
+    date_format: str | None = Field(
+        default=None, description="How dates are written, such as '%d/%m/%Y'. Default: detected."
+    )
 
     @model_validator(mode="after")
     def _agree_with_kind(self) -> Self:
@@ -95,10 +105,14 @@ class ColumnSettings(Settings):
 class SplitSettings(Settings):
     held_out: float = Field(0.2, ge=0.01, le=0.9, description="The share of rows kept out of training.")
     folds: int = Field(5, ge=2, le=50, description="The number of cross-validation folds.")
-    time: str | None = Field(None, description="A column of dates or numbers: the latest rows are held out.")
-    group: str | None = Field(None, description="A column whose groups, such as patients, each stay on one side.")
-    fold: str | None = Field(None, description="A column that names each row's fold; the value test holds it out.")
-    test_data: Location | None = Field(None, description="A separate file of held-out rows.")
+    time: str | None = Field(default=None, description="A column of dates or numbers: the latest rows are held out.")
+    group: str | None = Field(
+        default=None, description="A column whose groups, such as patients, each stay on one side."
+    )
+    fold: str | None = Field(
+        default=None, description="A column that names each row's fold; the value test holds it out."
+    )
+    test_data: Location | None = Field(default=None, description="A separate file of held-out rows.")
 
     @model_validator(mode="after")
     def _one_method(self) -> Self:
@@ -125,15 +139,19 @@ class DataSettings(Settings):
     data: Location | SqlSource | None = Field(
         None, description="A file, folder, glob or fsspec URL, or {query, url_env} for a database."
     )
-    target: str | None = Field(None, description="The column to predict.")
-    task: Task | None = Field(None, description="binary, multiclass or regression. Default: inferred.")
-    positive_class: Label | None = Field(None, description="The class whose probability a binary model explains.")
-    id: str | None = Field(None, description="A column that identifies each row. It then decides the row's side.")
-    weights: str | None = Field(None, description="A column of row weights.")
-    drop: Names = Field((), description="Columns that the model must not use.")
-    segments: Names = Field((), description="Columns by whose groups scores are also reported.")
-    missing: Labels = Field((), description="Further values that mean a gap in any column.")
-    not_missing: Labels = Field((), description="Values such as NA or ? that are real levels in any column.")
+    target: str | None = Field(default=None, description="The column to predict.")
+    task: Task | None = Field(default=None, description="binary, multiclass or regression. Default: inferred.")
+    positive_class: Label | None = Field(
+        default=None, description="The class whose probability a binary model explains."
+    )
+    id: str | None = Field(
+        default=None, description="A column that identifies each row. It then decides the row's side."
+    )
+    weights: str | None = Field(default=None, description="A column of row weights.")
+    drop: Names = Field(default=(), description="Columns that the model must not use.")
+    segments: Names = Field(default=(), description="Columns by whose groups scores are also reported.")
+    missing: Labels = Field(default=(), description="Further values that mean a gap in any column.")
+    not_missing: Labels = Field(default=(), description="Values such as NA or ? that are real levels in any column.")
     columns: dict[str, ColumnSettings] = Field({}, description="Settings for single columns, by name.")
     read: ReadSettings = Field(ReadSettings(), description="How the file is written.")
     split: SplitSettings = Field(SplitSettings(), description="How rows are held out and put in folds.")

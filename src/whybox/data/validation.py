@@ -117,7 +117,7 @@ def _structure(dataset: Dataset) -> tuple[list[Outcome], list[Finding]]:
             "No feature is left: every column is an id, free text, constant or dropped. Set a `kind` under `columns`.",
         ),
         "constant_target": (
-            "different values of the target",
+            "values",
             len(counts),
             2,
             f"The target {target!r} has only {one}, so there is nothing to learn. Check the column and any filter.",
@@ -125,7 +125,7 @@ def _structure(dataset: Dataset) -> tuple[list[Outcome], list[Finding]]:
     }
     if schema.classes and len(counts) > 1:
         checks["too_few_class_rows"] = (
-            "rows of the second largest class",
+            "rows in two classes",
             int(counts[-2]),
             MIN_CLASS_ROWS,
             f"The target {target!r} needs two classes with {MIN_CLASS_ROWS} rows or more. Collect more rows.",
