@@ -14,6 +14,7 @@ from whybox.data.columns import ColumnReader, counted
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.formats import Request
 from whybox.data.hashing import hash_cells, hash_rows, mix
+from whybox.data.inheriting import inherited
 from whybox.data.limits import check_size
 from whybox.data.reading import blocks, find_column, read_table, rename_to, stack, tidy, without_extra_rows
 from whybox.data.roles import Roles, placement_of, segments_of, weights_of
@@ -28,11 +29,16 @@ __all__ = ["SourceUnavailable", "ingest", "stream_rows"]
 _STAMP = re.compile(r"(?i)(^|[\W_])(date|time|timestamp|batch|run|version|snapshot|export|extract|load|file)")
 
 
-def ingest(settings: DataSettings, trained: Schema | None = None, table: pd.DataFrame | None = None) -> Dataset:
+def ingest(
+    settings: DataSettings,
+    trained: Schema | None = None,
+    table: pd.DataFrame | None = None,
+    champion: Schema | None = None,
+) -> Dataset:
     """Read, clean and key the data. The rows come back in the order of their keys.
 
     With `trained`, the columns that it knows keep their kinds, formats and classes, and its features must be there.
-    `table` stands in for `settings.data`.
+    With `champion`, its kinds are only defaults, since a new model will be trained. `table` stands in for `settings.data`.
     """
     target_name = settings.target or (trained.target if trained else None)
     if target_name is None:
@@ -43,6 +49,10 @@ def ingest(settings: DataSettings, trained: Schema | None = None, table: pd.Data
         table = rename_to(table, trained.columns)
         if absent := [name for name in trained.features if name not in table]:
             find_column(absent[0], table, source, "a feature of the model")
+    if champion:
+        table = rename_to(table, champion.columns)
+        settings = inherited(settings, champion, table)
+        target_name = champion.target if find_columns([champion.target], [target_name]) else target_name
     table = rename_to(table, [target_name])
     roles = Roles.of(settings, target_name, list(table), source, trained)
     if table.empty:
