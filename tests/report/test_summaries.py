@@ -117,3 +117,11 @@ def test_numbers(value, shown):
 def test_phrases():
     assert [percent(share) for share in (0, 0.0001, 0.25, 0.9999, 1)] == ["0%", "<0.1%", "25%", ">99.9%", "100%"]
     assert [joined(items, 3) for items in ("", "a", "abc", "abcd")] == ["", "a", "a, b and c", "a, b and 2 more"]
+
+
+def test_a_comparison_with_nothing_but_an_audit_has_a_report(tmp_path, monkeypatch):
+    monkeypatch.setenv("WHYBOX_HOME", str(tmp_path / "home"))
+    write_artifacts(record(CHECKS), tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert all(text in page for text in ("Audit failed", "Waivers in force", "2030-01-01", "a|&lt;b&gt;"))
+    assert "What it relies on" not in page

@@ -31,6 +31,7 @@ def junit_xml(record: Record) -> str:
         run.append(_Case(Finding("validation", "note", "The data passed validation."), None))
 
     checks = []
+    outcome: str | None
     for check in audit.checks if audit else ():
         unmade = check.status in ("crashed", "unchecked")
         if check.severity == "error":

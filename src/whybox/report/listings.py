@@ -19,7 +19,7 @@ def checks(audit: Any) -> Table:
     rows: list[list[str | Badge]] = [
         [
             Badge(status(check).capitalize(), _TONES.get(check.severity, "pass")),
-            f"{check.title}: {check.message}",
+            f"“{check.title}.” {check.message}",
             number(check.value),
             number(check.limit),
         ]

@@ -44,11 +44,8 @@ def run_summary(record: Record, report_link: str | None) -> str:
     """For a pull request or a job's page: failures first, and every check folded away at the end."""
     verdict, audit = wording.verdict(record), result(record, "audit")
     shown = wording.worst(record.findings, SUMMARISED_FINDINGS, SUMMARISED_FINDINGS * LONGEST_MESSAGE)
-    waived = (
-        [finding for finding, check in zip(audit.findings, audit.checks, strict=False) if check.status == "waived"]
-        if audit
-        else []
-    )
+    waivers = {check.message for check in audit.checks if check.status == "waived"} if audit else set()
+    waived = [finding for finding in record.findings if finding.message in waivers]
     parts = [
         f"## {SIGNS[verdict.tone]} {_text(record.name)}: {verdict.title[0].lower()}{verdict.title[1:]}",
         _text(verdict.text),

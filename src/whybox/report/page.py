@@ -65,7 +65,7 @@ def _vega() -> str:
     path = home("cache") / f"vega-{version('vl-convert-python')}.js"
     if not path.exists():
         draft = path.with_suffix(f".{uuid4().hex}")  # another run must never read half a file
-        draft.write_text(vl_convert.javascript_bundle(), "utf-8")
+        draft.write_text(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"), "utf-8")
         draft.replace(path)
     return path.read_text("utf-8")
 

@@ -199,7 +199,7 @@ def marginal_effects(result: MarginalEffects, output: Any = None, most: int = 25
     title = "change in " + (quantity(result.scale, labels[0]) if len(labels) == 1 else result.scale)
     some = f". {len(order)} of {len(sizes)} contrasts" * (len(order) < len(sizes))
     bars = ". 95% intervals" * bool((table["high"] > table["low"]).any())
-    heading = titled(name, f"Numbers rise by one standard deviation{bars}{some}", left_out)
+    heading = titled(name, f"Numbers: local slope × one standard deviation{bars}{some}", left_out)
     return {"title": heading, **_intervals(table, order, title, axes.by_class(labels, result.outputs), zero=True)}
 
 
