@@ -63,6 +63,11 @@ def make_case(name, rows=900):
     return Case(held_out, trial(final, train), tuple(folds), False, metric_for(task), ExplainSettings(repeats=4), 0)
 
 
+@cache
+def surveyed_once(name, out_of_fold):
+    return surveyed(replace(make_case(name), out_of_fold=out_of_fold))
+
+
 def surveyed(case):
     X, y = case.held_out.X, pd.Series(case.held_out.y, name=COPY)
     data, of_data = survey_collinearity(X, y, case.held_out.weights, 0)
@@ -73,8 +78,7 @@ def surveyed(case):
 @pytest.mark.parametrize("out_of_fold", [False, True])
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
 def test_a_run_finds_what_was_planted(task, out_of_fold):
-    case = replace(make_case(task), out_of_fold=out_of_fold)
-    results, findings = surveyed(case)
+    case, (results, findings) = make_case(task), surveyed_once(task, out_of_fold)
     headline, found = results["importance"], {finding.code: finding.features for finding in findings}
     table = headline.frame()
     assert set(table.feature[:2]) < {MAIN, COPY, KIND}
@@ -143,7 +147,7 @@ def test_a_forests_bias_shows_as_a_disagreement():
 
 @pytest.mark.parametrize("name", ["regression", "binary", "multiclass"])
 def test_every_chart_draws_and_fits(name):
-    results = surveyed(make_case(name))[0]
+    results = surveyed_once(name, False)[0]
     wanted = {
         "binary": ["model_importance", "curves"],
         "multiclass": ["coefficients", "shap_importance", "curves", "calibration", "confusion"],

@@ -111,11 +111,15 @@ def test_ties_noise_and_unused_features():
 
 
 def test_intervals_cover_the_expected_importance_only_with_refits():
-    """Few training rows and many held out, so that most of the spread comes from the fit."""
-    truth, covered, called = 2 * (4 + 1 / 55), [], 0
-    for seed in range(60):
-        X, y = (part.to_numpy() for part in linear(60, seed))
-        folds = [np.arange(60) % 5 != k for k in range(5)]
+    """Few training rows and many held out, so that most of the spread comes from the fit.
+
+    The rise in MSE is 2 * slope * fitted slope, so 8 on average. It varies by about 0.9 between fits and 0.22 between
+    samples of rows, so an interval for the rows alone should cover about 36% of the time.
+    """
+    truth, covered, called = 8, [], 0
+    for seed in range(40):
+        X, y = (part.to_numpy() for part in linear(25, seed))
+        folds = [np.arange(25) % 5 != k for k in range(5)]
         explainer, held_out = whybox.Explainer(LinearRegression().fit(X, y)), linear(4000, 1000 + seed)
         refits = [LinearRegression().fit(X[rows], y[rows]) for rows in folds]
         both = [explainer.permutation_importance(*held_out, "mse", 2, refits=each).frame() for each in (refits, ())]
@@ -123,7 +127,7 @@ def test_intervals_cover_the_expected_importance_only_with_refits():
         called += both[0].set_index("feature").above_noise["noise"]
     with_refits, without = np.mean(covered, axis=0)
     assert with_refits >= 0.85 > 0.6 > without
-    assert called <= 4
+    assert called <= 3
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ class Estimate:
     of_refits: np.ndarray
     rows: int
     refits: int
+    same_rows: bool = False  # the rows that test also train
 
     @classmethod
     def on_held_out_rows(cls, own: Losses, refits: Sequence[Losses] = ()) -> "Estimate":
@@ -31,11 +32,11 @@ class Estimate:
 
     @classmethod
     def out_of_fold(cls, folds: Sequence[Losses], refits: Sequence[Losses] = ()) -> "Estimate":
-        """Each row both trains and tests, so the two errors move together: var(a + b) <= 2 var(a) + 2 var(b)."""
+        """Each row both trains and tests, so errors move together between folds, which can double each variance."""
         rows = sum(fold.rows for fold in folds)
         mean = np.sum([fold.mean * fold.rows / rows for fold in folds], axis=0)
         of_rows = np.sum([_covariance(fold) * (fold.rows / rows) ** 2 for fold in folds], axis=0)
-        return cls(mean, 2 * of_rows, 2 * _between(refits) if refits else 0 * of_rows, rows, len(refits))
+        return cls(mean, 2 * of_rows, 2 * _between(refits) if refits else 0 * of_rows, rows, len(refits), True)
 
     def table(self, names: Sequence[str]) -> pd.DataFrame:
         """Largest first: feature, importance, low, high, se_rows, se_refit, above_noise, rank, rank_low, ...
@@ -71,6 +72,9 @@ class Estimate:
         """Half of a t interval, with Satterthwaite's degrees of freedom."""
         total = of_rows + of_refits
         share = np.divide(of_refits, total, out=np.zeros_like(total), where=total > 0)
+        if self.same_rows:
+            # At worst the two errors move as one, and their deviations, as they were before doubling, add up.
+            total = np.maximum(of_rows, (np.sqrt(of_rows) + np.sqrt(of_refits)) ** 2 / 2)
         grid = np.linspace(0, 1, 101)  # the quantile is slow, and there is one for each pair of features
         freedom = 1 / ((1 - grid) ** 2 / max(self.rows - 1, 1) + grid**2 / max(self.refits - 1, 1))
         return np.sqrt(total) * np.interp(share, grid, special.stdtrit(freedom, 1 - ALPHA / 2))
@@ -83,10 +87,9 @@ def _covariance(losses: Losses) -> np.ndarray:
 def _between(refits: Sequence[Losses]) -> np.ndarray:
     """The covariance between training sets, from K-fold refits that were scored on the same rows and shuffles.
 
-    Refits share most of their rows. For a smooth learner their spread must be scaled up as in the grouped jackknife;
-    for one that any change sends elsewhere, such as a deep tree, it is the whole spread already. Learners lie between,
-    so the mean of both factors is used. Refits also differ by how each happens to suit the scored rows. That is
-    counted with the rows, so it is taken off here.
+    Refits share most of their rows, so their spread is scaled up as in the grouped jackknife. That is right for a
+    smooth learner, and errs on the wide side for one that any change sends elsewhere, such as a deep tree. Refits also
+    differ by how each happens to suit the scored rows. That is counted with the rows, so it is taken off here.
     """
     values = np.array([refit.values for refit in refits])
     values -= values.mean(axis=0)
@@ -96,8 +99,7 @@ def _between(refits: Sequence[Losses]) -> np.ndarray:
     if repeats > 1:  # the influences hold the shuffles' own noise twice, once for each row of a pair
         scatter = np.hstack(list(values - means[:, :, None]))
         luck = luck - scatter @ scatter.T / (repeats * (repeats - 1))
-    folds = len(refits)
-    return (means.T @ means - luck) / (folds - 1) * (1 + max(1, (folds - 1) ** 2 / folds)) / 2
+    return (means.T @ means - luck) * (len(refits) - 1) / len(refits)
 
 
 def _of_differences(covariance: np.ndarray) -> np.ndarray:
