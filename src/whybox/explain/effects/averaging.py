@@ -9,6 +9,7 @@ import numpy as np
 from whybox.explain.effects.contrasts import Contrasts
 from whybox.explain.effects.probe import Probe, mean_and_variance
 from whybox.explain.engines.columns import completed
+from whybox.explain.importance.inference import Inverse, NotValid, family_of, information_of
 from whybox.explain.subject import Subject
 
 _NUDGE = 1e-6
@@ -28,18 +29,23 @@ class Averager:
 
     def __init__(self, probe: Probe, data: Probe, training: Sequence[Any] | None, refits: Sequence[Subject]) -> None:
         self._probe = probe
-        self._covariance, self.note = _coefficient_covariance(data, training)
         self._refits = []
-        if self._covariance is not None:
-            self._design = _design(probe.subject, probe.X)
+        try:
+            self._regression: _Regression | None = _Regression(data, probe, training)
+        except NotValid:
+            self._regression = None
+        if self._regression is not None:
+            stand_in = ", taking X for the training rows" if training is None else ""
+            self.note = f"Intervals cover the sampling of rows and of the coefficients, by the delta method{stand_in}."
         elif len(refits) > 1:
             self._refits = [Probe(refit, probe.X, probe.weights, probe.scale) for refit in refits]
             self.note = (
                 f"Intervals cover the sampling of rows and of the fit, by the jackknife over {len(refits)} refits."
             )
-
         elif len(probe.X) == 1:
             self.note = "One row has no sampling error, so the intervals have no width. Give refits to cover the fit."
+        else:
+            self.note = "Intervals cover the sampling of rows for this fitted model, not how another fit would differ."
 
     def differences(self, contrasts: Contrasts) -> Averages:
         """Each later set against the first, per unit of the run."""
@@ -53,10 +59,10 @@ class Averager:
         run = np.broadcast_to(contrasts.run, shares.shape)
         mean_run = shares @ run
 
-        def measure(probe: Probe, with_gradient: bool) -> tuple[np.ndarray, ...]:
+        def measure(probe: Probe) -> tuple[np.ndarray, ...]:
             found = []
             first: tuple[Any, Any] = (0.0, 0.0)
-            for index, (terms, gradient) in enumerate(self._sets(probe, contrasts, shares, on_link, with_gradient)):
+            for index, (terms, gradient) in enumerate(self._sets(probe, contrasts, shares, on_link)):
                 if against_first and not index:
                     first = terms, gradient
                     continue
@@ -67,31 +73,25 @@ class Averager:
                 found.append((estimate, variance, (gradient - first[1]) / mean_run))
             return tuple(map(np.array, zip(*found, strict=True)))
 
-        estimate, row_variance, gradient = measure(self._probe, self._covariance is not None)
+        estimate, row_variance, gradient = measure(self._probe)
         fit_variance = np.zeros_like(estimate)
-        if self._covariance is not None:
-            fit_variance[:, 0] = ((gradient @ self._covariance) * gradient).sum(axis=1).clip(0)
+        if self._regression is not None:
+            fit_variance[:, 0] = ((gradient @ self._regression.covariance) * gradient).sum(axis=1).clip(0)
         elif self._refits:
-            fit_variance = (len(self._refits) - 1) * np.var([measure(each, False)[0] for each in self._refits], axis=0)
+            fit_variance = (len(self._refits) - 1) * np.var([measure(each)[0] for each in self._refits], axis=0)
         return Averages(estimate, row_variance, fit_variance)
 
     def _sets(
-        self, probe: Probe, contrasts: Contrasts, shares: np.ndarray, on_link: bool, with_gradient: bool
+        self, probe: Probe, contrasts: Contrasts, shares: np.ndarray, on_link: bool
     ) -> Iterator[tuple[np.ndarray, Any]]:
         """Per set: terms (rows, outputs) whose mean is the estimate, and that mean's gradient in the coefficients."""
-        if with_gradient:
-            assert probe.subject.encoding is not None
-            names = list(contrasts.donors)
-            owned = np.append(probe.subject.encoding.owners == probe.X.columns.get_loc(names[0]), False)
-            donated = _design(probe.subject, completed(contrasts.donors, names, probe.X))[:, owned]
-        for picks, raw in zip(contrasts.picks, probe.each_raw(contrasts.donors, contrasts.picks), strict=True):
+        sets = probe.each_raw(contrasts.donors, contrasts.picks, [contrasts.feature])
+        for picks, raw in zip(contrasts.picks, sets, strict=True):
             at = (shares @ raw)[None] if on_link else raw
             terms = probe.on_scale(at) + (_slope(probe, at, raw - at) if on_link else 0)
             gradient: Any = 0.0
-            if with_gradient:
-                pull = shares * _slope(probe, at, 1.0)[:, 0]
-                gradient = pull @ self._design
-                gradient[owned] = np.bincount(np.broadcast_to(picks, pull.shape), pull, len(donated)) @ donated
+            if self._regression is not None:
+                gradient = self._regression.gradient(contrasts, picks, shares * _slope(probe, at, 1.0)[:, 0])
             yield terms, gradient
 
 
@@ -101,37 +101,42 @@ def _slope(probe: Probe, at: np.ndarray, direction: Any) -> np.ndarray:
     return (probe.on_scale(at + nudge * direction) - probe.on_scale(at - nudge * direction)) / (2 * nudge)
 
 
-def _design(subject: Subject, X: Any) -> np.ndarray:
-    """The encoded columns, and last the intercept's."""
-    assert subject.encoding is not None
-    intercept = np.full(len(X), float(subject.encoding.estimator.fit_intercept))
-    return np.column_stack([subject.encoding.encode(X), intercept])
+class _Regression:
+    """The coefficients' covariance in an unpenalised linear or binary logistic fit. Raises NotValid for others."""
 
+    def __init__(self, data: Probe, probe: Probe, training: Sequence[Any] | None) -> None:
+        subject = data.subject
+        if subject.encoding is None or subject.engine.path != "linear":
+            raise NotValid("the estimator's own columns are not known")
+        self._encoding, self._X, estimator = subject.encoding, probe.X, subject.encoding.estimator
+        family = family_of(estimator)
+        logistic = family == "logistic" and subject.engine.task == "binary" and estimator.class_weight is None
+        if not logistic and (family != "normal" or training is None):
+            raise NotValid("it is neither least squares with its training rows, nor binary logistic")
+        fitted = data if training is None else Probe(subject, training[0])
+        encoded, mean = self._encoding.encode(fitted.X), subject.engine.link.response(fitted.rows.raw)
+        self._centre = encoded.mean(axis=0) * estimator.fit_intercept  # keeps columns such as years well conditioned
+        design = self._designed(encoded)
+        inverse = Inverse(information_of(family, design, mean, np.ones(len(design))))
+        self.covariance = inverse.matrix
+        if training is not None and not logistic:
+            if (spare := len(design) - inverse.rank) < 1:
+                raise NotValid("the model has as many coefficients as rows")
+            self.covariance *= np.sum((subject.truth(training[1]) - mean[:, 0]) ** 2) / spare
+        self._design = design if fitted is probe else self._designed(self._encoding.encode(probe.X))
+        self._donors, self._donated = None, design
 
-def _coefficient_covariance(probe: Probe, training: Sequence[Any] | None) -> tuple[np.ndarray | None, str]:
-    """The inverse information of an unpenalised linear or binary logistic regression, and a sentence on it."""
-    subject = probe.subject
-    rows_only = "Intervals cover the sampling of rows for this fitted model, not how another fit would differ."
-    estimator: Any = subject.encoding.estimator if subject.encoding and subject.engine.path == "linear" else None
-    kind = type(estimator).__name__
-    logistic = kind == "LogisticRegression" and (estimator.C >= 1e8 or getattr(estimator, "penalty", "") is None)
-    if logistic and subject.engine.task == "binary" and estimator.class_weight is None:
-        X = probe.X if training is None else subject.table(training[0])
-        chance = subject.engine.response(X)[:, 0]
-        design, information, noise = _design(subject, X), chance * (1 - chance), 1.0
-    elif kind == "LinearRegression" and not estimator.positive and training is not None:
-        X = subject.table(training[0])
-        design, information = _design(subject, X), np.ones(len(X))
-        if (spare := len(X) - np.linalg.matrix_rank(design)) < 1:
-            return None, rows_only
-        noise = np.sum((subject.truth(training[1]) - subject.engine.response(X)[:, 0]) ** 2) / spare
-    else:
-        return None, rows_only
-    gram = design.T @ (information[:, None] * design)
-    size = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-    sizes = np.outer(size, size)
-    stand_in = ", taking X for the training rows" if training is None else ""
-    return (
-        noise * np.linalg.pinv(gram / sizes, rcond=1e-13, hermitian=True) / sizes,
-        f"Intervals cover the sampling of rows and of the coefficients, by the delta method{stand_in}.",
-    )
+    def gradient(self, contrasts: Contrasts, picks: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        """Of `pull @ raw predictions` in the coefficients, where the rows take these donors' values."""
+        if (donors := contrasts.donors) is not self._donors:
+            whole = completed(donors, list(donors), self._X)
+            self._donors, self._donated = donors, self._designed(self._encoding.encode(whole))
+        owned = np.append(self._encoding.owners == self._X.columns.get_loc(contrasts.feature), False)
+        gradient = pull @ self._design
+        gradient[owned] = np.bincount(np.broadcast_to(picks, pull.shape), pull, len(donors)) @ self._donated[:, owned]
+        return gradient
+
+    def _designed(self, encoded: np.ndarray) -> np.ndarray:
+        """The centred columns, and last the intercept's."""
+        intercept = np.full(len(encoded), float(self._encoding.estimator.fit_intercept))
+        return np.column_stack([encoded - self._centre, intercept])

@@ -1,7 +1,7 @@
 """Which changes to a feature a marginal effect compares: two levels, a tiny step, or a finite one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from whybox.kinds import MISSING_LABEL
 
 _TINY = 1e-3  # of a standard deviation
 _TRIAL_ROWS = 64
+_SHARED_CELLS = 1_000_000  # of the picks and donors that wait for one call to the pipeline
 _DAY = 86_400_000
 
 
@@ -24,7 +25,8 @@ _DAY = 86_400_000
 class Contrasts:
     """Sets of replaced values for one feature. Each set after the first is compared with the first."""
 
-    donors: pd.DataFrame
+    feature: str
+    donors: pd.DataFrame  # may hold other features too: see `sharing_donors`
     picks: np.ndarray  # (sets, rows) or (sets, 1)
     labels: tuple[str, ...]
     weights: np.ndarray  # per row; zero where the contrast does not apply
@@ -79,14 +81,14 @@ class Planner:
         if len(others):
             labels = tuple(f"{label_of(value)} vs {label_of(base.iloc[0])}" for value in others)
             donors = column_of([*base, *others], column).to_frame()
-            yield Contrasts(donors, np.arange(len(donors))[:, None], labels, self._probe.weights)
+            yield Contrasts(str(column.name), donors, np.arange(len(donors))[:, None], labels, self._probe.weights)
 
     def _to_gap(self, column: pd.Series, weights: np.ndarray) -> Contrasts:
         own = self._probe.column(str(column.name))
         codes, distinct = pd.factorize(own)
         donors = column_of([*distinct, None], own).to_frame()
         picks = np.array([np.maximum(codes, 0), np.full(len(codes), len(distinct))])
-        return Contrasts(donors, picks, (f"{MISSING_LABEL} vs present",), weights)
+        return Contrasts(str(column.name), donors, picks, (f"{MISSING_LABEL} vs present",), weights)
 
     @cached_property
     def _trial(self) -> Probe:
@@ -106,6 +108,28 @@ class Planner:
             self.notes.append(f"The model refuses new values of {column.name!r}, so its steps join observed ones.")
             return False
         return bool(np.abs(high - low - 2 * (half_high - half_low)).sum() < 0.02 * np.abs(high - low).sum())
+
+
+def sharing_donors(planned: Iterable[Contrasts]) -> Iterator[Contrasts]:
+    """The same contrasts with their donors side by side, so that one call to a pipeline encodes many features'."""
+    batch: dict[str, Contrasts] = {}
+    longest = 0
+    for contrasts in planned:
+        size = max(len(contrasts.donors), len(contrasts.weights))
+        if contrasts.feature in batch or max(longest, size) * len(batch) > _SHARED_CELLS:
+            yield from _side_by_side(batch)
+            batch, longest = {}, 0
+        batch[contrasts.feature], longest = contrasts, max(longest, size)
+    yield from _side_by_side(batch)
+
+
+def _side_by_side(batch: dict[str, Contrasts]) -> list[Contrasts]:
+    """Shorter columns repeat their values, which no pick reaches."""
+    rows = np.arange(max((len(each.donors) for each in batch.values()), default=0))
+    donors = pd.DataFrame(
+        {name: each.donors[name].take(rows % len(each.donors)).reset_index(drop=True) for name, each in batch.items()}
+    )
+    return [replace(each, donors=donors) for each in batch.values()]
 
 
 def holds_codes(probe: Probe, column: pd.Series) -> bool:
@@ -129,7 +153,8 @@ def _centred(
 ) -> Contrasts:
     distinct, codes = np.unique(own, return_inverse=True)
     donors = pd.DataFrame({column.name: np.concatenate([distinct - step / 2, distinct + step / 2])})
-    return Contrasts(donors, np.array([codes, codes + len(distinct)]), (label,), weights, step, spread or step)
+    picks = np.array([codes, codes + len(distinct)])
+    return Contrasts(str(column.name), donors, picks, (label,), weights, step, spread or step)
 
 
 def _between_observed(
@@ -143,4 +168,4 @@ def _between_observed(
     run = (observed[high] - observed[low]) / unit
     label = f"per {name}, over a step of {label_of(float(f'{np.average(run, weights=weights):.3g}'))}"
     donors = values.reset_index(drop=True).to_frame()
-    return Contrasts(donors, np.array([low, high]), (label,), weights, run, spread / unit)
+    return Contrasts(str(values.name), donors, np.array([low, high]), (label,), weights, run, spread / unit)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from whybox.explain.columns import Centre, column_of, typical_value
 from whybox.explain.effects.averaging import Averager
-from whybox.explain.effects.contrasts import Contrasts, Planner, holds_codes
+from whybox.explain.effects.contrasts import Contrasts, Planner, holds_codes, sharing_donors
 from whybox.explain.effects.curves import EffectCurve, banded
 from whybox.explain.effects.grids import FeatureGrid, axis_of, choose_grid, given_values
 from whybox.explain.effects.probe import Probe, Scale, require_choice
@@ -82,17 +82,21 @@ def marginal_effects(
         {data.column(name).name: value for name, value in (given or {}).items()} for given in (steps, references)
     )
     planner, averager = Planner(data, probe), Averager(probe, data, training, refits)
+    planned = (
+        contrasts
+        for column in data.columns(features)
+        for contrasts in planner.of(column, steps.get(column.name), references.get(column.name))
+    )
     records = []
-    for column in data.columns(features):
-        for contrasts in planner.of(column, steps.get(column.name), references.get(column.name)):
-            found = averager.differences(contrasts)
-            band = banded(found.estimate, found.row_variance + found.fit_variance)
-            numbers = np.dstack([*band.values(), np.sqrt(found.row_variance), np.sqrt(found.fit_variance)])
-            records += [
-                (column.name, label, *cell[:3], output, *cell[3:], contrasts.span)
-                for label, cells in zip(contrasts.labels, numbers, strict=True)
-                for output, cell in zip(subject.outputs, cells, strict=True)
-            ]
+    for contrasts in sharing_donors(planned):
+        found = averager.differences(contrasts)
+        band = banded(found.estimate, found.row_variance + found.fit_variance)
+        numbers = np.dstack([*band.values(), np.sqrt(found.row_variance), np.sqrt(found.fit_variance)])
+        records += [
+            (contrasts.feature, label, *cell[:3], output, *cell[3:], contrasts.span)
+            for label, cells in zip(contrasts.labels, numbers, strict=True)
+            for output, cell in zip(subject.outputs, cells, strict=True)
+        ]
     return MarginalEffects(
         **data.about("average marginal effects" if at == "rows" else f"marginal effects at the {at} row"),
         notes=(averager.note, *planner.notes),
@@ -122,7 +126,8 @@ def marginal_means(
     column = probe.column(feature)
     levels = choose_grid(column, probe.weights, 20) if grid is None else FeatureGrid(given_values(grid, column))
     averager = Averager(probe, probe, training, refits)
-    each_level = Contrasts(levels.values.to_frame(), np.arange(len(levels.values))[:, None], (), probe.weights)
+    picks = np.arange(len(levels.values))[:, None]
+    each_level = Contrasts(str(column.name), levels.values.to_frame(), picks, (), probe.weights)
     found = averager.means(each_level, on_link=average == "link")
     band = banded(found.estimate, found.row_variance + found.fit_variance)
     if subject.engine.task != "regression":

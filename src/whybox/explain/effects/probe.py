@@ -56,12 +56,17 @@ class Probe:
     def on_scale(self, raw: np.ndarray) -> np.ndarray:
         return self.subject.engine.link.response(raw) if self.scale == "response" else raw
 
-    def each_raw(self, donors: pd.DataFrame, picks: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        """Raw predictions (rows, outputs), set by set. Without `picks`, set s gives donor s to every row."""
+    def each_raw(
+        self, donors: pd.DataFrame, picks: np.ndarray | None = None, columns: Sequence[str] = ()
+    ) -> Iterator[np.ndarray]:
+        """Raw predictions (rows, outputs), set by set. Without `picks`, set s gives donor s to every row.
+
+        The rows take all the donors' columns, unless `columns` names some.
+        """
         picks = np.arange(len(donors))[:, None] if picks is None else picks
         step = max(1, BATCH_CELLS // self.rows.raw.size)
         for start in range(0, len(picks), step):
-            yield from self.rows.replaced(list(donors.columns), donors, picks[start : start + step])
+            yield from self.rows.replaced(columns or list(donors.columns), donors, picks[start : start + step])
 
     def each(self, donors: pd.DataFrame, picks: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """As `each_raw`, on this probe's scale."""

@@ -31,7 +31,8 @@ class Rows(ABC):
         """Raw predictions (sets, rows, outputs), where in set s row r takes `columns` from donor `picks[s, r]`.
 
         `donors` needs only those columns; None means these rows themselves. `picks` is (sets, rows), or (sets, 1)
-        to give every row the same donor.
+        to give every row the same donor. A call to a pipeline is slow, so an engine may encode all the features in
+        `donors` at once and remember them: to ask about each in turn, pass the same unchanged table again.
         """
 
 

@@ -87,12 +87,20 @@ class _LinearRows(Rows):
         self._engine, self._X = engine, X
         self._terms = engine.terms(X)
         self.raw = self._terms.sum(axis=1) + engine.intercept
+        self._last_lent: tuple[pd.DataFrame | None, np.ndarray] = None, self._terms
+
+    def _lent(self, donors: pd.DataFrame) -> np.ndarray:
+        last, terms = self._last_lent
+        if donors is not last:
+            terms = self._engine.terms(completed(donors, list(self._X.columns.intersection(donors.columns)), self._X))
+            self._last_lent = donors, terms
+        return terms
 
     def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
         positions = [self._engine.positions[name] for name in dict.fromkeys(columns)]
         own = given = self._terms[:, positions].sum(axis=1)
         if donors is not None:
-            given = self._engine.terms(completed(donors, columns, self._X))[:, positions].sum(axis=1)
+            given = self._lent(donors)[:, positions].sum(axis=1)
         if not own.any() and not given.any():
             return np.repeat(self.raw[None], len(picks), axis=0)
         # Summing the kept terms afresh, and not subtracting from `raw`, lets equal rows tie exactly.

@@ -111,6 +111,7 @@ class _TreeRows(Rows):
         if kept == self._blocks and leaves.min() <= WORD and 16 * len(leaves) * len(X) <= SUMMARY_BYTES:
             self._summaries = [summarise(engine.forest, encoded) for encoded in self._kept]
         self._first_rows: dict[str, pd.Series] = {}
+        self._last_lent: tuple[pd.DataFrame | None, np.ndarray] = None, np.empty(0)
         self.raw = self.replaced([], None, np.zeros((1, 1), dtype=np.intp))[0]
         self.raw.flags.writeable = False  # these rows may be handed out again
 
@@ -152,11 +153,19 @@ class _TreeRows(Rows):
 
     def _given(self, columns: Sequence[str], used: np.ndarray, donors: pd.DataFrame | None) -> np.ndarray:
         """The donors' encoded columns. Values that these rows hold too need no call to the pipeline, which is slow."""
-        engine = self._engine
+        engine, (last, lent) = self._engine, self._last_lent
+        if donors is not None and donors is last:
+            return lent[used]
         twins = {} if donors is None else {engine.positions[name]: self._twins(name, donors[name]) for name in columns}
         if donors is not None and any(rows is None for rows in twins.values()):
-            parts = (completed(donors.iloc[block], columns, self.X) for block in engine.blocks(len(donors)))
-            return np.hstack([engine.encode(part)[used] for part in parts])
+            small = 8 * len(engine.owners) * len(donors) <= SUMMARY_BYTES
+            names = list(self.X.columns.intersection(donors.columns)) if small else columns
+            parts = (completed(donors.iloc[block], names, self.X) for block in engine.blocks(len(donors)))
+            if not small:
+                return np.hstack([engine.encode(part)[used] for part in parts])
+            lent = np.hstack([engine.encode(part) for part in parts])
+            self._last_lent = donors, lent
+            return lent[used]
         own = np.hstack([encoded[used] for encoded in self._encoded()])
         if donors is None:
             return own

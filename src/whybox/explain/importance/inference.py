@@ -15,6 +15,22 @@ class NotValid(Exception):
     """Why a fit has no standard errors, in words that follow "because"."""
 
 
+class Inverse:
+    """The inverse of an information matrix, over the directions that no exact dependency leaves open."""
+
+    def __init__(self, information: np.ndarray) -> None:
+        scaled, self._spread = standardised(information)
+        self._spread[self._spread == 0] = 1
+        strengths, axes = linalg.eigh(scaled)
+        known = strengths > 1e-11 * strengths[-1]
+        self._unknown, basis = axes[:, ~known], axes[:, known] / self._spread[:, None]
+        self.matrix, self.rank = basis / strengths[known] @ basis.T, int(known.sum())
+
+    def determines(self, combinations: np.ndarray) -> np.ndarray:
+        scaled = combinations / self._spread
+        return linalg.norm(scaled @ self._unknown, axis=1) < 1e-5 * linalg.norm(scaled, axis=1)
+
+
 class Inference:
     """The covariance of the estimator's coefficients: the inverse information, or the HC1 sandwich."""
 
@@ -22,7 +38,7 @@ class Inference:
         if subject.encoding is None or subject.engine.path != "linear":
             raise NotValid("the estimator's own columns are not known")
         estimator, self._outputs = subject.encoding.estimator, len(subject.outputs)
-        family = _family(estimator)
+        family = family_of(estimator)
         if sample.y is None:
             raise NotValid("y was not given")
         self._intercept = int(estimator.fit_intercept)
@@ -40,20 +56,16 @@ class Inference:
             Z = np.hstack([np.ones((len(X), self._intercept)), subject.encoding.encode(X) - centre])
             mean = subject.engine.response(X)
             residual = (y[:, None] if self._outputs == 1 else np.eye(self._outputs)[y]) - mean
-            information += _information(family, Z, mean, w)
+            information += information_of(family, Z, mean, w)
             scores = ((residual * w[:, None])[:, :, None] * Z[:, None]).reshape(len(Z), size)
             gradient += scores.sum(axis=0)
             squares += float(w @ residual[:, 0] ** 2)
             if robust:
                 meat += scores.T @ scores
 
-        scaled, self._spread = standardised(information)
-        self._spread[self._spread == 0] = 1
-        strengths, axes = linalg.eigh(scaled)
-        known = strengths > 1e-11 * strengths[-1]
-        self._unknown, basis = axes[:, ~known], axes[:, known] / self._spread[:, None]
-        inverse = basis / strengths[known] @ basis.T
-        spare = len(sample) - known.sum() / max(self._outputs - 1, 1)
+        self._inverse = Inverse(information)
+        inverse = self._inverse.matrix
+        spare = len(sample) - self._inverse.rank / max(self._outputs - 1, 1)
         if spare < 1:
             raise NotValid("the model has as many coefficients as rows")
         dispersion = squares / spare if family == "normal" else 1.0
@@ -72,8 +84,7 @@ class Inference:
         # The coefficients of several classes are fixed only relative to their mean.
         for mix in np.eye(self._outputs) - (1 / self._outputs if self._outputs > 1 else 0):
             full = np.kron(mix, contrasts)
-            scaled = full / self._spread
-            determined = linalg.norm(scaled @ self._unknown, axis=1) < 1e-5 * linalg.norm(scaled, axis=1)
+            determined = self._inverse.determines(full)
             errors.append(np.where(determined, np.sqrt((full @ self._covariance * full).sum(axis=1).clip(0)), np.nan))
         return np.column_stack(errors)
 
@@ -85,7 +96,8 @@ class Inference:
         return {"se": errors, "p_value": p_value, "low": estimates - margin, "high": estimates + margin}
 
 
-def _family(estimator: object) -> str:
+def family_of(estimator: object) -> str:
+    """One of "normal", "logistic" and "poisson". Raises NotValid for another fit, or a penalised one."""
     kind, given = type(estimator).__name__, vars(estimator)
     if kind == "LogisticRegression":
         family, penalised = "logistic", given["C"] < 1e8 and given.get("penalty", "l2") is not None
@@ -99,7 +111,9 @@ def _family(estimator: object) -> str:
     return family
 
 
-def _information(family: str, Z: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def information_of(family: str, Z: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Fisher's information at a dispersion of one, from the design Z and the predicted means (rows, outputs)."""
+
     def weighted(variance: np.ndarray | float) -> np.ndarray:
         return Z.T @ (Z * (weights * variance)[:, None])
 

@@ -71,19 +71,21 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
     for start in range(0, repeats, step):
         batch = range(start, min(start + step, repeats))
         among_all = np.array([donors(sample, None, seed, repeat) for repeat in batch])
+        buckets_of_all = bucket[among_all]
         for at, move in enumerate(moves):
             if move.donor is not None:
                 continue
-            picks = among_all
+            picks, lenders = among_all, buckets_of_all
             if move.strata is not None:
                 picks = np.array([donors(sample, move.strata, seed, repeat) for repeat in batch])
-            for repeat, pick, raw in zip(batch, picks, rows.replaced(move.columns, None, picks), strict=True):
+                lenders = bucket[picks]
+            for repeat, lender, raw in zip(batch, lenders, rows.replaced(move.columns, None, picks), strict=True):
                 # An unused column gives exactly zero, and not the rounding of another order of summation.
                 if np.abs(raw - rows.raw).max() <= 1e-13 * np.abs(raw).max():
                     continue
                 values[at, repeat], pull = scored(raw)
                 # A row counts twice: as the one that is changed, and as the one that lends its values.
-                influence[at] += (np.bincount(bucket, pull, width) + np.bincount(bucket[pick], pull, width)) / repeats
+                influence[at] += (np.bincount(bucket, pull, width) + np.bincount(lender, pull, width)) / repeats
     return Losses(baseline, values, influence, count)
 
 

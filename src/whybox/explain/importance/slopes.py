@@ -76,9 +76,9 @@ def coefficients(
     unexplained, noise = rows.raw - rows.raw[0], 1e-12 * np.abs(rows.raw).max()
     in_target_units = sample.y is not None and not subject.class_names and subject.raw_scale == subject.response_scale
     unit = _sd(sample.y, sample.shares) if in_target_units else 1.0
-    found, sizes, curved = [], [], []
+    found, sizes, curved, donor = [], [], [], sample.X.iloc[:1]
     for name in features:
-        effect = rows.raw - rows.replaced([name], sample.X.iloc[:1], first)[0]
+        effect = rows.raw - rows.replaced([name], donor, first)[0]
         effect[np.abs(effect) <= noise] = 0
         unexplained -= effect
         feature = _Feature(subject, sample, name, effect)

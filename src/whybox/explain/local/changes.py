@@ -63,10 +63,10 @@ def swap(
 def _compare(probe: Probe, scenarios: Sequence[Changes], positions: np.ndarray) -> WhatIf:
     if not scenarios or not all(isinstance(changes, Mapping) and changes for changes in scenarios):
         raise InputError('Name at least one change in each scenario, such as {"age": 40}.')
-    after, words, notes = [], [], []
+    changed, words, notes = [], [], []
     for changes in scenarios:
         new = pd.concat([_new_column(probe.column(name), value) for name, value in changes.items()], axis=1)
-        after.append(next(probe.each(new, np.arange(len(new))[None])))
+        changed.append(new)
         parts = [f"{name}: " + labels_of(probe.X[name]) + " → " + labels_of(new[name]) for name in new]
         words.append(["; ".join(row) for row in zip(*parts, strict=True)])
         notes += [note for name in new for note in _unseen(probe, new[name])]
@@ -75,9 +75,24 @@ def _compare(probe: Probe, scenarios: Sequence[Changes], positions: np.ndarray) 
         notes=tuple(dict.fromkeys(notes)),
         changes=np.array(words),
         before=probe.on_scale(probe.rows.raw),
-        after=np.array(after),
+        after=_predicted(probe, changed),
         positions=positions,
     )
+
+
+def _predicted(probe: Probe, changed: list[pd.DataFrame]) -> np.ndarray:
+    """Scenarios that change different features share a table of donors, and so one call to the pipeline."""
+    after, waiting = np.empty((len(changed), *probe.rows.raw.shape)), dict(enumerate(changed))
+    while waiting:
+        batch, taken = {}, set[str]()
+        for at in list(waiting):
+            if taken.isdisjoint(waiting[at].columns):
+                batch[at] = waiting.pop(at)
+                taken.update(batch[at].columns)
+        donors = pd.concat(batch.values(), axis=1)
+        for at, new in batch.items():
+            after[at] = probe.on_scale(next(probe.each_raw(donors, np.arange(len(new))[None], list(new.columns))))
+    return after
 
 
 def _new_column(column: pd.Series, value: Any) -> pd.Series:
