@@ -1,6 +1,6 @@
 """Effects against the fastest of scikit-learn, statsmodels, PyALE and dalex, as a Markdown table.
 
-    python benchmarks/effects.py [--quick] [--threads N] [--data adult]
+    python benchmarks/effects.py [--quick] [--cpu] [--threads N] [--data adult]
 
 Each job covers all features, or three pairs, on the same rows and the same Pipeline, and whybox's time includes reading
 the model. Partial dependence uses the same grids on every side, and ALE the same number of bins. statsmodels starts
@@ -126,6 +126,7 @@ def stream_reasons(model: Pipeline, X: pd.DataFrame, rows: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="few rows and CPU time, to see that it runs")
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, for a busy machine")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--data", nargs="+", default=["adult", "diamonds"])
     options = parser.parse_args()
@@ -133,7 +134,7 @@ def main() -> None:
     logging.disable(logging.INFO)
     threadpool_limits(options.threads)
     threads.set_count(options.threads)
-    clock = partial(seconds, cpu=options.quick, repeats=1 if options.quick else 3)
+    clock = partial(seconds, cpu=options.cpu or options.quick, repeats=1 if options.quick else 3)
 
     models = {}
     for name in options.data:
