@@ -4,7 +4,8 @@
 
 Every side gets the same number of threads, and its time includes reading the model. For SHAP all sides get the same
 bare model and one-hot table, so they compute the same numbers. Permutation importance and partial dependence get the
-same Pipeline. A peer is stopped after 60 s, or once it is 10 s behind the fastest peer so far.
+same Pipeline. After 3 s a peer is stopped once it is behind another peer, or has taken 30 times as long as
+whybox, or 60 s. If all are stopped, the ratio is a lower bound.
 """
 
 import argparse
@@ -33,6 +34,7 @@ MODELS = ("lightgbm", "xgboost", "catboost", "forest")
 SHAP_JOBS = ("path-dependent", "interventional", "interactions")
 JOBS = (*SHAP_JOBS, "permutation", "dependence", "few-rows", "threads", "compilation")
 LIMIT = 60
+ENOUGH = 30  # times whybox's time
 INTERACTION_BYTES = 2 * 2**30
 
 
@@ -142,8 +144,16 @@ class Bench:
         self.encoded, self.background = self.pipeline[0].transform(self.X), self.pipeline[0].transform(X[-100:])
         self.seconds = partial(seconds, cpu=options.cpu)
 
-    def report(self, job: str, rows: int, ours: float, theirs: dict[str, float], others: tuple[str, ...] = ()) -> None:
-        ratio = f"{min(theirs.values()) / ours:.1f}" if theirs else "no peer finished"
+    def report(
+        self,
+        job: str,
+        rows: int,
+        ours: float,
+        theirs: dict[str, float],
+        others: tuple[str, ...] = (),
+        stopped: float = 0,
+    ) -> None:
+        ratio = f"{min(theirs.values()) / ours:.1f}" if theirs else f"over {stopped / ours:.0f}"
         timings = [f"{name} {time:.3g}" for name, time in sorted(theirs.items(), key=lambda peer: peer[1])]
         print_row(self.data, self.model, job, rows, f"{ours:.3g}", ", ".join([*timings, *others]), ratio)
 
@@ -155,14 +165,14 @@ class Bench:
         by_whybox(self.pipeline[-1], X[:2], *arguments[2:])  # loads the compiled code
         ours, theirs, others = self.seconds(partial(by_whybox, *arguments)), {}, []
         for name, peer in peers(self.model, job).items():
-            limit = min([3 if self.options.quick else LIMIT, *(time + 10 for time in theirs.values())])
+            limit = min([LIMIT, max(3, ENOUGH * ours), *(max(3, 1.2 * time) for time in theirs.values())])
             try:
                 theirs[name] = self.worker.call(limit, time_peer, peer, self.options.cpu, *arguments)
             except TimeoutError:
-                others.append(f"{name} stopped at {limit:.0f}")
+                others.append(f"{name} stopped at {limit:.1f}")
             except RuntimeError as failure:
                 others.append(f"{name} failed ({failure})")
-        self.report(job, len(X), ours, theirs, tuple(others))
+        self.report(job, len(X), ours, theirs, tuple(others), limit)
 
     def permutation(self) -> None:
         scoring = "roc_auc" if self.y.nunique() == 2 else "r2"

@@ -31,7 +31,7 @@ def audit(
     config = as_config(config)
     outputs.prepare(out, junit, markdown)
     entry, champion = versions.champion(config, first_champion)
-    dataset = data.ingest(config, champion.reference.schema if champion else None)
+    dataset = data.ingest(config, champion=champion.reference.schema if champion else None)
     inputs = judging.inputs_key(config, dataset)
     if skip_unchanged and (earlier := judging.same_audit(config.model_name, inputs, entry)):
         return unchanged(earlier)

@@ -27,7 +27,7 @@ def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input]
     if predictor and not config.task:
         config = config.model_copy(update={"task": predictor.task})
     inferred = ingest(config).schema
-    cells = read_table(config.data, Request(config.read, expected=(inferred.target,)))
+    cells = read_table(config.data, Request(config.read, expected=(inferred.target,), keep_spaces=True))
     names, findings = _input_names(foreign, predictor, inferred, config)
     takes_categories = foreign.flavour in ("lightgbm", "xgboost") or bool(
         predictor and predictor.library in ("lightgbm", "xgboost") and not predictor.steps

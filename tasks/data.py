@@ -12,8 +12,8 @@ from whybox.tasks.stage import log, patient_stage, stage
 
 
 @patient_stage
-def ingest(config: Config, trained: Schema | None = None) -> Dataset:
-    dataset = ingesting.ingest(config, trained)
+def ingest(config: Config, trained: Schema | None = None, champion: Schema | None = None) -> Dataset:
+    dataset = ingesting.ingest(config, trained, champion=champion)
     config.check_against(dataset.schema)
     log.info("Read %s rows: %d features, %s", f"{len(dataset):,}", len(dataset.schema.features), dataset.schema.task)
     return dataset

@@ -142,12 +142,13 @@ def description(record: Record, attempt: Attempt) -> str:
 def version_tags(record: Record) -> dict[str, str]:
     """What people filter versions by."""
     main = record["importance"].frame()["feature"].iloc[0] if record.beats_baseline else None
+    score = (record.holdout or {}).get(str(record.metric))
     tags = {
         "verdict": record.verdict or "unaudited",
         "task": record.schema.task,
         "winner": record.winner,
         "metric": record.metric,
-        "score": (record.holdout or {}).get(str(record.metric)),
+        "score": None if score is None else f"{score:.6g}",
         "beats_baseline": str(record.beats_baseline).lower(),
         "main_feature": main,
         "warnings": sum(finding.severity == "warning" for finding in record.findings),

@@ -7,7 +7,6 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from whybox.data.sources import SourceUnavailable
 from whybox.errors import Unavailable
 
 log = logging.getLogger("whybox")
@@ -20,9 +19,9 @@ RETRY_SECONDS = [float(wait) for wait in os.environ.get("WHYBOX_RETRY_SECONDS", 
 
 def _may_pass(task: Any, task_run: Any, state: Any) -> bool:
     error = state.result(raise_on_failure=False)
-    if isinstance(error, Unavailable | SourceUnavailable):
+    if isinstance(error, Unavailable):
         log.warning("%s Trying again.", error)
-    return isinstance(error, Unavailable | SourceUnavailable)
+    return isinstance(error, Unavailable)
 
 
 # Prefect's cache would hash whole tables, and its results would store them. Fits have their own, in checkpoints.py.

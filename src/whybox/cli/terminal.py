@@ -157,6 +157,7 @@ def show_init(answer: Answer) -> None:
 
 
 def show_why(answer: Answer) -> None:
+    _findings("Findings", answer["findings"])
     _line(
         f"Wrote the predictions and reasons of {answer['rows']:,} rows to {answer['out']}. Sizes are in {answer['scale']}."
     )

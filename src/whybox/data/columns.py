@@ -99,7 +99,8 @@ class ColumnReader:
     def _keep(self, cells: pd.Series, column: Column, values: pd.Series) -> None:
         self.features[str(cells.name)] = values
         # Another version may take these dates for labels, or these markers for values.
-        if column.kind == "datetime" or column.markers != DEFAULT_MARKERS:
+        blanked = bool(column.levels) and values.isna().sum() > cells.isna().sum()
+        if column.kind == "datetime" or blanked or column.markers != DEFAULT_MARKERS:
             self.written[str(cells.name)] = cells
 
     def _leave_out(self, cells: pd.Series, column: Column, reason: str | None) -> Column:

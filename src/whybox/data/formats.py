@@ -38,6 +38,7 @@ class Request:
     verbatim: tuple[str, ...] = ()  # columns whose text must not be turned into numbers
     block_rows: int | None = None
     findings: list[Finding] = field(default_factory=list)
+    keep_spaces: bool = False  # those after a separator, as pandas does
 
     def rows_per_block(self, columns: int) -> int:
         return self.block_rows or max(1000, _BLOCK_CELLS // max(columns, 1))
@@ -165,7 +166,7 @@ def _dialect(lines: list[str], request: Request) -> dict[str, Any]:
         "delimiter": (found and found.delimiter) or choices[0],
         "quotechar": "'" if found and found.quotechar == "'" else '"',
         "escapechar": "\\" if found and found.escapechar == "\\" else None,
-        "skipinitialspace": True,
+        "skipinitialspace": not request.keep_spaces,
     }
 
 

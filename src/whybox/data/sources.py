@@ -14,7 +14,7 @@ import pandas as pd
 from fsspec.utils import infer_compression
 
 from whybox.data.settings import Format, SqlSource
-from whybox.errors import InputError, WhyboxError
+from whybox.errors import InputError, Unavailable
 from whybox.secrets import redact
 
 FORMATS: dict[str, Format] = {
@@ -28,7 +28,7 @@ _SQL_ROWS = 50_000
 _CONNECT_SECONDS = 10
 
 
-class SourceUnavailable(WhyboxError):
+class SourceUnavailable(Unavailable):
     """The data could not be reached just now. Trying again may help."""
 
     code = "source_unavailable"
@@ -98,7 +98,7 @@ def reaching(name: str, system: Any) -> Iterator[None]:
     """Sort a file system's errors into those that will stay and those that may pass."""
     try:
         yield
-    except WhyboxError:
+    except Unavailable:
         raise
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Check the path, which starts from the current folder.") from None

@@ -3,7 +3,7 @@
 import pandas as pd
 
 _FORMULA = r"[\s]*[=+\-@]|[\t\r]"
-_NUMBER = r"[+-][0-9]*\.?[0-9]+"
+_NUMBER = r"[+-][0-9][0-9,]*\.?[0-9]*(e[+-]?[0-9]+)?"
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -6,12 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from whybox.record import Record
+from whybox.report.spreadsheet import as_text
 from whybox.report.wording import result
 
 CSV_ROWS = 5000
-# A spreadsheet runs a cell that starts so as a formula, unless the cell is a plain number.
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"[+-]?[0-9][0-9,]*\.?[0-9]*(e[+-]?[0-9]+)?"
 
 
 def write_tables(record: Record, folder: Path) -> None:
@@ -20,7 +18,7 @@ def write_tables(record: Record, folder: Path) -> None:
         table.to_parquet(folder / f"{method}.parquet", index=False)
         name = method if len(table) <= CSV_ROWS else f"{method}.first-{CSV_ROWS}-rows"
         # Without the byte order mark, Excel misreads all but ASCII.
-        _defused(table.head(CSV_ROWS)).to_csv(folder / f"{name}.csv", index=False, encoding="utf-8-sig")
+        as_text(table.head(CSV_ROWS)).to_csv(folder / f"{name}.csv", index=False, encoding="utf-8-sig")
 
 
 def tables_of(record: Record) -> dict[str, pd.DataFrame]:
@@ -44,14 +42,3 @@ def _uniform(table: pd.DataFrame) -> pd.DataFrame:
 
 def _text(value: object) -> str:
     return ", ".join(value) if isinstance(value, tuple) else str(value)
-
-
-def _defused(table: pd.DataFrame) -> pd.DataFrame:
-    """With an apostrophe before any text that a spreadsheet would run."""
-    texts = {str(name): column for name, column in table.items() if column.dtype == "str"}
-    return table.assign(
-        **{
-            name: column.mask(column.str.match(_FORMULA) & ~column.str.fullmatch(_NUMBER), "'" + column)
-            for name, column in texts.items()
-        }
-    )

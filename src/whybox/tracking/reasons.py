@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +18,7 @@ from whybox.data.ingest import stream_rows
 from whybox.data.settings import ReadSettings
 from whybox.errors import InputError
 from whybox.explain.cases import Portable
+from whybox.findings import Finding
 from whybox.report.spreadsheet import as_text
 from whybox.tracking.loading import require_version, with_reference_rows
 from whybox.tracking.store import require_answer
@@ -63,13 +65,14 @@ def write_reasons(
             f"{model_uri} was stored without rows. Name a file like its training data with --reference-rows."
         )
     subject = Portable(version.model, stored_rows.background, schema)
-    blocks = stream_rows(rows, schema, read, min(MOST_BLOCK_ROWS, BLOCK_CELLS // len(schema.features)))
+    findings: list[Finding] = []
+    blocks = stream_rows(rows, schema, read, min(MOST_BLOCK_ROWS, BLOCK_CELLS // len(schema.features)), findings)
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=".whybox-") as aside:
         count = _write(explain_blocks(subject, blocks, top), Path(aside, out.name))
         Path(aside, out.name).replace(out)
     about = {"model_uri": model_uri, "rows": count, "out": str(out), "scale": subject.explainer.raw_scale}
-    return {"format_version": FORMAT_VERSION, **about}
+    return {"format_version": FORMAT_VERSION, **about, "findings": [asdict(finding) for finding in findings]}
 
 
 def _write(tables: Iterable[pd.DataFrame], file: Path) -> int:
