@@ -145,3 +145,13 @@ def test_bad_input(options, message):
     X, y = linear(50)
     with pytest.raises(whybox.InputError, match=message):
         whybox.Explainer(LinearRegression().fit(X, y)).permutation_importance(X, **{"y": y, **options})
+
+
+def test_a_column_with_few_values_is_shuffled_as_the_model_itself_would_have_it():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"few": rng.integers(0, 4, 300), "many": rng.normal(size=300)})
+    model = LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(X, (X["few"] + (X["many"] > 0)) % 3)
+    explainer, picks = whybox.Explainer(model), rng.integers(0, 300, (5, 300))
+    table = explainer.table(X)
+    expected = [model.predict(X.assign(few=X["few"].to_numpy()[pick]), raw_score=True) for pick in picks]
+    np.testing.assert_allclose(explainer.engine.bind(table).replaced(["few"], None, picks), expected, atol=1e-12)

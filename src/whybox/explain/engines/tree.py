@@ -131,12 +131,15 @@ class _TreeRows(Rows):
         if len(columns) and not (len(used) and picks.size):
             return np.repeat(self.raw[None], len(picks), axis=0)
         given = self._given(columns, used, donors) if len(used) else np.empty((0, available))
+        lookup = None
         if donors is None and len(columns) == 1 and picks.size > 2 * rows:
             # Most columns hold few different values, and so few donors stay in the fastest cache.
             twins = self._twins(columns[0], self.X[columns[0]])
             if twins is not None:
                 codes, distinct = pd.factorize(twins)
                 given, picks = given[:, distinct], codes.astype(np.uint32)[picks]
+                if len(distinct) <= len(picks):  # then giving each value to all rows is less work
+                    lookup, picks = picks, np.arange(len(distinct))[:, None]
         out = np.empty((len(picks), rows, engine.outputs))
 
         def work(number: int, encoded: np.ndarray) -> None:
@@ -149,7 +152,9 @@ class _TreeRows(Rows):
 
         jobs = (partial(work, number, encoded) for number, encoded in enumerate(self._encoded()))
         threads.run(jobs, len(self._blocks))
-        return out
+        if lookup is None:
+            return out
+        return out.reshape(-1, engine.outputs).take(lookup.astype(np.intp) * rows + np.arange(rows), axis=0)
 
     def _given(self, columns: Sequence[str], used: np.ndarray, donors: pd.DataFrame | None) -> np.ndarray:
         """The donors' encoded columns. Values that these rows hold too need no call to the pipeline, which is slow."""
