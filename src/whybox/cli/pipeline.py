@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from argparse import Namespace
 from typing import Any
 
@@ -72,14 +73,25 @@ def _prefect_server() -> LocalServer | None:
 
 def _run_flow(name: str, server: LocalServer | None = None, **parameters: Any) -> dict[str, Any]:
     server = server or _prefect_server()
-    from whybox.tracking.store import require_answer
+    # While the server starts on one core, the other checks the input, imports, and makes the store.
+    source = parameters["config"].data if "config" in parameters else parameters["rows"]
+    if isinstance(source, str) and "://" not in source:
+        from whybox.data.sources import list_files
+
+        list_files(source)
+    from whybox.tracking.store import connect, require_answer
 
     require_answer()
-    flow = getattr(flows, name)  # the imports, while the server starts
+    flow = getattr(flows, name)
+    connect()
     if server:
         server.wait()
     else:
         require_prefect()
+    if name in ("run", "audit", "explain"):
+        from whybox.report.page import vega_bundle
+
+        threading.Thread(target=vega_bundle).start()  # reading and validating leave a core free
     summary: dict[str, Any] = flow(**parameters)
     return summary
 

@@ -25,10 +25,10 @@ def ui(arguments: Namespace) -> dict[str, Any]:
         socket.create_server(("127.0.0.1", arguments.port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on port {arguments.port} ({error}). Give another with --port.") from None
-    from whybox.tracking.store import mlflow_client
+    from whybox.tracking.store import connect
 
-    with mlflow_client():
-        log.info("The MLflow UI is starting at http://127.0.0.1:%d (Ctrl-C stops it)", arguments.port)
+    connect()
+    log.info("The MLflow UI is starting at http://127.0.0.1:%d (Ctrl-C stops it)", arguments.port)
     # Through the environment, since a database URI may hold a password and arguments are public.
     os.environ |= {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = ["--host", "127.0.0.1", "--port", str(arguments.port), "--workers", "1"]

@@ -38,7 +38,7 @@ def report_html(record: Record) -> str:
             sections=sections(record),
             theme=THEME,
             specifications=[],  # the template gathers them as it places the figures
-            scripts=[_vega(), (files("whybox.report") / "templates" / "report.js").read_text("utf-8")],
+            scripts=[vega_bundle(), (files("whybox.report") / "templates" / "report.js").read_text("utf-8")],
         )
     )
 
@@ -58,7 +58,8 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _vega() -> str:
+@cache
+def vega_bundle() -> str:
     """Vega, from the copy inside vl-convert. Bundling it costs more than the rest of the report, so it is kept."""
     import vl_convert
 

@@ -41,6 +41,12 @@ def mlflow_client() -> Iterator[MlflowClient]:
         raise WhyboxError(f"MLflow at {redact(uri)} refused a request: {cause}") from None
 
 
+def connect() -> None:
+    """Open the store now, making it if it is new."""
+    with mlflow_client():
+        return
+
+
 @cache
 def _connect(uri: str) -> MlflowClient:
     if not is_database(uri):
