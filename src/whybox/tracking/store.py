@@ -1,10 +1,10 @@
 """The connection to MLflow, and what its failures mean."""
 
-import shutil
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,14 +54,32 @@ def _connect(uri: str) -> MlflowClient:
     # The first client makes the tables, and processes that do so together crash.
     with FileLock(home() / "store.lock"):
         if uri == local_uri() and not local_database().exists():
-            # Made aside and then moved, so that a kill cannot leave half a schema.
-            with TemporaryDirectory(dir=home(), ignore_cleanup_errors=True) as aside:
-                MlflowClient(f"sqlite:///{aside}/new.db").search_experiments(max_results=1)
-                shutil.copy(f"{aside}/new.db", f"{aside}/closed.db")
-                Path(aside, "closed.db").replace(local_database())
+            _create_local_store()
         client = MlflowClient(uri)
         client.search_registered_models(max_results=1)
     return client
+
+
+def _create_local_store() -> None:
+    """Made aside and then moved, so that a kill cannot leave half a schema, and so its many steps need not be synced."""
+    with TemporaryDirectory(dir=home(), ignore_cleanup_errors=True) as aside:
+        draft, whole = Path(aside, "draft.db"), Path(aside, "whole.db")
+
+        def unsynced(connection: Any, _: Any) -> None:
+            if isinstance(connection, sqlite3.Connection) and connection.execute("PRAGMA database_list").fetchone()[
+                2
+            ] == str(draft):
+                connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
+
+        sqlalchemy.event.listen(sqlalchemy.Pool, "connect", unsynced)
+        try:
+            MlflowClient(f"sqlite:///{draft}").search_experiments(max_results=1)
+        finally:
+            sqlalchemy.event.remove(sqlalchemy.Pool, "connect", unsynced)
+        # MLflow keeps the draft open, so a copy is moved.
+        with closing(sqlite3.connect(draft)) as source, closing(sqlite3.connect(whole)) as copy:
+            source.backup(copy)
+        whole.replace(local_database())
 
 
 def require_answer() -> None:
