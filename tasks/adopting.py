@@ -12,6 +12,7 @@ from whybox.data.formats import Request
 from whybox.data.ingest import ingest
 from whybox.data.reading import read_table
 from whybox.errors import InputError, listed, suggest
+from whybox.explain.engines.columns import trained_names
 from whybox.explain.engines.predictor import Predictor
 from whybox.findings import Finding
 from whybox.models.foreign import Input
@@ -22,11 +23,11 @@ NOT_AN_INPUT = "not an input of the model"
 
 def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input], list[Finding]]:
     """A schema whose features are exactly the model's inputs, with no value cleaned away that the model has learnt."""
-    assert config.data is not None
     predictor = None if foreign.is_pyfunc else Predictor(foreign.model)
     if predictor and not config.task:
         config = config.model_copy(update={"task": predictor.task})
     inferred = ingest(config).schema
+    assert config.data is not None
     cells = read_table(config.data, Request(config.read, expected=(inferred.target,), keep_spaces=True))
     names, findings = _input_names(foreign, predictor, inferred, config)
     takes_categories = foreign.flavour in ("lightgbm", "xgboost") or bool(
@@ -78,7 +79,7 @@ def _input_names(
 ) -> tuple[dict[str, str], list[Finding]]:
     """The file's name for each input, and the model's."""
     available = [name for name in schema.columns if name != schema.target]
-    called = _own_names(predictor) or list(foreign.signature)
+    called = (predictor and trained_names([*predictor.steps, predictor.estimator][0])) or list(foreign.signature)
     if called:
         # LightGBM writes the spaces in names as underscores.
         spelt = {fold(name).replace(" ", "_"): name for name in available} | {name: name for name in available}
@@ -94,24 +95,11 @@ def _input_names(
     width = getattr(foreign.model, "n_features_in_", None)
     if width and width != len(used):
         raise InputError(
-            f"The model takes {width} unnamed columns, but the data has {len(used)} besides the target: {listed(used)}. "
+            f"The model takes {width} unnamed columns, but the data has {len(used)} to give: {listed(used)}. "
             "Put them in the model's order, and name the others with --drop."
         )
     message = f"The model does not name its inputs, so it is given the file's columns in their order: {listed(used)}."
     return {name: name for name in used}, [Finding("inputs_assumed", "warning", message)]
-
-
-def _own_names(predictor: Predictor | None) -> list[str]:
-    if predictor is None:
-        return []
-    first = predictor.steps[0] if predictor.steps else predictor.estimator
-    for attribute in ("feature_names_in_", "feature_names_", "feature_names", "feature_name"):
-        names = getattr(first, attribute, None)
-        if names is not None:
-            names = [str(name) for name in (names() if callable(names) else names)]
-            invented = all(re.fullmatch(rf"(Column_|f)?{at}", name) for at, name in enumerate(names))
-            return [] if invented and attribute != "feature_names_in_" or names[:1] == ["Column_0"] else names
-    return []
 
 
 def _column(

@@ -90,8 +90,8 @@ def adopted(
 
 def with_explanation(record: Record, split: Split, explained: Explained) -> Record:
     case, scores = explained.case, explained.results["scores"].frame().set_index("metric")
-    background = case.held_out.explainer.background
-    facts = {"split": split.method, "background": f"{len(background):,} training rows, drawn with the seed"}
+    background = min(case.settings.background, len(split.train))
+    facts = {"split": split.method, "background": f"{background:,} training rows, drawn with the seed"}
     return extended(
         record,
         explained.results,

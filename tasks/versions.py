@@ -100,7 +100,7 @@ def _try_predicting(model: Any, dataset: Dataset, uri: str) -> None:
         SchemaExplainer(model, dataset.X.iloc[:256], dataset.schema)
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # the model's own code may raise anything
+    except Exception as error:  # noqa: BLE001  (the model's own code may raise anything)
         cause = " ".join(str(error).partition("Stack trace")[0].split())[-300:]
         raise InputError(
             f"{uri} cannot predict the rows of {dataset.source} ({type(error).__name__}: {cause}). "

@@ -32,7 +32,7 @@ def data_summary(schema: Schema, rows: int, findings: Iterable[Finding]) -> Summ
 
 def summary_of(record: Record) -> Summary:
     """The keys that say where the record is stored are null until it is."""
-    tables = {
+    tables: Summary = {
         key: record[key].frame().to_dict("records") if key in record.results else []
         for key in ("leaderboard", "importance")
     }

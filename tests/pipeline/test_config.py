@@ -8,7 +8,11 @@ import whybox.conf
 from whybox.config import Config, load_config
 from whybox.errors import InputError
 
-PLAIN = "data: données.csv\ntarget: repaid\npositive_class: Yes\nmodels: [linear, {name: tree, params: {ccp_alpha: 1e-3}}]\n"
+PLAIN = """data: données.csv
+target: repaid
+positive_class: Yes
+models: [linear, {name: tree, params: {ccp_alpha: 1e-3}}]
+"""
 
 
 def written(tmp_path, text, encoding="utf-8"):

@@ -128,7 +128,7 @@ print(mlflow.pyfunc.load_model("out/model").predict(pandas.read_csv("rows.csv"))
 def test_any_scikit_learn_estimator_is_explained_on_the_general_path(cli):
     saved(loans(500))
     Path("c.yaml").write_text(
-        "data: loans.csv\ntarget: repaid\nmodels: [{name: svm, estimator: sklearn.svm.LinearSVC}]\nexplain: {background: 20}"
+        "data: loans.csv\ntarget: repaid\nmodels: [{name: svm, estimator: sklearn.svm.SVC}]\nexplain: {background: 20}"
     )
     done = cli("run", "c.yaml", "--json")
     assert (done.json["winner"], done.json["importance"][0]["feature"]) == ("svm", "income")

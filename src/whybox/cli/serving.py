@@ -7,7 +7,7 @@ import socket
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from whybox.errors import InputError, suggest
@@ -19,19 +19,23 @@ log = logging.getLogger("whybox")
 
 def ui(arguments: Namespace) -> dict[str, Any]:
     uri = tracking_uri()
-    if is_server(uri):
-        return {"url": browser_address(uri)}
+    if not is_server(uri):
+        _become_mlflow_server(uri, arguments.port)
+    return {"url": browser_address(uri)}
+
+
+def _become_mlflow_server(uri: str, port: int) -> NoReturn:
     try:
-        socket.create_server(("127.0.0.1", arguments.port)).close()
+        socket.create_server(("127.0.0.1", port)).close()
     except (OSError, OverflowError) as error:
-        raise InputError(f"Cannot listen on port {arguments.port} ({error}). Give another with --port.") from None
+        raise InputError(f"Cannot listen on port {port} ({error}). Give another with --port.") from None
     from whybox.tracking.store import connect
 
     connect()
-    log.info("The MLflow UI is starting at http://127.0.0.1:%d (Ctrl-C stops it)", arguments.port)
+    log.info("The MLflow UI is starting at http://127.0.0.1:%d (Ctrl-C stops it)", port)
     # Through the environment, since a database URI may hold a password and arguments are public.
     os.environ |= {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    options = ["--host", "127.0.0.1", "--port", str(arguments.port), "--workers", "1"]
+    options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     options += ["--artifacts-destination", str(home("artifacts")), "--uvicorn-opts", "--log-level warning"]
     os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", "server", *options])
 

@@ -46,7 +46,7 @@ def commented_config(config: Config, schema: Schema) -> str:
         lines += ["", f"# {Config.model_fields[key].description}", f"{mark}{key}: {_value(value)}"]
     lines += [
         "",
-        "# Each column's kind, as inferred: numeric, categorical, ordinal or datetime; id, text and constant are left out.",
+        "# Kinds as inferred: numeric, categorical, ordinal or datetime; id, text and constant are left out.",
         '# For levels with an order, write {kind: ordinal, order: ["low", "high"]}.',
         "columns:",
     ]

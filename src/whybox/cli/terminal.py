@@ -118,7 +118,8 @@ def show_run(answer: Answer) -> None:
     if (score := answer["holdout"].get(answer["metric"])) is not None:
         rows = "out-of-fold" if answer["out_of_fold"] else "held-out"
         _line(
-            f"{answer['winner']} scores {answer['metric']} {_number(score)} on {rows} rows; the baseline {_number(answer['baseline'])}.",
+            f"{answer['winner']} scores {answer['metric']} {_number(score)} on {rows} rows; "
+            f"the baseline {_number(answer['baseline'])}.",
             "bold",
         )
     if answer["model_uri"]:
@@ -158,9 +159,7 @@ def show_init(answer: Answer) -> None:
 
 def show_why(answer: Answer) -> None:
     _findings("Findings", answer["findings"])
-    _line(
-        f"Wrote the predictions and reasons of {answer['rows']:,} rows to {answer['out']}. Sizes are in {answer['scale']}."
-    )
+    _line(f"Wrote the reasons of {answer['rows']:,} rows to {answer['out']}. Sizes are in {answer['scale']}.")
 
 
 def show_promote(answer: Answer) -> None:

@@ -197,7 +197,7 @@ class Inference:
             shown[gap_level] = gap_level
             self._report_merge(gap_level)
         levels = self._ordered(shown, order, gap_level) if self._kind == "ordinal" else sort_levels(shown.values())
-        kind = "ordinal" if self._kind == "ordinal" else "categorical"
+        kind: ColumnKind = "ordinal" if self._kind == "ordinal" else "categorical"
         return Column(kind=kind, levels=tuple(levels), gap_level=gap_level, markers=tuple(self._markers))
 
     def _report_merge(self, level: str) -> None:

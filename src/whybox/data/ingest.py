@@ -38,7 +38,8 @@ def ingest(
     """Read, clean and key the data. The rows come back in the order of their keys.
 
     With `trained`, the columns that it knows keep their kinds, formats and classes, and its features must be there.
-    With `champion`, its kinds are only defaults, since a new model will be trained. `table` stands in for `settings.data`.
+    With `champion`, its kinds are only defaults, since a new model will be trained.
+    `table` stands in for `settings.data`.
     """
     target_name = settings.target or (trained.target if trained else None)
     if target_name is None:

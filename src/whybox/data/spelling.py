@@ -118,7 +118,11 @@ def number_rule(name: str, text: pd.Series, marks: Marks) -> dict[str, Any]:
         return {}
     given = marks.settings
     decimal = given.decimal or {",": ".", ".": ","}.get(given.thousands or "") or _decimal(name, digits, marks)
-    rule = {"unit": unit, "decimal": "," if decimal == "," else None, "thousands": given.thousands}
+    rule: dict[str, str | None] = {
+        "unit": unit,
+        "decimal": "," if decimal == "," else None,
+        "thousands": given.thousands,
+    }
     if not given.thousands:
         for mark, forms in {"." if decimal == "," else ",": None, " ": " \u00a0\u202f", "'": "'\u2019"}.items():
             if digits.str.contains(f"[0-9][{forms or mark}][0-9]{{3}}(?:[^0-9]|$)").any():

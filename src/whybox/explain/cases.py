@@ -35,15 +35,15 @@ class Portable:
         self.parts = model, background, schema
 
     @cached_property
-    def explainer(self) -> SchemaExplainer:
+    def explainer(self) -> Explainer:
         return SchemaExplainer(*self.parts)
 
 
 def background_of(train: Dataset, size: int, seed: int) -> pd.DataFrame:
     """A seeded sample of training rows, drawn in proportion to their weights."""
-    generator = np.random.default_rng(seed)
+    generator, size = np.random.default_rng(seed), min(size, len(train))
     if train.weights is None:
-        picks = generator.choice(len(train), min(size, len(train)), replace=False)
+        picks = generator.choice(len(train), size, replace=False)
     else:
         picks = generator.choice(len(train), size, p=train.weights / train.weights.sum())
     return train.X.iloc[np.sort(picks)].reset_index(drop=True)

@@ -85,7 +85,8 @@ def versions(name: str) -> list[Entry]:
             known = [model.name for model in client.search_registered_models(max_results=1000)]
             hint = suggest(name, known) if known else "It holds no models: check WHYBOX_HOME and MLFLOW_TRACKING_URI."
             raise InputError(f"There is no model {name!r} in MLflow at {redact(client.tracking_uri)}. {hint}")
-        found, token = [], None
+        found: list[Entry] = []
+        token = None
         while True:
             page = client.search_model_versions(f"name = {name!r}", max_results=1000, page_token=token)
             found += map(_entry, page)

@@ -61,7 +61,7 @@ def _connect(uri: str) -> MlflowClient:
 
 
 def _create_local_store() -> None:
-    """Made aside and then moved, so that a kill cannot leave half a schema, and so its many steps need not be synced."""
+    """Made aside and then moved, so a kill cannot leave half a schema, and its many steps need not be synced."""
     with TemporaryDirectory(dir=home(), ignore_cleanup_errors=True) as aside:
         draft, whole = Path(aside, "draft.db"), Path(aside, "whole.db")
 

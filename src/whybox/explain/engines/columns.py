@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -23,7 +24,7 @@ class Columns:
     @classmethod
     def learn(cls, first_step: Any, X: Any) -> "Columns":
         """From what the model's first step remembers of its training data, and else from X."""
-        names = _trained_names(first_step)
+        names = trained_names(first_step)
         is_frame = isinstance(X, pd.DataFrame)
         if names is not None:
             if is_frame and library_of(first_step) == "lightgbm":  # which writes white space as underscores
@@ -41,8 +42,14 @@ class Columns:
         fitted_on_array = bool(width) and all(isinstance(label, str) for label in X.columns)
         return cls(tuple(map(str, X.columns)), tuple(X.columns), "array" if fitted_on_array else "frame", named=True)
 
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.features)
+
     def table(self, X: Any) -> pd.DataFrame:
         by_name = isinstance(X, pd.DataFrame | pd.Series) and self.named
+        if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.shape[1] == len(self.features):
+            return pd.DataFrame(X, columns=self._index)  # for one row, naming its columns anew costs more than SHAP
         table = _as_frame(X)
         if len(table) == 0:
             raise InputError("The table has no rows. Give at least one.")
@@ -80,7 +87,7 @@ def _as_frame(X: Any) -> pd.DataFrame:
     return pd.DataFrame(array)
 
 
-def _trained_names(step: Any) -> list[str] | None:
+def trained_names(step: Any) -> list[str] | None:
     library = library_of(step)
     names: Sequence[str] | None
     if library == "lightgbm":
