@@ -155,7 +155,7 @@ def main() -> None:
                 times = {side: seconds(work, cpu=options.cpu, repeats=repeats) for side, work in sides.items()}
                 ours = times.pop("whybox")
                 peers = ", ".join(f"{peer} {taken:.3g}" for peer, taken in times.items())
-                ratio = f"{min(times.values()) / ours:.1f}x" if times else ""
+                ratio = f"{min(times.values()) / ours:.3g}x" if times else ""
                 print_row(name, model, job, f"{ours:.3g}", peers or "none has it", ratio)
 
 

@@ -61,11 +61,11 @@ def indicators(levels: Levels, chosen: Sequence[int] | np.ndarray, rows: slice =
 def moments(block: Callable[[slice], np.ndarray], width: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Weighted means and covariance of a matrix that `block` gives a slice of rows at a time, as (width, rows)."""
     step = max(256, CELLS_PER_BLOCK // max(width, 1))
-    sums, products, origin = np.zeros(width), np.zeros((width, width)), None
+    sums, products, origin = np.zeros(width), np.zeros((width, width)), np.zeros(width)
     for start in range(0, len(shares), step):
         rows = slice(start, start + step)
         values, root = np.array(block(rows), dtype=float), np.sqrt(shares[rows])
-        if origin is None:
+        if not start:
             # Measured from an observed, central value: a large offset costs no digits, and a constant becomes zero.
             origin = np.sort(values[:, :101], axis=1)[:, min(values.shape[1], 101) // 2]
         values -= origin[:, None]

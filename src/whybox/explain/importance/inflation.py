@@ -130,7 +130,8 @@ def _independent_columns(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
     Gives the kept columns, every column's coordinates (columns, kept), and the variance that each had left.
     """
-    factor, left, kept = np.zeros_like(correlation), np.zeros(len(correlation)), []
+    factor, left = np.zeros_like(correlation), np.zeros(len(correlation))
+    kept: list[int] = []
     for column in range(len(correlation)):
         rank = len(kept)
         rest = correlation[column, column:] - factor[column:, :rank] @ factor[column, :rank]

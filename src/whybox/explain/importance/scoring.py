@@ -155,7 +155,7 @@ def segments_of(seen: Predictions, segments: pd.DataFrame, metric: Metric) -> Se
         for code in np.flatnonzero(pooled.counts):
             rows, means = np.flatnonzero(pooled.codes == code), [np.nan, np.nan]
             if seen.response.shape[1] == 1:
-                means = np.average([seen.y[rows], seen.response[rows, 0]], axis=1, weights=seen.weights[rows])
+                means = list(np.average([seen.y[rows], seen.response[rows, 0]], axis=1, weights=seen.weights[rows]))
             records.append((name, pooled.labels[code], len(rows), *seen.measured(metric, rows).values(), *means))
     table = pd.DataFrame(records, columns=["column", "segment", "rows", "value", "low", "high", "actual", "predicted"])
     if undefined := int(table["value"].isna().sum()):
