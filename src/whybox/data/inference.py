@@ -1,7 +1,7 @@
 """What kind of column this is, judged by its distinct values and their counts, and so never by their order."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,8 @@ from whybox.data.dataset import Column
 from whybox.data.limits import MAX_LEVELS
 from whybox.data.settings import ColumnSettings, Label
 from whybox.errors import InputError, listed, suggest
-from whybox.findings import Finding, Severity
+from whybox.findings import Finding
+from whybox.kinds import ColumnKind, Severity
 
 # Besides what pandas reads as a gap: the question mark of many public data sets, and spreadsheets' error values.
 DEFAULT_MARKERS = ("?", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "\\N")
@@ -242,7 +243,7 @@ class Inference:
         return None
 
 
-def sort_levels(levels: Iterable[str]) -> Sequence[str]:
+def sort_levels(levels: Iterable[str]) -> list[str]:
     """Numbers by value, then words."""
     words = sorted(levels)
     return [words[place] for place in np.argsort(parse_numbers(pd.Series(words, dtype="str"), {}), kind="stable")]
