@@ -4,11 +4,13 @@ Usage: python benchmarks/whole_run.py PART...    (parts: peer, commands, why, gr
 """
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,9 +95,20 @@ def commands() -> None:
     show("`history`", whybox("history", "income", cwd=home))
 
 
+def aside(write: Callable[..., None], *arguments: object) -> None:
+    """In another process, since a child's peak memory starts from its parent's."""
+    process = multiprocessing.get_context("fork").Process(target=write, args=arguments)
+    process.start()
+    process.join()
+
+
+def million_rows(file: Path) -> None:
+    pd.read_csv(ADULT[0]).sample(1_000_000, replace=True, random_state=0).to_csv(file, index=False)
+
+
 def why() -> None:
     home = folder()
-    pd.read_csv(ADULT[0]).sample(1_000_000, replace=True, random_state=0).to_csv(home / "rows.csv", index=False)
+    aside(million_rows, home / "rows.csv")
     whybox("run", *ADULT, "--models", "lightgbm", cwd=home)
     header("`why` on a million rows of adult", "Time", "Peak memory")
     for name, extra in {"on this machine": [], "`--dask local`": ["--dask", "local"]}.items():
@@ -103,7 +116,7 @@ def why() -> None:
         print_row(name, f"{done.seconds:.0f} s", f"{done.gigabytes:.2f} GB")
 
 
-def generated(rows: int, columns: int) -> Path:
+def generated(rows: int, columns: int, file: Path) -> None:
     """A binary target of ten columns. A fifth of the columns are categorical, and some have gaps."""
     random = np.random.default_rng(0)
     values = random.normal(size=(rows, columns)).astype(np.float32)
@@ -113,15 +126,14 @@ def generated(rows: int, columns: int) -> Path:
         table[name] = pd.cut(table[name], np.linspace(-6, 6, 16), labels=list("abcdefghijklmno"))
     for name in table.columns[2::10]:
         table[name] = table[name].mask(random.random(rows) < 0.05)
-    file = folder() / "table.parquet"
     table.assign(y=random.logistic(size=rows) < odds).to_parquet(file)
-    return file
 
 
 def growth() -> None:
     header("Rows", "Columns", "Time", "Peak memory", "Winner")
     for rows, columns in [(100_000, 50), (1_000_000, 50), (10_000, 50), (10_000, 500)]:
-        done = whybox("run", generated(rows, columns), "--target", "y")
+        aside(generated, rows, columns, file := folder() / "table.parquet")
+        done = whybox("run", file, "--target", "y")
         print_row(f"{rows:,}", columns, f"{done.seconds:.0f} s", f"{done.gigabytes:.2f} GB", done.summary["winner"])
 
 

@@ -14,8 +14,8 @@ from whybox.data.dataset import Column
 from whybox.data.limits import MAX_LEVELS
 from whybox.data.settings import ColumnSettings, Label
 from whybox.errors import InputError, listed, suggest
-from whybox.findings import Finding
-from whybox.kinds import ColumnKind, Severity
+from whybox.findings import Finding, Severity
+from whybox.kinds import ColumnKind
 
 # Besides what pandas reads as a gap: the question mark of many public data sets, and spreadsheets' error values.
 DEFAULT_MARKERS = ("?", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "\\N")
