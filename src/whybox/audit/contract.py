@@ -35,8 +35,10 @@ def check_schema(pair: Comparison) -> Iterator[Check]:
     old, new = pair.old.schema, pair.new.schema
     classes_differ = len(old.classes) != len(new.classes) or (class_positions(old, new) < 0).any()
     if old.target != new.target or classes_differ:
-        was, now = (f"{s.target!r} ({listed(s.class_names) if s.classes else 'a number'})" for s in (old, new))
-        yield Check("target_changed", "failed", f"The champion predicts {was}, the challenger {now}.", (new.target,))
+        before, after = (f"{s.target!r} ({listed(s.class_names) if s.classes else 'a number'})" for s in (old, new))
+        yield Check(
+            "target_changed", "failed", f"The champion predicts {before}, the challenger {after}.", (new.target,)
+        )
     else:
         yield Check("target_changed", "passed", f"Both versions predict {old.target!r}.")
 

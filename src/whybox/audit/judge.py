@@ -1,6 +1,6 @@
 """Running every check, and turning what they saw into a verdict."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import date
@@ -169,7 +169,7 @@ def _ordered(checks: list[Check], added: list[str]) -> tuple[Check, ...]:
         otherwise = len(CAUSES_FIRST) + (check.code in scores.CODES)
         return next((at for at, codes in enumerate(CAUSES_FIRST) if check.code in codes), otherwise)
 
-    blame: dict[str, float] = Counter()
+    blame: dict[str, float] = defaultdict(float)
     for check in checks:
         if check.severity and stage(check) < len(CAUSES_FIRST):
             for name in check.features:

@@ -112,7 +112,7 @@ def _root_mean_square(values: list[np.ndarray]) -> np.ndarray:
 
 def _stand_in(subject: Subject, train: Dataset, seed: int) -> Candidate:
     name = "linear" if subject.engine.path == "linear" else "lightgbm"
-    return candidates_from([ModelSettings(name=name)], train.schema.task, seed)[-1]
+    return candidates_from([ModelSettings.model_validate(name)], train.schema.task, seed)[-1]
 
 
 def _draw(train: Dataset, share: float, random: np.random.Generator) -> np.ndarray:

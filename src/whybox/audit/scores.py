@@ -186,7 +186,7 @@ def _check_labels(pair: Comparison, new: _Scored, old: _Scored | None, metric: M
     # What the challenger also loses on the old rows is its own doing, and not that of the labels.
     paired = _paired("", old, metric, old.usable, 0) if old else None
     fall += min(0, paired.gain) if paired else 0
-    error = np.linalg.norm([pair.old.score_error, np.linalg.norm(influence), pair.old.noise.score_spread])
+    error = np.linalg.norm([pair.old.score_error, float(np.linalg.norm(influence)), pair.old.noise.score_spread])
     limit = LABEL_ALLOWANCE * _lead(pair) + LABEL_SIGMAS * error
     message = (
         f"The {metric.label} is {number(score, 4)} for the challenger on the new rows, and was "
