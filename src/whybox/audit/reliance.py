@@ -21,6 +21,8 @@ MOST_CURVES = 6
 # The order is that of `differences`: row by row, the curves, the curves' sizes.
 MULTIPLES = np.array([3.3, 3.2, 2.7])
 GAIN_MULTIPLE = 3.6  # more data lets a model find more, so gains are commoner than losses
+# Refits share the champion's rows, so they overlook the same weak features, and understate what fresh rows may add.
+OVERLOOKED = 2.0
 OF_TOTAL = np.array([0.006, 0.005, 0.004])
 OF_OWN = np.array([0.03, 0.03, 0.06])
 # Two families differ by more than two refits of one do.
@@ -108,6 +110,8 @@ def _limits(pair: Comparison, unit: Unit) -> np.ndarray:
 
 def _check(pair: Comparison, change: _Change) -> Check:
     unit, code, (value, limit) = change.unit, change.code(), change.worst()
+    if code == "reliance_gained" and unit in pair.old.noise.sizes:
+        limit *= OVERLOOKED
     name = listed(unit) if len(unit) == 1 else f"the related columns {listed(unit)}"
     amount = pair.amount
     sizes = f"{amount(change.new.size)} where the champion's move by {amount(change.old.size)}"
@@ -136,7 +140,10 @@ def _reliance(pair: Comparison, changes: list[_Change]) -> RelianceChange:
             "champion": [change.old.curve_size for change in shown],
             "challenger": [change.new.curve_size for change in shown],
             "low": [max(0.0, change.old.curve_size - change.limits[2]) for change in shown],
-            "high": [change.old.curve_size + change.gain_limit for change in shown],
+            "high": [
+                change.old.curve_size + change.gain_limit * (OVERLOOKED if change.unit in pair.old.noise.sizes else 1)
+                for change in shown
+            ],
         }
     )
     return RelianceChange(
