@@ -78,12 +78,13 @@ class Lineage:
     family: str
     cache: Path
     quick: bool
+    draw: int
 
     def random(self, purpose: str) -> np.random.Generator:
-        return np.random.default_rng(zlib.crc32(f"{self.name} {self.rows} {self.family} {purpose}".encode()))
+        return np.random.default_rng(zlib.crc32(f"{self.name} {self.rows} {self.family} {purpose} {self.draw}".encode()))
 
     def path(self, *parts: str) -> Path:
-        return self.cache.joinpath(f"{self.name} {self.rows} {self.family}", *parts)
+        return self.cache.joinpath(str(self.draw), f"{self.name} {self.rows} {self.family}", *parts)
 
     @cached_property
     def pool(self) -> pd.DataFrame:
@@ -95,7 +96,7 @@ class Lineage:
         return DataSettings(target=SOURCES[self.name].target, task=SOURCES[self.name].task)
 
     def train(self, table: pd.DataFrame, family: str, seed: int, known: Schema | None, champion: bool) -> Trained:
-        data = ingest(self.settings, known, table.reset_index(drop=True))
+        data = ingest(self.settings, table=table.reset_index(drop=True), champion=known)
         sides, task = split(data, self.settings), data.schema.task
         candidate = candidates_from([ModelSettings(name=family)], task, seed)[-1]
         model = fit_model(candidate, sides.train)
@@ -151,7 +152,7 @@ class Lineage:
                     return None
                 name = str(random.choice(suitable))
             table = damage(table, case, str(name), SOURCES[self.name], random)
-        known = None if case == "dropped column" else self.champion.data.schema
+        known = self.champion.data.schema
         return self.train(table, family, int(random.integers(1, 10**6)), known, False), name
 
     def verdicts(self, case: str, repeat: int) -> list[dict[str, Any]]:
@@ -193,12 +194,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "whybox-audit-study")
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--draw", type=int, default=1, help="another number draws other rows, faults and seeds")
     parser.add_argument("--only", action="append", choices=list(SOURCES), help="a data set; may be repeated")
     parser.add_argument("--quick", action="store_true", help="two retrains on generated data, to see that it runs")
     given = parser.parse_args()
     names = given.only or (["generated regression"] if given.quick else list(SOURCES))
     lineages = [
-        Lineage(name, rows, family, given.cache, given.quick)
+        Lineage(name, rows, family, given.cache, given.quick, given.draw)
         for name in names
         for rows, family in SOURCES[name].champions[: 1 if given.quick else None]
     ]

@@ -126,7 +126,7 @@ def generated(rows: int, columns: int, file: Path) -> None:
         table[name] = pd.cut(table[name], np.linspace(-6, 6, 16), labels=list("abcdefghijklmno"))
     for name in table.columns[2::10]:
         table[name] = table[name].mask(random.random(rows) < 0.05)
-    table.assign(y=random.logistic(size=rows) < odds).to_parquet(file)
+    table.copy().assign(y=random.logistic(size=rows) < odds).to_parquet(file)
 
 
 def growth() -> None:

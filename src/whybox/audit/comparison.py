@@ -15,7 +15,7 @@ from whybox.data.dataset import Dataset, Schema
 from whybox.explain.subject import Subject
 from whybox.metrics import all_classes
 from whybox.models.candidates import ROUNDS, Candidate
-from whybox.models.fitting import fit_model, respond
+from whybox.models.fitting import fit_model
 from whybox.result import Result
 
 CHECKED_ROWS = 100_000  # of the new data, and of its held-out rows
@@ -128,8 +128,12 @@ class Comparison:
         challenger = _as_taken(rows, new.schema, spaced(self.data, 1000).features_for(new.schema))
         return SharedRows(name, rows, champion, challenger, target_for(rows, old.schema))
 
+    @cached_property
+    def _old_subject(self) -> Subject:
+        return Subject(self.old_model)
+
     def responses(self, rows: SharedRows) -> tuple[np.ndarray, np.ndarray]:
-        return respond(self.old_model, rows.champion), self.aligned(respond(self.challenger.model, rows.challenger))
+        return self._old_subject.response(rows.champion), self.aligned(self._subject.response(rows.challenger))
 
     @cached_property
     def new_responses(self) -> tuple[np.ndarray, np.ndarray]:
@@ -168,7 +172,7 @@ class Comparison:
     def probes(self) -> list[Probe]:
         """Both versions' effects: on the new rows, and on the champion's own where it has them."""
         self.require_same_task()
-        noise, champion, found = self.old.noise, Subject(self.old_model), []
+        noise, champion, found = self.old.noise, self._old_subject, []
         for rows in filter(None, (self.new_rows, self.old_rows)):
             old, new = rows.champion.iloc[:GRID_ROWS], rows.challenger.iloc[:GRID_ROWS]
             added = self.added if rows is self.new_rows else []

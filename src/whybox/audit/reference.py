@@ -21,7 +21,6 @@ from whybox.explain.importance import vif
 from whybox.explain.subject import Subject
 from whybox.metrics import metric_for
 from whybox.models.candidates import Candidate
-from whybox.models.fitting import respond
 
 STORED_ROWS = 5000
 SCREENED_ROWS = 20_000  # for single-column scores and VIF
@@ -125,8 +124,9 @@ def make_reference(
     """
     train, held_out = split.train, split.held_out.take(slice(STORED_ROWS))
     schema, scoring = train.schema, metric_for(train.schema.task, metric)
-    noise = measure_noise(Subject(model), candidate, train, held_out, clusters, scoring, seed, threads, refit)
-    score, influence = scoring.measure(held_out.y, respond(model, held_out.X), held_out.weights)
+    subject = Subject(model)
+    noise = measure_noise(subject, candidate, train, held_out, clusters, scoring, seed, threads, refit)
+    score, influence = scoring.measure(held_out.y, subject.response(held_out.X), held_out.weights)
     if candidate is None and scoring.sign * (score - noise.refit_score) > 0:
         score = noise.refit_score  # the model may have been trained on these very rows
     typical = np.bincount(train.y, train.weights, len(schema.classes)) if schema.classes else None

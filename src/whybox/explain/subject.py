@@ -58,6 +58,11 @@ class Subject:
         self.engine = engine  # last, because another thread takes it as the sign that all is ready
         return table
 
+    def response(self, X: Any) -> np.ndarray:
+        """Probabilities or predicted amounts, (rows, outputs), whichever methods the model has for them."""
+        table = self.table(X)
+        return self.engine.response(table)
+
     def truth(self, y: Any) -> np.ndarray:
         """y as metrics take it: positions in the model's classes, or floats."""
         values = np.asarray(y)

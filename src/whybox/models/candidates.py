@@ -74,9 +74,9 @@ class Candidate:
         if self.name == "linear":
             if regression:
                 return {"alpha": 10.0 if rows < 10 * width else 1.0}
-            # Newton's method converges in a few steps, but holds a square of the number of coefficients.
-            newton = width * (classes if task == "multiclass" else 1) <= 600 and "l1_ratio" not in self.params
-            return {"solver": "newton-cholesky" if newton else "lbfgs", "tol": 1e-7, "max_iter": 5000}
+            # Newton's method converges in a few steps. With many coefficients, their square is not worth forming.
+            solver = "newton-cholesky" if width * (classes if task == "multiclass" else 1) <= 600 else "newton-cg"
+            return {"solver": "saga" if self.params.get("l1_ratio") else solver, "tol": 1e-7, "max_iter": 1000}
         if self.name == "tree":
             return {"max_depth": 4, "min_samples_leaf": max(2, rows // 500), "random_state": self.seed}
         if self.name == "random_forest":
