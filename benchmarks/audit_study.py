@@ -81,7 +81,9 @@ class Lineage:
     draw: int
 
     def random(self, purpose: str) -> np.random.Generator:
-        return np.random.default_rng(zlib.crc32(f"{self.name} {self.rows} {self.family} {purpose} {self.draw}".encode()))
+        return np.random.default_rng(
+            zlib.crc32(f"{self.name} {self.rows} {self.family} {purpose} {self.draw}".encode())
+        )
 
     def path(self, *parts: str) -> Path:
         return self.cache.joinpath(str(self.draw), f"{self.name} {self.rows} {self.family}", *parts)

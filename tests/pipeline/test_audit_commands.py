@@ -40,7 +40,10 @@ def test_pass_fail_waiver_promote_and_roll_back(cli, monkeypatch):
     assert whybox.load("models:/loans/4")["audit"].evidence
 
     def waived(expires):
-        waivers = [{"code": code, "reason": "Plans were renamed", "expires": expires} for code in failed.codes("error")]
+        errors = [found for found in failed.json["findings"] if found["severity"] == "error"]
+        assert {name for found in errors for name in found["features"]} == {"plan"}
+        terms = {"reason": "Plans were renamed", "expires": expires}
+        waivers = [{"code": found["code"], "column": next(iter(found["features"]), None)} | terms for found in errors]
         Path("c.yaml").write_text(json.dumps({"data": broken, "target": "repaid", "audit": {"waivers": waivers}}))
         return "c.yaml"
 

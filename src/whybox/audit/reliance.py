@@ -63,15 +63,22 @@ class _Change:
 
 def check_reliance(pair: Comparison) -> Iterator[Check]:
     """A unit is judged once, on the rows where it changed most, under the code that describes the change best."""
+    changes = [
+        _Change(unit, probe, old, probe.challenger[unit], _limits(pair, unit))
+        for probe in pair.probes
+        for unit, old in probe.champion.items()
+        # Each family shares out the credit within a cluster in its own way.
+        if not (pair.across_families and len(unit) == 1 and any(unit[0] in group for group in pair.old.clusters))
+    ]
+    # One changed curve moves every row to another stretch of the other features' effects, which is no fault of theirs.
+    by_curves = [replace(change, limits=np.r_[np.inf, change.limits[1:]]) for change in changes]
+    if any(_check(pair, change).status == "failed" for change in by_curves):
+        changes = by_curves
     worst: dict[Unit, tuple[Check, _Change]] = {}
-    for probe in pair.probes:
-        for unit, old in probe.champion.items():
-            if pair.across_families and len(unit) == 1 and any(unit[0] in group for group in pair.old.clusters):
-                continue  # each family shares out the credit within a cluster in its own way
-            change = _Change(unit, probe, old, probe.challenger[unit], _limits(pair, unit))
-            check = _check(pair, change)
-            if unit not in worst or check.excess > worst[unit][0].excess:
-                worst[unit] = check, change
+    for change in changes:
+        check = _check(pair, change)
+        if change.unit not in worst or check.excess > worst[change.unit][0].excess:
+            worst[change.unit] = check, change
     ranked = sorted(worst.values(), key=lambda found: -found[0].excess)
     scale, rows = pair.response_scale, len(pair.probes[0].X)
     pair.evidence["effects"] = against_limits(

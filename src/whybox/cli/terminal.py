@@ -27,6 +27,13 @@ def _line(text: str, style: str = "") -> None:
     _console().print(Text(printable(text), style), soft_wrap=True)
 
 
+def _show(table: Table) -> None:
+    console = _console()
+    with console.capture() as drawn:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+
+
 def _table(title: str, headers: list[str], rows: list[list[str]], left: tuple[int, ...] = (0, -1)) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for at, header in enumerate(headers):
@@ -35,7 +42,7 @@ def _table(title: str, headers: list[str], rows: list[list[str]], left: tuple[in
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     _line(f"\n{title}", "bold")
-    _console().print(table)
+    _show(table)
 
 
 def _number(value: float | None) -> str:
@@ -60,7 +67,7 @@ def _findings(title: str, findings: list[Answer]) -> None:
         message = Text.assemble(printable(finding["message"]), (f" [{finding['code']}]", "dim"))
         grid.add_row(Text(finding["severity"], STYLES[finding["severity"]]), message)
     _line(f"\n{title}", "bold")
-    _console().print(grid)
+    _show(grid)
 
 
 def _of_severity(answer: Answer, severity: str) -> list[Answer]:
