@@ -13,7 +13,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
-from whybox.errors import WhyboxError
+from whybox.errors import WhyboxError, was_interrupted
 from whybox.home import home
 from whybox.secrets import redact
 from whybox.tasks.stage import log, patient_stage
@@ -58,7 +58,7 @@ def _close_after(error: BaseException, run: runs.Run, name: str, note: Path) -> 
     try:
         require_answer()
         runs.end_run(
-            run, "FAILED" if isinstance(error, Exception) else "KILLED", {"whybox.error": redact(repr(error))[:1000]}
+            run, "KILLED" if was_interrupted(error) else "FAILED", {"whybox.error": redact(repr(error))[:1000]}
         )
         runs.close_attempt(name, run.attempt)
     except WhyboxError:

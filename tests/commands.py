@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -91,6 +92,8 @@ def start(*words, env=None, **options):
     """whybox as a process of its own. A variable set to None is removed."""
     env = {key: value for key, value in {**os.environ, **(env or {})}.items() if value is not None}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A shell's background job ignores Ctrl-C, and its children would too. A handler is reset for them instead.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen([*WHYBOX, *map(str, words)], env=env, **pipes | options)
 
 

@@ -3,6 +3,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +13,7 @@ import whybox  # noqa: F401  (switches telemetry off before a test imports a lib
 # The tests must never reach a developer's own servers, profiles or CI summary.
 for variable in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "WHYBOX_HOME", "GITHUB_STEP_SUMMARY"):
     os.environ.pop(variable, None)
+os.environ["OMP_WAIT_POLICY"] = "passive"  # tests share the cores, and spinning threads would starve each other
 PREFECT_HOME = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 os.environ["PREFECT_HOME"] = PREFECT_HOME.name
 
@@ -80,7 +82,8 @@ def cli(prefect_server, empty_store, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("WHYBOX_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PREFECT_API_URL", prefect_server)
     monkeypatch.chdir(tmp_path)
-    yield Commands(capfd)
+    with mock.patch.dict(os.environ):  # commands set variables for the libraries
+        yield Commands(capfd)
     logging.getLogger("whybox").handlers.clear()
     logging.getLogger("whybox").propagate = True
     logging.captureWarnings(False)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+_SIGNALS = ("KeyboardInterrupt", "TerminationSignal")  # the second is Prefect's SIGTERM
+
 
 class WhyboxError(Exception):
     """A server, the disk or whybox itself failed."""
@@ -41,6 +43,11 @@ class Rejected(WhyboxError):
     def __str__(self) -> str:
         errors = [found["message"] for found in self.summary["findings"] if found["severity"] == "error"]
         return errors[0] + (f" (and {len(errors) - 1} more)" if len(errors) > 1 else "")
+
+
+def was_interrupted(error: BaseException | None) -> bool:
+    """Whether a signal is behind this error. One that lands while Prefect starts a task comes out as another."""
+    return error is not None and (type(error).__name__ in _SIGNALS or was_interrupted(error.__context__))
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

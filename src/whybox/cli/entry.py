@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from whybox.cli.parser import build_parser
 from whybox.cli.quiet import configure_logging, printable
-from whybox.errors import Rejected, WhyboxError
+from whybox.errors import Rejected, WhyboxError, was_interrupted
 
 # Where each command's function is. It takes the arguments and gives a JSON object, and `show_<command>` prints that.
 MODULES = {
@@ -71,11 +71,12 @@ def _answer(arguments: Namespace) -> tuple[dict[str, Any], int]:
 
 def _describe(error: BaseException) -> tuple[str, str, int]:
     """A finding's code, a message and the exit status."""
-    message = " ".join([str(error), *getattr(error, "__notes__", [])]).strip()
+    notes = getattr(error, "__notes__", [])
+    message = " ".join([str(error), *notes]).strip()
+    if was_interrupted(error):
+        return "interrupted", " ".join(["Interrupted.", *notes]), INTERRUPTED
     if isinstance(error, WhyboxError):
         return error.code, message, error.exit_status
-    if isinstance(error, KeyboardInterrupt):
-        return "interrupted", f"Interrupted. {message}".strip(), INTERRUPTED
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         message = f"The disk is full. Free some space. {message}"
     elif isinstance(error, MemoryError):

@@ -1,5 +1,6 @@
 """The `models` section of the config."""
 
+import json
 import math
 from typing import Any, Literal, Self
 
@@ -33,6 +34,10 @@ class ModelSettings(Settings):
             raise ValueError(f"unknown model {self.name!r}. {suggest(self.name, BUILT_IN)}")
         if self.estimator is not None and self.name in BUILT_IN:
             raise ValueError(f"{self.name!r} is a built-in model's name. Give {self.estimator} another.")
+        try:
+            json.dumps([self.params, self.search])
+        except TypeError as error:
+            raise ValueError(f"parameters are stored with the version, so they must be plain data: {error}.") from None
         trials = math.prod(map(len, self.search.values()))
         if not 1 <= trials <= MOST_TRIALS:
             raise ValueError(f"the search of {self.name!r} has {trials} combinations. Give it 1 to {MOST_TRIALS}.")

@@ -49,12 +49,15 @@ class Inference:
 
         information, meat, gradient = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
         weights, squares, step = sample.shares * len(sample), 0.0, max(256, CELLS_PER_BLOCK // size)
-        # With an intercept, centring changes no slope, and keeps columns such as years well conditioned.
-        centre = subject.encoding.encode(sample.X.iloc[:step]).mean(axis=0) * self._intercept
+        slopes = np.reshape(estimator.coef_, (self._outputs, -1)).T
         for start in range(0, len(sample), step):
             X, y, w = sample.X.iloc[start : start + step], sample.y[start : start + step], weights[start : start + step]
-            Z = np.hstack([np.ones((len(X), self._intercept)), subject.encoding.encode(X) - centre])
-            mean = subject.engine.response(X)
+            encoded = subject.encoding.encode(X)
+            if start == 0:
+                # With an intercept, centring changes no slope, and keeps columns such as years well conditioned.
+                centre = encoded.mean(axis=0) * self._intercept
+            Z = np.hstack([np.ones((len(X), self._intercept)), encoded - centre])
+            mean = subject.engine.link.response(encoded @ slopes + estimator.intercept_)
             residual = (y[:, None] if self._outputs == 1 else np.eye(self._outputs)[y]) - mean
             information += information_of(family, Z, mean, w)
             scores = ((residual * w[:, None])[:, :, None] * Z[:, None]).reshape(len(Z), size)

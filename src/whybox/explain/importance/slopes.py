@@ -76,12 +76,12 @@ def coefficients(
     unexplained, noise = rows.raw - rows.raw[0], 1e-12 * np.abs(rows.raw).max()
     in_target_units = sample.y is not None and not subject.class_names and subject.raw_scale == subject.response_scale
     unit = _sd(sample.y, sample.shares) if in_target_units else 1.0
-    found, sizes, curved, donor = [], [], [], sample.X.iloc[:1]
+    found, sizes, curved, examples = [], [], [], _Examples(subject, sample.X)
     for name in features:
-        effect = rows.raw - rows.replaced([name], donor, first)[0]
+        effect = rows.raw - rows.replaced([name], None, first)[0]
         effect[np.abs(effect) <= noise] = 0
         unexplained -= effect
-        feature = _Feature(subject, sample, name, effect)
+        feature = _Feature(subject, sample, name, effect, examples)
         terms = list(feature.terms(references))
         found += [(name, term, (effect[term.end] - effect[term.start]) / term.distance) for term in terms]
         sign = np.sign(effect[terms[0].end] - effect[terms[0].start]) if terms and terms[0].level is None else 1
@@ -149,7 +149,7 @@ def _contrasts(subject: Subject, X: pd.DataFrame, found: list[tuple[str, _Term, 
     if not found:
         raise NotValid("no feature varies")
     starts, ends, distances = np.array([(term.start, term.end, term.distance) for _, term, _ in found]).T
-    change = subject.encoding.encode(X.take(ends.astype(int))) - subject.encoding.encode(X.take(starts.astype(int)))
+    change = np.subtract(*np.split(subject.encoding.encode(X.take(np.r_[ends, starts].astype(int))), 2))
     positions = np.array([subject.engine.features.index(name) for name, _, _ in found])
     return change * (subject.encoding.owners == positions[:, None]) / distances[:, None]
 
@@ -159,10 +159,27 @@ def _sd(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weights))
 
 
+class _Examples:
+    """Encoded rows. A call to a pipeline is slow to start, so one serves all columns where the table is small."""
+
+    def __init__(self, subject: Subject, X: pd.DataFrame) -> None:
+        self._encoding, self._X = subject.encoding, X
+        self._all: np.ndarray | None = None
+
+    def encoded(self, rows: np.ndarray) -> np.ndarray:
+        assert self._encoding is not None
+        if len(self._X) * len(self._encoding.owners) > MOST_CELLS // 10:
+            return self._encoding.encode(self._X.take(rows))
+        if self._all is None:
+            self._all = self._encoding.encode(self._X)
+        return self._all[rows]
+
+
 class _Feature:
     """One column with its `effect`: how far its value moves each row's prediction, (rows, outputs)."""
 
-    def __init__(self, subject: Subject, sample: Sample, name: str, effect: np.ndarray) -> None:
+    def __init__(self, subject: Subject, sample: Sample, name: str, effect: np.ndarray, examples: _Examples) -> None:
+        self._examples = examples
         self._name, self._column, self._sample, self._encoding = name, sample.X[name], sample, subject.encoding
         self._effect = effect[:, np.ptp(effect, axis=0).argmax()]
         owners = np.empty(0) if subject.encoding is None else subject.encoding.owners
@@ -187,7 +204,7 @@ class _Feature:
             return self._against(levels, examples, levels.labels.index(wanted))
         base = 0
         if self._encoding is not None and 0 < len(self._owned) < len(examples):
-            encoded = self._encoding.encode(self._sample.X.take(examples))[:, self._owned]
+            encoded = self._examples.encoded(examples)[:, self._owned]
             if len(self._owned) == 1 and (steps := _steps(encoded[:, 0])) is not None:
                 return self._slope(np.where(self._column.isna(), np.nan, steps[levels.codes]), "step")
             dropped = np.flatnonzero(~encoded.any(axis=1))
