@@ -5,7 +5,7 @@ from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import BLUE, GREY, VERMILION, WIDTH, data, names, number
 
 MOST_VERSIONS, MOST_FEATURES = 24, 15
-VERDICTS = {"pass": (BLUE, "circle"), "fail": (VERMILION, "cross"), "not audited": (GREY, "square")}
+VERDICTS = {"pass": (BLUE, "circle"), "fail": (VERMILION, "triangle-down"), "not audited": (GREY, "square")}
 
 
 @chart(
@@ -31,7 +31,7 @@ def versions(result: History) -> Spec:
             "mark": {"type": "point", "filled": True, "size": 90, "opacity": 1, "tooltip": True},
             "encoding": {
                 "x": {**across, "title": None},
-                "y": number("score", f"held-out {metric}", zero=False),
+                "y": {**number("score", f"held-out {metric}"), "scale": {"zero": False, "padding": 12}},
                 "color": {**verdict, "scale": {"domain": list(VERDICTS), "range": list(colours)}},
                 "shape": {**verdict, "scale": {"domain": list(VERDICTS), "range": list(shapes)}},
             },
