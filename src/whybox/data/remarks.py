@@ -1,5 +1,6 @@
 """What the user should hear about a table that has just been read. No value of a left-out column appears here."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterator
 
@@ -12,6 +13,7 @@ from whybox.findings import Finding, Severity
 
 MANY_LEVELS = 200
 FEW_CLASS_ROWS = 10
+SERIAL_DAYS = 32_874, 51_136  # how spreadsheets count the years 1990 to 2039
 _SENTINELS = (
     -1,
     -9,
@@ -32,7 +34,7 @@ def on_columns(dataset: Dataset, read_as_missing: dict[str, dict[str, int]], cho
     for name, values in dataset.X.items():
         column = schema.columns[name]
         if column.kind == "numeric":
-            findings += _sentinels(name, values.to_numpy())
+            findings += [*_sentinels(name, values.to_numpy()), *_serial_dates(name, values, column)]
         elif column.levels:
             findings += _case_variants(name, column)
             if column.distinct > MANY_LEVELS:
@@ -100,10 +102,26 @@ def _sentinels(name: str, values: np.ndarray) -> Iterator[Finding]:
             yield Finding("likely_sentinel", "warning", message, (name,), float(extreme))
 
 
+def _serial_dates(name: str, values: pd.Series, column: Column) -> Iterator[Finding]:
+    if column.distinct >= 10 and SERIAL_DAYS[0] <= values.min() and values.max() <= SERIAL_DAYS[1]:
+        first, last = (pd.Timestamp("1899-12-30") + pd.Timedelta(days=day) for day in (values.min(), values.max()))
+        message = (
+            f"{name!r} was read as numbers, but they could be a spreadsheet's dates, from {first:%Y-%m-%d} to "
+            f"{last:%Y-%m-%d}. If so, format the column as dates and save the file again."
+        )
+        yield Finding("serial_dates", "note", message, (name,))
+
+
 def _case_variants(name: str, column: Column) -> Iterator[Finding]:
-    counts = Counter(level.casefold() for level in column.levels)
-    if alike := sorted((level for level in column.levels if counts[level.casefold()] > 1), key=str.casefold):
-        message = f"{name!r} has levels that differ only in letter case, and count as different: {listed(alike, 6)}."
+    def plain(level: str) -> str:
+        return unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+
+    counts = Counter(map(plain, column.levels))
+    if alike := sorted((level for level in column.levels if counts[plain(level)] > 1), key=plain):
+        message = (
+            f"{name!r} has levels that differ only in letter case, letter width or a final period, and count as "
+            f"different: {listed(alike, 6)}."
+        )
         yield Finding("levels_differ_in_case", "warning", message, (name,))
 
 
