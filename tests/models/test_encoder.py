@@ -67,4 +67,4 @@ def test_each_encoded_column_depends_only_on_its_owner(style):
 def test_ten_thousand_levels_give_a_bounded_number_of_columns():
     X = pd.DataFrame({"code": pd.Categorical(np.random.default_rng(0).zipf(1.2, 100_000).astype(str))})
     assert X.code.nunique() > 10_000
-    assert Encoder("linear").fit(X, np.zeros(len(X))).transform(X[:5]).shape[1] == 101
+    assert Encoder("linear").fit(X, np.zeros(len(X))).transform(X[:5]).shape[1] == 251

@@ -14,9 +14,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 Style = Literal["trees", "linear"]
 Rule = dict[str, Any]
 
-MOST_LEVELS = {"trees": 250, "linear": 100}
+MOST_LEVELS = 250
+MOST_INDICATOR_CELLS = 150_000_000  # of all categoricals together: 1.2 GB
 FEW_LEVELS = 32  # up to here every level is kept, however rare
-RARE = 10  # rows
+RARE = {"trees": 10, "linear": 2}  # rows: a rank learnt from few would overfit, but a penalty guards an indicator
 CYCLES = {"month": 12, "day_of_week": 7, "hour": 24}
 
 
@@ -33,7 +34,9 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
         outcome = np.eye(self.classes)[y] if self.classes > 2 else np.asarray(y, float)[:, None]
-        return self.restore({name: self._learn(column, outcome) for name, column in X.items()})
+        room = MOST_INDICATOR_CELLS // (len(X) * max(1, X.select_dtypes("category").shape[1]))
+        most = MOST_LEVELS if self.style == "trees" else int(np.clip(room, 10, MOST_LEVELS))
+        return self.restore({name: self._learn(column, outcome, most) for name, column in X.items()})
 
     def restore(self, rules: dict[str, Rule]) -> Self:
         """Take the rules of an earlier fit."""
@@ -53,9 +56,9 @@ class Encoder(TransformerMixin, BaseEstimator):
             encoded[:, position] = part
         return encoded
 
-    def _learn(self, column: pd.Series, outcome: np.ndarray) -> Rule:
+    def _learn(self, column: pd.Series, outcome: np.ndarray, most_levels: int) -> Rule:
         if isinstance(column.dtype, pd.CategoricalDtype) and not column.dtype.ordered:
-            return self._learn_levels(column, outcome)
+            return self._learn_levels(column, outcome, most_levels)
         rule: Rule = {"kind": "numeric"}
         if isinstance(column.dtype, pd.CategoricalDtype):
             rule = {"kind": "ordinal", "levels": list(column.cat.categories)}
@@ -69,10 +72,10 @@ class Encoder(TransformerMixin, BaseEstimator):
             rule["outputs"] += [" is missing"] * rule["flag_gaps"]
         return rule
 
-    def _learn_levels(self, column: pd.Series, outcome: np.ndarray) -> Rule:
+    def _learn_levels(self, column: pd.Series, outcome: np.ndarray, most_levels: int) -> Rule:
         counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        counts = counts[counts >= (1 if (counts > 0).sum() <= FEW_LEVELS else RARE)]
-        levels = list(counts.index[: MOST_LEVELS[self.style]])
+        counts = counts[counts >= (1 if (counts > 0).sum() <= FEW_LEVELS else RARE[self.style])]
+        levels = list(counts.index[:most_levels])
         slots = _slots(column, levels)
         sizes = np.bincount(slots, minlength=len(levels) + 2)
         if self.style == "linear":
@@ -130,7 +133,7 @@ def _ranks(slots: np.ndarray, sizes: np.ndarray, outcome: np.ndarray) -> list[in
     centred = outcome - outcome.mean(axis=0)
     totals = np.column_stack([np.bincount(slots, part, len(sizes)) for part in centred.T])
     # Shrunk, so that a rare or unseen level ranks in the middle.
-    means = totals / (sizes[:, None] + RARE)
+    means = totals / (sizes[:, None] + RARE["trees"])
     axis = np.linalg.eigh((means.T * sizes) @ means)[1][:, -1]
     axis *= np.sign(axis[np.abs(axis).argmax()])
     return np.argsort(np.argsort(means @ axis, kind="stable")).tolist()

@@ -25,19 +25,18 @@ def of_collinearity(
         message = f"{inflation.rows:,} rows are too few to tell {len(related.features):,} columns apart."
         yield Finding("more_columns_than_rows", "warning", f"{message} Any of them may stand in for the others.")
     among_levels = [each for each in inflation.dependencies if categorical.issuperset(each.features)]
-    yield from _few(
-        "exact_dependency",
-        "warning",
-        [
-            (each.features, f"{each.equation}. Credit among these columns is arbitrary.")
-            for each in inflation.dependencies
-            if not categorical.issuperset(each.features)
-        ],
-    )
+    remarks: list[Remark] = []
+    for each in inflation.dependencies:
+        # One that holds all the columns of an earlier one only says that again in a longer way.
+        if not categorical.issuperset(each.features) and not any(
+            set(said) <= set(each.features) for said, _ in remarks
+        ):
+            remarks.append((each.features, f"{each.equation}. Credit among these columns is arbitrary."))
+    yield from _few("exact_dependency", "warning", remarks)
     remarks = []
     for group in _connected(each.features for each in among_levels):
-        example = next(each.equation for each in among_levels if each.features[0] in group)
-        remarks.append((group, f"Levels of {listed(group)} fix each other exactly, as in {example}."))
+        example = min((each.equation for each in among_levels if each.features[0] in group), key=len)
+        remarks.append((group, f"Levels of {listed(group)} fix each other exactly. For example, {example}."))
     yield from _few("dependent_levels", "note", remarks)
 
     table = inflation.table
