@@ -1,7 +1,7 @@
 """The pieces that the report is made of. templates/blocks.html has a macro for each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from whybox.report.charts import charts_of
 from whybox.report.charts.registry import Spec
@@ -40,6 +40,10 @@ class Table:
     title: str = ""
     note: str = ""
     wide: bool = True  # or as narrow as a chart, beside which it then stands
+
+    def without_blank_columns(self) -> "Table":
+        kept = [at for at in range(len(self.head)) if any(row[at] for row in self.rows)]
+        return replace(self, head=[self.head[at] for at in kept], rows=[[row[at] for at in kept] for row in self.rows])
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """The report's tables. The full ones are among the artifacts."""
 
 import math
+import re
 from typing import Any
 
 from whybox.record import Record
 from whybox.report.blocks import Badge, Table
+from whybox.report.charts.feature_axes import may_be_years
 from whybox.report.wording import cut, joined, number, partners, percent, result, scored_rows
 
 _TONES = {"error": "fail", "warning": "warning", "note": "neutral"}
@@ -84,12 +86,12 @@ def ranking(record: Record, rows: slice, wide: bool) -> Table:
     ]
     scale = importance.scale[0].upper() + importance.scale[1:]
     detail = ("95% interval", "Mean |SHAP|") if wide else ()
-    note = (
-        "A range of ranks is a tie, and an unclear feature cannot be told from noise. "
-        "Correlated features share their credit, so each may look weaker than it is."
-    )
+    title, note = "Ranks", "A range of ranks is a tie, and an unclear feature cannot be told from noise."
+    if any(row[-1] for row in cells):
+        title += " and partners"
+        note += " Correlated features share their credit, so each may look weaker than it is."
     head = ("Feature", "Rank", scale, *detail, "Correlated with")
-    return Table(head, cells, ("Rank", scale, *detail), "" if wide else "Ranks and partners", note, wide)
+    return Table(head, cells, ("Rank", scale, *detail), "" if wide else title, note, wide)
 
 
 def _size(value: float) -> str:
@@ -109,11 +111,17 @@ def columns(record: Record) -> Table:
     schema, rows = record.schema, []
     for name, column in sorted(schema.columns.items(), key=lambda item: item[0] != schema.target):
         role = "target" if name == schema.target else "feature" if name in schema.features else "left out"
-        values = [f"{seen[name].distinct:,}", cut(seen[name].summary, 120)] if name in seen else ["", ""]
+        values = [f"{seen[name].distinct:,}", _summary(seen[name])] if name in seen else ["", ""]
         missing = percent(column.missing / max(record.rows, column.missing)) if column.missing else ""
         rows.append([name, role, column.kind, missing, *(values if profile else [])])
     head = ("Column", "Role", "Kind", "Missing", *(("Distinct", "Values in the training rows") if profile else ()))
     return Table(head, rows, ("Missing", "Distinct"), note=" ".join(profile.notes) if profile else "")
+
+
+def _summary(column: Any) -> str:
+    if may_be_years(column.low, column.high):
+        return re.sub(r",(?=\d)", "", column.summary)
+    return cut(column.summary, 120)
 
 
 def expectations(validation: Any, passed: bool) -> Table:

@@ -117,8 +117,8 @@ def _effects(record: Record) -> list[Block]:
     choices = {name: _feature(record, name, related.get(name, [])) for name in _named(record, "pdp")}
     some = f"{len(choices)} of the {len(record.schema.features)} features have curves. The config can name others."
     return [
-        *picker("Pick a feature", choices),
         *([Text(some, soft=True)] if 0 < len(choices) < len(record.schema.features) else []),
+        *picker("Pick a feature", choices),
         *fold("All features side by side: marginal effects", *_figures(record, "marginal_effects", "typical_effects")),
         *fold("The tree itself", *_figures(record, "tree")),
     ]
@@ -151,8 +151,10 @@ def _interactions(record: Record) -> list[Block]:
         shown = _figures(record, f"pair_pdp/{pair}", f"pair_dependence/{pair}")
         name = " × ".join(result(record, f"pair_pdp/{pair}").features)
         choices[name] = [*shown, *fold("The interaction alone", *_figures(record, f"pair_ale/{pair}"))]
-    blocks = [*_figures(record, "interaction_strength"), *picker("Pick a pair", choices)]
-    return [Text(opening), *blocks] if blocks else []
+    measured = _figures(record, "interaction_strength")
+    if strength is not None and not strength.pairs:
+        measured = [Text(" ".join(strength.notes), soft=True)] if strength.notes else []
+    return [Text(opening), *measured, *picker("Pick a pair", choices)] if strength is not None or choices else []
 
 
 def _rows(record: Record) -> list[Block]:

@@ -37,7 +37,8 @@ def _heat_map(result: Correlations, title: str, measure: str, top: int) -> Spec:
     layers = [layer({"type": "rect", "stroke": "white"}, **place, color=colour, tooltip=tooltip)]
     if cell >= 24:
         text = {"field": "r", "type": "quantitative", "format": ".2f"}
-        layers.append(layer({"type": "text", "color": INK, "fontSize": 9}, **place, text=text))
+        ink = {"condition": {"test": "abs(datum.r) > 0.85", "value": "white"}, "value": INK}
+        layers.append(layer({"type": "text", "fontSize": 10}, **place, text=text, color=ink))
     cut = f"The {top} of {len(usable):,} columns with the strongest partners." * (len(usable) > top)
     return {
         "title": heading(title, f"Related columns stand side by side. {cut}"),
@@ -95,10 +96,13 @@ def inflation(result: VarianceInflation, top: int = 30) -> Spec:
     x = number("value", "VIF; for a categorical, GVIF per degree of freedom (log scale)")
     x["scale"] = {"type": "log", "domain": [1, end * end**0.15], "nice": False}
     x["axis"] = {"values": [10**power for power in range(12) if 10**power <= end]}
+    label = {"type": "text", "align": "left", "dx": 4, "color": INK}
     layers = [
         layer("bar", x=x, x2={"datum": 1}, color=colours("kind", kinds, [BLUE, ORANGE, VERMILION])),
         upright(HIGH_VIF),
-        layer({"type": "text", "align": "left", "dx": 3, "color": INK}, x=x, text={"field": "label"}),
+        # A white outline keeps the rule from striking through a label.
+        layer({**label, "stroke": "white", "strokeWidth": 4}, x=x, text={"field": "label"}),
+        layer(label, x=x, text={"field": "label"}),
     ]
     return lines("Variance inflation", [first_of(top, len(ranked), "columns")], shown, layers)
 

@@ -23,7 +23,11 @@ def pdp(result: PartialDependence, output: Any = None) -> Spec:
     return _curve(result, "Partial dependence", "mean {}", output)
 
 
-@chart(PartialDependence, "ice", "Each thin line is one row. Lines that are not parallel reveal an interaction.")
+@chart(
+    PartialDependence,
+    "ice",
+    "Each thin line is one row. Differing slopes mean an interaction, though probabilities also flatten near 0 and 1.",
+)
 def ice(result: PartialDependence, output: Any = None) -> Spec:
     return _curve(result, "Single rows (ICE)", "{}", output, result.ice, result.values)
 

@@ -62,6 +62,16 @@ def along(field: str, kind: str, title: str | None, domain: Sequence[float] | No
     return {"field": field, "type": "temporal" if dates else "quantitative", "title": title, "scale": scale}
 
 
+def may_be_years(low: float, high: float) -> bool:
+    """Numbers in such a range are written without a comma after the thousands."""
+    return 1000 <= low <= high < 3000
+
+
+def tick_format(positions: Any, kind: str) -> Spec:
+    """To add to the axis or legend of a feature's values."""
+    return {"format": "~f"} if kind == "numeric" and may_be_years(np.nanmin(positions), np.nanmax(positions)) else {}
+
+
 def exact(positions: np.ndarray, kind: str) -> Any:
     """Dates as whole milliseconds, which are written out in full where other numbers are shortened."""
     return pd.array(np.round(positions), dtype="Int64") if kind == "datetime" else positions

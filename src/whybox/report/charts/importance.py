@@ -182,7 +182,7 @@ def shap_clustered(result: ShapImportance, top: int = TOP) -> Spec:
     return lines("Mean |SHAP|, with related features together", [note], table, layers, order=order)
 
 
-@chart(ModelImportance, "bar", "What the trees gained from each feature in training. It favours many-valued columns.")
+@chart(ModelImportance, "bar", "What the trees gained from each feature in training.")
 def own(result: ModelImportance, top: int = TOP) -> Spec:
     bars = layer("bar", x={**number("importance", result.scale), "axis": {"format": "%"}})
     note = f"From the training rows: it rewards overfitting. {first_of(top, len(result.table))}"

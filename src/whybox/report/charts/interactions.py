@@ -71,7 +71,10 @@ def pair_dependence(result: PairDependence, output: Any = None) -> Spec:
 
 @chart(PairLocalEffects, "surface", "What the two add only together: red raises, blue lowers, and white means none.")
 def pair_ale(result: PairLocalEffects, output: Any = None) -> Spec:
-    reach = max(float(np.abs(result.values).max()), 1e-6)  # rounding must not fill the scale
+    reach = float(np.abs(result.values).max())
+    if reach < 1e-6:  # rounding must not fill the scale
+        title = titled(f"Interaction (ALE): {' × '.join(result.features)}")
+        return axes.nothing(title, "On the rows that this method can use, no joint effect reaches a millionth.")
     colours = {"domain": [-reach, 0, reach], "range": DIVERGING, "interpolate": "rgb"}
     return _surface(result, "Interaction (ALE)", "joint effect on {}", colours, output)
 
@@ -115,7 +118,7 @@ def _ticks(axis: FeatureAxis) -> list[str]:
     return axes.distinct(labels)
 
 
-@chart(ShapDependence, "scatter", "Each dot is a row. Where colours part at one value, the two features interact.")
+@chart(ShapDependence, "scatter", "Each dot is a row. If dots at one value part by colour, two features interact.")
 def shap_dependence(result: ShapDependence, output: Any = None) -> Spec:
     return _scatter(result, f"SHAP dependence: {result.feature}", "SHAP value", output)
 
@@ -142,6 +145,7 @@ def _scatter(result: ShapDependence, name: str, unit: str, output: Any) -> Spec:
     if along.kind in axes.ON_A_LINE and not gaps.all():
         table["x"] = axes.exact(along.positions[rows], along.kind)
         x = axes.along("x", along.kind, along.feature) | {"axis": {"tickCount": 7, "titleLimit": LINE_WIDTH}}
+        x["axis"] |= axes.tick_format(along.positions[rows], along.kind)
         x["scale"]["padding"] = 6
         encoding = {"x": x, "y": axes.upright("y", title), "color": colour}
         layers = [axes.rule_at("y"), {"data": data(table[~gaps]), "mark": dots, "encoding": encoding}]
@@ -187,7 +191,7 @@ def _colours(scatter: Scatter, rows: np.ndarray) -> tuple[Any, Spec]:
         ends = (low, high) if high > low else (np.nanmin(positions), np.nanmax(positions))
         colour = axes.along("c", scatter.kind, scatter.feature, ends)
         colour["scale"] |= {"range": [LOWERS, RAISES], "interpolate": "hcl", "clamp": True}
-        colour["legend"] = {"gradientLength": 220, "titleLimit": NAMED_WIDTH}
+        colour["legend"] = {"gradientLength": 220, "titleLimit": NAMED_WIDTH, **axes.tick_format(ends, scatter.kind)}
         return axes.exact(positions, scatter.kind), {"condition": {"test": "datum.c == null", "value": GREY}, **colour}
     labels, order = _levels(scatter, rows, _COLOURS)
     scale = {"domain": order, "range": [GREY if label == _OTHER else PALETTE[at] for at, label in enumerate(order)]}

@@ -55,6 +55,8 @@ THEME: Spec = {
         "domainColor": GREY,
         "tickColor": GREY,
     },
+    # With more ticks, every second label is dropped, and often zero's.
+    "axisXQuantitative": {"tickCount": 5},
     "legend": {"orient": "bottom", "labelFontSize": 11, "labelLimit": 160, "titleFontWeight": "normal"},
     "header": {"labelFontSize": 11, "labelLimit": 240},
 }
