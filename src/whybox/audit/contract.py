@@ -127,7 +127,7 @@ def check_suite(pair: Comparison) -> Iterator[Check]:
         title = {"gaps_increased": "Missing values", "out_of_range": "Values out of range", "new_levels": "New levels"}
         if found:
             pair.evidence[code] = against_limits(found, title[code], "share of values", len(X))
-        yield from breaches(code, found, f"All {len(found)} columns that this applies to meet it.", code)
+        yield from breaches(code, found, "Every column that this applies to meets it.", code)
 
 
 def check_shift(pair: Comparison) -> Iterator[Check]:

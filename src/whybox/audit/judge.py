@@ -118,7 +118,7 @@ def _check_waivers(policy: AuditSettings, today: date) -> list[Check]:
         for waiver in policy.waivers
         if waiver not in policy.active_waivers(today)
     ]
-    return expired or [Check("waiver_expired", "passed", f"{len(policy.waivers)} waiver(s) are in force.")]
+    return expired or [Check("waiver_expired", "passed", f"Waivers in force: {len(policy.waivers)}.")]
 
 
 def _covers(waiver: Waiver, check: Check) -> bool:
