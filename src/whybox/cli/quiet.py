@@ -25,6 +25,7 @@ def configure_logging(debug: bool) -> None:
     ours = logging.getLogger("whybox")
     ours.handlers, ours.propagate = [handler], False
     ours.setLevel(logging.INFO)
+    os.environ.setdefault("PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW", "ignore")  # some progress is outside any flow
     if debug:
         return
     logging.captureWarnings(True)  # a filter would not do: some libraries reset the filters
