@@ -103,7 +103,9 @@ def family_of(estimator: object) -> str:
     """One of "normal", "logistic" and "poisson". Raises NotValid for another fit, or a penalised one."""
     kind, given = type(estimator).__name__, vars(estimator)
     if kind == "LogisticRegression":
-        family, penalised = "logistic", given["C"] < 1e8 and given.get("penalty", "l2") is not None
+        # scikit-learn 1.10 replaces C, which then holds a word, by its inverse alpha.
+        alpha = given["alpha"] if isinstance(given.get("C", ""), str) else 1 / given["C"]
+        family, penalised = "logistic", alpha > 1e-8 and given.get("penalty", "l2") is not None
     elif kind in ("LinearRegression", "Ridge", "PoissonRegressor"):
         family = "poisson" if kind == "PoissonRegressor" else "normal"
         penalised = bool(np.any(given.get("alpha", 0)) or given.get("positive"))
