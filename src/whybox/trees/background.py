@@ -59,16 +59,24 @@ class Sets(NamedTuple):
 
 @inlined
 def follow_background(trees: Trees, node: int, background: Background, sets: Sets) -> None:
-    """Extend the sets by the step from the node's parent to the node."""
+    """Extend `failing` by the step from the node's parent to the node."""
     depth, parent = trees.depth[node], trees.parent[node]
     flip, earlier = 0 if parent == node - 1 else -1, trees.earlier[parent]
     for word in range(len(background.everyone)):
-        astray = background.right[trees.item[parent], word] ^ flip
         before = sets.failing[trees.depth[earlier], word] if earlier >= 0 else 0
-        sets.failing[depth, word] = before | astray
-        newly, moving = astray & ~before, 0
+        sets.failing[depth, word] = before | background.right[trees.item[parent], word] ^ flip
+
+
+@inlined
+def count_failures(trees: Trees, node: int, sets: Sets) -> None:
+    """Extend `by_count` by the same step."""
+    depth, parent = trees.depth[node], trees.parent[node]
+    earlier, players = trees.earlier[parent], trees.players[parent]
+    for word in range(sets.failing.shape[1]):
+        before = sets.failing[trees.depth[earlier], word] if earlier >= 0 else 0
+        newly, moving = sets.failing[depth, word] & ~before, 0
         above, here = sets.by_count[depth - 1, word], sets.by_count[depth, word]
-        for count in range(trees.players[parent] + 1):
+        for count in range(players + 1):
             here[count], moving = above[count] & ~newly | moving, above[count] & newly
-        if trees.players[node] > trees.players[parent]:
-            here[trees.players[node]] = moving
+        if earlier < 0:
+            here[players + 1] = moving

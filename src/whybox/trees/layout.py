@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whybox.trees.ensemble import Ensemble, Nodes
-from whybox.trees.jit import helper, inlined, kernel
+from whybox.trees.jit import helper, kernel
 
 WORD = 64
 
@@ -18,7 +18,6 @@ class Splits(NamedTuple):
     player: np.ndarray  # among the features that the model uses
     threshold: np.ndarray
     rule: np.ndarray
-    left_leaves: np.ndarray  # in a tree of up to 64 leaves, a bit for each that going right rules out
     set_start: np.ndarray  # per set of categories, and one more: its place in `set_bits`
     set_bits: np.ndarray
 
@@ -59,6 +58,7 @@ class Forest:
     depth: int
     path_players: int
     key_words: int
+    leaves: int
 
     def select(self, prepared: np.ndarray) -> np.ndarray:
         """From (rows, encoded columns) to the (used columns, rows) that kernels take."""
@@ -83,7 +83,6 @@ def lay_out(ensemble: Ensemble, owners: np.ndarray) -> Forest:
         player=whole(tests),
         threshold=np.zeros(tests),
         rule=np.zeros(tests, dtype=np.uint8),
-        left_leaves=np.zeros(tests, dtype=np.int64),
         set_start=np.cumsum([0, *map(len, ensemble.categories)], dtype=np.int64),
         set_bits=np.concatenate([np.zeros(0, dtype=np.uint32), *ensemble.categories]),
     )
@@ -119,6 +118,7 @@ def lay_out(ensemble: Ensemble, owners: np.ndarray) -> Forest:
         depth=int(trees.depth.max()),
         path_players=int(trees.most_players.max()),
         key_words=int(np.diff(trees.first_split).max()) // WORD + 1,
+        leaves=int(np.diff(trees.first_leaf).max()),
     )
 
 
@@ -209,7 +209,6 @@ def _weigh(trees: Trees, splits: Splits, tree: int, weight: np.ndarray, total: n
             trees.most_players[tree] = max(trees.most_players[tree], trees.players[node])
             for output in range(len(trees.value)):
                 total[trees.output[tree] + output] += weight[node - root] * trees.value[output, trees.item[node]]
-            _mark_leaf(trees, splits, tree, node)
             continue
         trees.slot[node], trees.earlier[node], trees.reach[node] = trees.players[node], -1, 1.0
         below = node
@@ -219,13 +218,3 @@ def _weigh(trees: Trees, splits: Splits, tree: int, weight: np.ndarray, total: n
                 trees.reach[node] = trees.reach[parent] * trees.share[below]
                 break
             below, parent = parent, trees.parent[parent]
-
-
-@inlined
-def _mark_leaf(trees: Trees, splits: Splits, tree: int, node: int) -> None:
-    if trees.first_leaf[tree + 1] - trees.first_leaf[tree] <= WORD:
-        bit = 1 << (trees.item[node] - trees.first_leaf[tree])
-        while trees.parent[node] >= 0:
-            if trees.parent[node] == node - 1:
-                splits.left_leaves[trees.item[node - 1]] |= bit
-            node = trees.parent[node]

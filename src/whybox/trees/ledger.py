@@ -9,6 +9,8 @@ import numpy as np
 
 from whybox.trees.jit import helper, inlined, kernel
 
+ROWS_WRITTEN = 16  # together; few, because the ledger's layout and the result's cross
+
 
 class Ledger(NamedTuple):
     totals: np.ndarray  # (accounts, rows)
@@ -67,19 +69,23 @@ def add_picked(target: np.ndarray, source: np.ndarray, picks: np.ndarray, factor
 @kernel
 def write_pairs(ledger: Ledger, features: np.ndarray, divisor: float, out: np.ndarray) -> None:
     """Fill (rows, features, features, outputs). A player's own account holds its whole SHAP value until here."""
-    rows, outputs = len(out), out.shape[3]
-    for start in range(0, rows, 16):  # few rows at a time, because the two layouts cross
-        for first in range(len(features)):
-            for second in range(first + 1):
-                for output in range(outputs):
+    rows, outputs, scale = len(out), out.shape[3], 1 / divisor
+    flat, width = ledger.totals, len(features)
+    for start in range(0, rows, ROWS_WRITTEN):
+        end = min(start + ROWS_WRITTEN, rows)
+        for first in range(width):
+            for output in range(outputs):
+                own, cells = (
+                    flat[pair_number(first, first) * outputs + output][start:end],
+                    out[start:end, features[first], :, output],
+                )
+                for second in range(width):
                     account = pair_number(first, second) * outputs + output
-                    if not ledger.used[account]:
-                        continue
-                    one, other = features[first], features[second]
-                    for row in range(start, min(start + 16, rows)):
-                        credit = ledger.totals[account, row] / divisor
-                        out[row, one, other, output] += credit
-                        if first != second:
-                            out[row, other, one, output] = credit
-                            out[row, one, one, output] -= credit
-                            out[row, other, other, output] -= credit
+                    if second != first and ledger.used[account]:
+                        credit, other = flat[account][start:end], np.uint64(features[second])
+                        for row in range(len(credit)):
+                            cells[row, other] = scale * credit[row]
+                        for row in range(len(credit)):
+                            own[row] -= credit[row]
+                for row in range(len(own)):
+                    cells[row, features[first]] = scale * own[row]

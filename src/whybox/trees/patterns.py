@@ -12,39 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.background import Background, Sets, follow_background
+from whybox.trees.background import Background, Sets
 from whybox.trees.decisions import Groups, group_rows
 from whybox.trees.jit import count_bits, inlined, kernel
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 from whybox.trees.ledger import Ledger, add_picked, page, pair_number, post
+from whybox.trees.paths import Path, extend_path, start_path
 
 MOST_FOR_LOOK_UP = 16  # players; on longer paths few rows share a pattern
-MOST_FOR_PRUNING = 8  # groups; with more, some mix reaches nearly every node
-
-
-class Path(NamedTuple):
-    failed: np.ndarray  # (depth, words, groups): each group's pattern so far, a bit per slot
-    reaching: np.ndarray  # (depth, background words, few groups): the background rows whose mixes get this far
-    slot: np.ndarray  # per depth: that of the player tested there
-    player: np.ndarray  # per slot
-    pattern_of: np.ndarray  # per group: its place among the leaf's distinct patterns
-    seen: np.ndarray  # per possible pattern: its place, or -1
-
-    @classmethod
-    def empty(cls, forest: Forest, rows: int, background: Background) -> "Path":
-        depth = forest.depth + 1
-        return cls(
-            failed=np.zeros((depth, forest.path_players // WORD + 1, rows), dtype=np.int64),
-            reaching=np.tile(background.everyone[:, None], (depth, 1, MOST_FOR_PRUNING)),
-            slot=np.zeros(depth, dtype=np.int64),
-            player=np.zeros(forest.path_players, dtype=np.int64),
-            pattern_of=np.empty(rows, dtype=np.uint32),
-            seen=np.full(1 << min(forest.path_players, MOST_FOR_LOOK_UP), -1, dtype=np.int32),
-        )
 
 
 class Leaf(NamedTuple):
     patterns: np.ndarray  # (words, patterns)
+    pattern_of: np.ndarray  # per live group: its place among them
+    seen: np.ndarray  # per possible pattern: its place, or -1
     credit: np.ndarray  # a row of patterns for each slot, or for each place in the lower triangle of slots
     fitting: np.ndarray  # per pattern: the background rows that fail none of its players
     per_slot: np.ndarray  # (3, slots)
@@ -54,6 +35,8 @@ class Leaf(NamedTuple):
         slots = forest.path_players
         return cls(
             patterns=np.empty((slots // WORD + 1, rows), dtype=np.int64),
+            pattern_of=np.empty(rows, dtype=np.uint32),
+            seen=np.full(1 << min(slots, MOST_FOR_LOOK_UP) if rows > 1 else 0, -1, dtype=np.int32),
             credit=np.empty(rows * (slots * (slots + 1) // 2 if pairs else slots)),
             fitting=np.empty(rows, dtype=np.int64),
             per_slot=np.empty((3, slots), dtype=np.int64),
@@ -78,37 +61,16 @@ def add_credit(
         if trees.most_players[tree] == 0:
             continue
         count = group_rows(trees, splits, tree, X, groups)
-        cut = 1  # nodes deeper than this lie below one that no mix reaches
-        for node in range(trees.first_node[tree] + 1, trees.first_node[tree + 1]):
-            depth, parent = trees.depth[node], trees.parent[node]
-            if depth > cut:
-                continue
-            number = trees.item[parent] - trees.first_split[tree]
-            path.slot[depth - 1], path.player[trees.slot[parent]] = (
-                trees.slot[parent],
-                splits.player[trees.item[parent]],
-            )
-            _follow(trees, node, groups.keys[number // WORD][:count], number % WORD, path.failed)
-            follow_background(trees, node, background, sets)
-            if count <= MOST_FOR_PRUNING and not _is_reached(depth, count, sets, path):
-                cut = depth
-                continue
-            cut = depth + 1
-            if trees.right[node] >= 0 or _is_zero(trees.value, trees.item[node]):
-                continue
-            players = trees.players[node]
-            patterns = _distinct(path, depth, players, count, leaf.patterns)
-            _share_out(depth, players, patterns, pairs, background.weight, sets, path, leaf)
-            cell = 0
-            for first in range(players):
-                for second in range(first + 1 if pairs else 1):
-                    who = pair_number(path.player[first], path.player[second]) if pairs else path.player[first]
-                    for part in range(len(trees.value)):
-                        value = trees.value[part, trees.item[node]]
-                        if value != 0:
-                            credit = ledger.pages[page(ledger, who * outputs + trees.output[tree] + part, count)]
-                            add_picked(credit, leaf.credit[cell * patterns :], path.pattern_of[:count], value)
-                    cell += 1
+        pruned = start_path(trees, tree, count, background, path)
+        node = trees.first_node[tree] + 1
+        while node < trees.first_node[tree + 1]:
+            live = extend_path(trees, splits, tree, node, groups.keys, background, pruned, sets, path)
+            if live and trees.right[node] < 0 and not _is_zero(trees.value, trees.item[node]):
+                depth, players = trees.depth[node], trees.players[node]
+                patterns = _distinct(path.failed[depth], players, live, leaf)
+                _share_out(depth, players, patterns, pairs, background.weight, sets, path, leaf)
+                _hand_out(trees, tree, node, patterns, pairs, outputs, pruned, path, leaf, ledger)
+            node = node + 1 if live else path.end[trees.depth[node]]
         post(ledger, groups.of_row)
 
 
@@ -121,49 +83,56 @@ def _is_zero(value: np.ndarray, leaf: int) -> bool:
 
 
 @inlined
-def _is_reached(depth: int, groups: int, sets: Sets, path: Path) -> bool:
-    slot, anyone = path.slot[depth - 1], 0
-    for word in range(sets.failing.shape[1]):
-        for group in range(groups):
-            fails = path.failed[depth, slot // WORD, group] >> slot % WORD & 1
-            reaching = path.reaching[depth - 1, word, group] & ~(sets.failing[depth, word] & -fails)
-            path.reaching[depth, word, group] = reaching
-            anyone |= reaching
-    return anyone != 0
-
-
-@inlined
-def _follow(trees: Trees, node: int, keys: np.ndarray, bit: int, failed: np.ndarray) -> None:
-    """Extend each group's pattern by the step from the node's parent to the node."""
-    depth, slot = trees.depth[node], trees.slot[trees.parent[node]]
-    mask = 1 << bit
-    wanted = 0 if trees.parent[node] == node - 1 else mask
-    for word in range(failed.shape[1]):
-        above, here = failed[depth - 1, word], failed[depth, word]
-        mark = 1 << slot % WORD if word == slot // WORD else 0
-        for group in range(len(keys)):
-            here[group] = above[group] | (0 if keys[group] & mask == wanted else mark)
-
-
-@inlined
-def _distinct(path: Path, depth: int, players: int, groups: int, patterns: np.ndarray) -> int:
-    """List the patterns that occur, note each group's place in the list, and return its length."""
-    if players > MOST_FOR_LOOK_UP:
-        for group in range(groups):
-            path.pattern_of[group] = group
+def _distinct(failed: np.ndarray, players: int, live: int, leaf: Leaf) -> int:
+    """List the patterns that occur, note each live group's place in the list, and return its length."""
+    patterns, seen, count = leaf.patterns, leaf.seen, 0
+    if players > MOST_FOR_LOOK_UP or live == 1:
+        for group in range(live):
+            leaf.pattern_of[group] = group
             for word in range(len(patterns)):
-                patterns[word, group] = path.failed[depth, word, group]
-        return groups
-    failed, seen, count = path.failed[depth, 0], path.seen, 0
-    for group in range(groups):
-        pattern = np.uint64(failed[group])
+                patterns[word, group] = failed[word, group]
+        return live
+    for group in range(live):
+        pattern = np.uint64(failed[0, group])
         if seen[pattern] < 0:
-            seen[pattern], patterns[0, count] = count, failed[group]
+            seen[pattern], patterns[0, count] = count, failed[0, group]
             count += 1
-        path.pattern_of[group] = seen[pattern]
+        leaf.pattern_of[group] = seen[pattern]
     for place in range(count):
         seen[patterns[0, place]] = -1
     return count
+
+
+@inlined
+def _hand_out(
+    trees: Trees,
+    tree: int,
+    node: int,
+    patterns: int,
+    pairs: bool,
+    outputs: int,
+    pruned: bool,
+    path: Path,
+    leaf: Leaf,
+    ledger: Ledger,
+) -> None:
+    """Give each live group its pattern's credit, times the leaf's value."""
+    depth, cell = trees.depth[node], 0
+    pattern_of, group = leaf.pattern_of[: path.live[depth]], path.group[depth]
+    for first in range(trees.players[node]):
+        for second in range(first + 1 if pairs else 1):
+            who = pair_number(path.player[first], path.player[second]) if pairs else path.player[first]
+            for part in range(len(trees.value)):
+                value, earned = trees.value[part, trees.item[node]], leaf.credit[cell * patterns :]
+                if value == 0:
+                    continue
+                credit = ledger.pages[page(ledger, who * outputs + trees.output[tree] + part, path.live[0])]
+                if pruned:
+                    for place in range(len(pattern_of)):
+                        credit[group[place]] += value * earned[pattern_of[place]]
+                else:
+                    add_picked(credit, earned, pattern_of, value)
+            cell += 1
 
 
 @inlined

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from whybox.trees.ensemble import Ensemble
 from whybox.trees.libraries import Unsupported, library_of
 from whybox.trees.read_catboost import read_catboost
@@ -21,4 +23,6 @@ def read(estimator: Any) -> Ensemble:
     if not is_trees(estimator):
         raise Unsupported(f"{type(estimator).__name__} is not a known tree model")
     ensemble = _READERS[library_of(estimator)](estimator)
+    if not np.isfinite(ensemble.nodes.value[ensemble.nodes.left < 0]).all():
+        raise Unsupported("some of its leaves are not finite numbers")
     return ensemble.as_difference() if len(ensemble.base) == 2 else ensemble

@@ -1,104 +1,90 @@
-"""CatBoost's models, from their JSON form."""
+"""CatBoost's models."""
 
+import json
 import tempfile
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic_core import from_json
 
+from whybox.trees import cbm
 from whybox.trees.ensemble import CATEGORY, MISSING_LEFT, Ensemble, Nodes, category_bits, numbers
 from whybox.trees.libraries import Unsupported
 
 
 def read_catboost(estimator: Any) -> Ensemble:
-    model = _export(estimator)
-    info = model["features_info"]
-    if info.get("ctrs"):
+    model = cbm.parse(_export(estimator, "cbm"))
+    if model.has_counters:
         raise Unsupported("it uses CatBoost's counter features (set one_hot_max_size above the number of levels)")
-    if info.get("text_features") or info.get("embedding_features"):
+    if model.has_text:
         raise Unsupported("it uses CatBoost's text or embedding features")
-    splits = _Splits(info)
-    scale, bias = model["scale_and_bias"]
-    if "oblivious_trees" in model:
-        by_depth = groupby(model["oblivious_trees"], key=lambda tree: len(tree["splits"] or ()))
-        trees = [_symmetric(list(group), depth, splits) for depth, group in by_depth]
-        sizes = [2 * len(tree["leaf_weights"]) - 1 for tree in model["oblivious_trees"]]
-    else:
-        trees = [_nested(tree, splits) for tree in model["trees"]]
-        sizes = [len(tree.left) for tree in trees]
+    if len(model.weights) != len(model.values):
+        raise Unsupported("it does not hold the weights of its leaves")
+    # A level is known by its hash. Code 0 stands for all levels that no split names.
+    hashes = sorted({value for feature in model.one_hot for value in feature.hashes.tolist()})
+    codes = {value: code for code, value in enumerate(hashes, start=1)}
+    every = np.arange(len(hashes) + 1)
+    sizes, left, right, split, leaf = _stepped(model) if len(model.steps) else _symmetric(model)
+    column, threshold, rule = (part[split] for part in _tests(model, codes))
+    scale, bias = estimator.get_scale_and_bias()
     return Ensemble.of(
-        [tree._replace(value=scale * tree.value) for tree in trees],
+        [Nodes(left, right, column, threshold, rule, model.weights[leaf], scale * model.values.take(leaf, axis=0))],
         sizes=sizes,
-        base=np.zeros(trees[0].value.shape[1]) + (bias or 0.0),
-        categories=splits.categories,
-        prepare=_Input(estimator, splits.codes),
+        base=np.zeros(model.values.shape[1]) + (bias or 0.0),
+        categories=[category_bits(every[every != code]) for code in every],
+        prepare=_Input(estimator, codes),
     )
 
 
-def _export(estimator: Any, pool: Any = None) -> dict[str, Any]:
+def _export(estimator: Any, form: str, pool: Any = None) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        estimator.save_model(str(path), format="json", pool=pool)
-        return from_json(path.read_bytes())
+        path = Path(folder, "model")
+        estimator.save_model(str(path), format=form, pool=pool)
+        return path.read_bytes()
 
 
-class _Splits:
-    """CatBoost's splits as (column, threshold, rule), with the side that it calls false on the left."""
-
-    def __init__(self, info: dict[str, Any]) -> None:
-        self._floats = {feature["feature_index"]: feature for feature in info.get("float_features", ())}
-        self._labelled = {feature["feature_index"]: feature for feature in info.get("categorical_features", ())}
-        # A level is known by its hash. Code 0 stands for all levels that no split names.
-        hashes = sorted({value for feature in self._labelled.values() for value in feature.get("values", ())})
-        self.codes = {value % 2**32: code for code, value in enumerate(hashes, start=1)}
-        every = np.arange(len(hashes) + 1)
-        self.categories = [category_bits(every[every != code]) for code in every]
-
-    def __call__(self, split: dict[str, Any]) -> tuple[int, float, int]:
-        if split["split_type"] == "OneHotFeature":
-            column = self._labelled[split["cat_feature_index"]]["flat_feature_index"]
-            return column, self.codes[split["value"] % 2**32], CATEGORY
-        feature = self._floats[split["float_feature_index"]]
-        rule = 0 if feature["nan_value_treatment"] == "AsTrue" else MISSING_LEFT
-        return feature["flat_feature_index"], float(np.float32(split["border"])), rule
+def _tests(model: cbm.Model, codes: dict[int, int]) -> tuple[np.ndarray, ...]:
+    """The column, threshold and rule of each split, with the side that CatBoost calls false on the left."""
+    features = [
+        *((each.column, each.borders, 0 if each.missing_is_true else MISSING_LEFT) for each in model.floats),
+        *((each.column, [codes[value] for value in each.hashes.tolist()], CATEGORY) for each in model.one_hot),
+        (0, [0.0], 0),  # a leaf points at split 0, which must exist
+    ]
+    columns, thresholds, rules = zip(*features, strict=True)
+    counts = list(map(len, thresholds))
+    return np.repeat(columns, counts), np.concatenate(thresholds), np.repeat(rules, counts)
 
 
-def _symmetric(trees: list[dict[str, Any]], depth: int, splits: _Splits) -> Nodes:
-    """Trees of one depth, each laid out level by level. The last split gives the highest bit of a leaf's number."""
-    inner, number = 2**depth - 1, len(trees)
-    levels = np.array([splits(split) for tree in trees for split in reversed(tree["splits"] or ())])
-    tests = np.zeros((number, 2 * inner + 1, 3))
-    tests[:, :inner] = np.repeat(levels.reshape(number, depth, 3), 2 ** np.arange(depth), axis=1)
-    position = np.tile(np.arange(2 * inner + 1), number)
-    is_leaf = position >= inner
-    leaf_values = np.array([tree["leaf_values"] for tree in trees]).reshape(number * (inner + 1), -1)
-    cover, value = np.zeros(len(position)), np.zeros((len(position), leaf_values.shape[1]))
-    cover[is_leaf], value[is_leaf] = np.ravel([tree["leaf_weights"] for tree in trees]), leaf_values
-    column, threshold, rule = tests.reshape(-1, 3).T
-    left, right = np.where(is_leaf, -1, 2 * position + 1), np.where(is_leaf, -1, 2 * position + 2)
-    return Nodes(left, right, column, threshold, rule, cover, value)
+def _symmetric(model: cbm.Model) -> tuple[np.ndarray, ...]:
+    """Each tree's size, and each node's left child, right child, split and leaf. Trees stand level by level."""
+    leaves = 2 ** model.sizes.astype(np.int64)
+    sizes = 2 * leaves - 1
+    position = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    inner = position < np.repeat(leaves - 1, sizes)
+    from_the_end = np.repeat(np.cumsum(model.sizes), sizes) - np.frexp(position + 1)[1]  # the root's split comes last
+    split = np.append(model.splits, 0)[np.where(inner, from_the_end, -1)]
+    left, right = np.where(inner, 2 * position + 1, -1), np.where(inner, 2 * position + 2, -1)
+    return sizes, left, right, split, np.cumsum(~inner) - 1
 
 
-def _nested(root: dict[str, Any], splits: _Splits) -> Nodes:
-    nodes, fields = [root], []
-    for node in nodes:  # grows as children are found
-        if "split" in node:
-            fields.append((len(nodes), len(nodes) + 1, *splits(node["split"]), 0))
-            nodes += [node["left"], node["right"]]
-        else:
-            fields.append((-1, -1, 0, 0, 0, node["weight"]))
-    value = np.zeros((len(nodes), np.size(nodes[-1]["value"])))
-    for position, node in enumerate(nodes):
-        value[position] = node.get("value", 0)
-    left, right, column, threshold, rule, cover = np.array(fields).T
-    return Nodes(left, right, column, threshold, rule, cover, value)
+def _stepped(model: cbm.Model) -> tuple[np.ndarray, ...]:
+    """As `_symmetric`. Where only one side of a node stops, that side becomes a leaf of its own."""
+    trees = []
+    for start, size in zip(np.cumsum(model.sizes) - model.sizes, model.sizes, strict=True):
+        steps, split, leaf = (part[start : start + size] for part in (model.steps, model.splits, model.leaf_of_node))
+        stops = (steps == 0).sum(axis=1)
+        added = np.flatnonzero(stops == 1)
+        children = np.full((size + len(added), 2), -1)
+        children[:size] = np.where(steps > 0, np.arange(size)[:, None] + steps, -1)
+        children[added, steps[added].argmin(axis=1)] = size + np.arange(len(added))
+        splits = np.append(np.where(stops < 2, split, 0), 0 * added)
+        trees.append(([len(children)], *children.T, splits, np.append(np.where(stops, leaf, 0), leaf[added])))
+    return tuple(map(np.concatenate, zip(*trees, strict=True)))
 
 
 class _Input:
-    """Turns labels into the codes of `_Splits`. CatBoost tells a label's hash only when it exports a model."""
+    """Turns labels into codes. CatBoost tells a label's hash only when it exports a model."""
 
     def __init__(self, estimator: Any, codes: dict[int, int]) -> None:
         self._codes = codes
@@ -116,7 +102,7 @@ class _Input:
         if not all(self._known.keys() >= set(column.unique()) for column in labels.values()):
             from catboost import Pool
 
-            exported = _export(self._stump, Pool(X, cat_features=self._labelled))
+            exported = json.loads(_export(self._stump, "json", Pool(X, cat_features=self._labelled)))
             for entry in exported["features_info"]["cat_features_hash"]:
                 self._known[entry["value"]] = self._codes.get(entry["hash"] % 2**32, 0)
         for position, column in labels.items():

@@ -1,185 +1,117 @@
-"""Predictions with some columns taken from other rows.
-
-In a tree of up to 64 leaves, each split that sends a row right rules out the leaves on its left, and the row's leaf is
-the first that remains (QuickScorer, Lucchese et al. 2015). What the kept columns rule out is found once per row, and
-what the replaced ones rule out once per donor, so each prediction costs one OR. A larger tree is walked once per row
-by all sets together, which part only at a replaced column.
-
-Leaves are always added in the trees' order, so rows that reach the same leaves tie exactly, as in the model itself.
-"""
+"""Predictions, and predictions with some columns taken from other rows. Rows come as `Forest.select` gives them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.decisions import goes_right, mark_right
-from whybox.trees.jit import helper, kernel, lowest_bit
-from whybox.trees.layout import WORD, Forest, Splits, Trees
+from whybox.trees.changes import Scratch, add_changes, add_own_leaves
+from whybox.trees.donors import Donors, distinct
+from whybox.trees.layout import Forest
+from whybox.trees.walking import add_by_walking
+from whybox.trees.whole_leaves import digits
+from whybox.trees.words import Marks, Summary
+
+SETS_AT_ONCE = 128  # so that the running totals stay in the cache
+MOST_SWEPT = 384  # donors, each of which needs a total per row
 
 
-class Donors(NamedTuple):
-    place: np.ndarray  # per used column: its row in `values`, or -1 if it is kept
-    values: np.ndarray  # (replaced columns, donors)
-    picks: np.ndarray  # (sets, rows), or (sets, 1) for one donor per set
+class Start(NamedTuple):
+    """What is worth keeping about a block of rows from one question to the next."""
+
+    totals: np.ndarray  # (digits, outputs, rows): the sum over the trees that fit a word
+    summary: Summary
 
 
-class _Scratch(NamedTuple):
-    summary: np.ndarray  # see `summarise`; empty if there is none
-    kept: np.ndarray  # per row: the leaves that its kept columns rule out
-    given: np.ndarray  # per donor: those that its columns rule out
-    own: np.ndarray  # per row
-    waiting: np.ndarray  # (depth, 2): a node, and the sets that go there
+class Question(NamedTuple):
+    donors: Donors
+    kinds: np.ndarray  # for each donor as given, its place among `donors`
+    affected: np.ndarray  # the trees that fit a word and test a replaced column
+    steps: float  # about how many a sweep takes in each of them
+    one_player: bool
 
 
-def predict(forest: Forest, X: np.ndarray) -> np.ndarray:
-    """Raw predictions, (rows, outputs), of rows as `Forest.select` gives them."""
-    return predict_replaced(forest, X, np.zeros(0, dtype=np.intp), np.zeros((0, 1)), np.zeros((1, 1), dtype=np.intp))[0]
+class Replacer:
+    def __init__(self, forest: Forest) -> None:
+        self._forest, self._marks, self._digits = forest, Marks.of(forest), digits(forest.trees)
+        self._walked = np.flatnonzero(~self._marks.fits)
+        self._nothing = self.question(np.zeros(0, dtype=np.intp), np.zeros((0, 1)))
+        self.summary_bytes = Summary.bytes_per_row(self._marks) if self._marks.fits.any() else 0  # per row
+        self.scratch_bytes = 8 * len(forest.base) * (2 * SETS_AT_ONCE + MOST_SWEPT)
 
+    def predict(self, X: np.ndarray, start: Start | None = None) -> np.ndarray:
+        """Raw predictions, (rows, outputs)."""
+        out = np.empty((1, X.shape[1], len(self._forest.base)))
+        self.fill(X, start or self.start(X), self._nothing, np.zeros((1, 1), dtype=np.intp), out)
+        return out[0]
 
-def summarise(forest: Forest, X: np.ndarray) -> np.ndarray:
-    """(trees, 2, rows): the leaves that at least one player rules out, and those that at least two do.
+    def start(self, X: np.ndarray, summarised: bool = False) -> Start:
+        forest, marks, rows = self._forest, self._marks, X.shape[1]
+        summary = Summary.of(forest, marks, X) if summarised and self.summary_bytes else Summary.empty()
+        totals = np.zeros((len(self._digits), len(forest.base), rows), dtype=np.int64)
+        place, scratch = self._nothing.donors.place, Scratch.empty(rows, 0)
+        for digit, total in zip(self._digits, totals, strict=True):
+            add_own_leaves(forest.trees, forest.splits, marks, digit.value, X, place, summary, scratch, total)
+        return Start(totals, summary)
 
-    Then what all players but one rule out follows from that one's splits alone.
-    """
-    summary = np.zeros((len(forest.trees.output), 2, X.shape[1]), dtype=np.int64)
-    _summarise(forest.trees, forest.splits, X, np.empty(X.shape[1], dtype=np.int64), summary)
-    return summary
+    def question(self, columns: np.ndarray, values: np.ndarray) -> Question:
+        """What if the used `columns` held other values? Those are (columns, donors)."""
+        splits, first_split = self._forest.splits, self._forest.trees.first_split
+        donors, kinds = distinct(self._forest, columns, values)
+        replaced = np.flatnonzero(donors.place[splits.column[: first_split[-1]]] >= 0)
+        tests = np.diff(replaced.searchsorted(first_split)) * self._marks.fits
+        affected, one_player = np.flatnonzero(tests), len(np.unique(splits.player[replaced])) <= 1
+        # In one column a word changes once per split. A level of a one-hot column has a start and an end.
+        changes = tests.sum() / max(1, len(affected)) * min(2, len(columns)) if one_player else np.inf
+        return Question(donors, kinds, affected, min(1 + changes, donors.values.shape[1]), one_player)
 
+    def fill(self, X: np.ndarray, start: Start, question: Question, picks: np.ndarray, out: np.ndarray) -> None:
+        """Fill (sets, rows, outputs), where in set s row r takes the columns from donor `picks[s, r]`.
 
-def predict_replaced(
-    forest: Forest,
-    X: np.ndarray,
-    columns: np.ndarray,
-    donors: np.ndarray,
-    picks: np.ndarray,
-    summary: np.ndarray | None = None,
-) -> np.ndarray:
-    """(sets, rows, outputs), where in set s row r takes the used `columns` from `donors[:, picks[s, r]]`.
+        `picks` may be (sets, 1), to give every row the same donor.
+        """
+        forest = self._forest
+        for first in range(0, len(picks), SETS_AT_ONCE):
+            sets = slice(first, first + SETS_AT_ONCE)
+            donors, chosen = question.donors, question.kinds.take(picks[sets])
+            if chosen.shape[1] == 1:
+                wanted, places = np.unique(chosen, return_inverse=True)
+                donors, chosen = donors.only(wanted), places.astype(np.uint32)
+            elif donors.values.shape[1] > chosen.size:  # look at no more donors than are picked
+                donors, chosen = (
+                    donors.only(chosen.ravel()),
+                    np.arange(chosen.size, dtype=np.uint32).reshape(chosen.shape),
+                )
+            raw = forest.base[:, None, None]
+            for digit, own in zip(self._digits, start.totals, strict=True):
+                totals = np.repeat(own[:, None], len(chosen), axis=1)
+                self._add(digit.value, X, start.summary, question._replace(donors=donors), chosen, totals)
+                raw = totals * digit.unit + raw
+            np.divide(raw, forest.divisor, out=out[sets].transpose(2, 0, 1))
 
-    X's `summary` saves time, and may be given if the columns are none, or all those of one player.
-    """
-    if donors.shape[1] > picks.size:  # look at no more donors than are picked
-        donors, picks = donors[:, picks.ravel()], np.arange(picks.size).reshape(picks.shape)
-    rows = X.shape[1]
-    place = np.full(len(X), -1, dtype=np.int64)
-    place[columns] = np.arange(len(columns))
-    given = Donors(place, np.ascontiguousarray(donors), np.array(picks, dtype=np.uint32, order="C"))
-    scratch = _Scratch(
-        summary=np.zeros((0, 2, 0), dtype=np.int64) if summary is None else summary,
-        kept=np.empty(rows, dtype=np.int64),
-        given=np.empty(donors.shape[1], dtype=np.int64),
-        own=np.empty(rows),
-        waiting=np.empty((forest.depth + 2, 2), dtype=np.int64),
-    )
-    totals = np.empty((len(forest.base), len(picks), rows))
-    totals[:] = forest.base[:, None, None]
-    _add_leaves(forest.trees, forest.splits, X, given, scratch, totals)
-    if forest.divisor != 1:
-        totals /= forest.divisor
-    return totals.transpose(1, 2, 0)
+    def _add(
+        self,
+        values: np.ndarray,
+        X: np.ndarray,
+        summary: Summary,
+        question: Question,
+        picks: np.ndarray,
+        totals: np.ndarray,
+    ) -> None:
+        trees, splits, marks = self._forest.trees, self._forest.splits, self._marks
+        donors, count, rows = question.donors, question.donors.values.shape[1], X.shape[1]
+        if len(question.affected):
+            steps = np.zeros((len(totals) if self._sweeps(question, picks) else 0, count, rows), dtype=np.int64)
+            summary = summary if question.one_player or marks.symmetric else Summary.empty()
+            scratch = summary, Scratch.empty(rows, count), steps
+            add_changes(trees, splits, marks, question.affected, values, X, donors, picks, *scratch, totals)
+        if len(self._walked):
+            waiting = np.empty((self._forest.depth + 2, 2), dtype=np.int64)
+            add_by_walking(trees, splits, self._walked, values, X, donors, picks, waiting, totals)
 
-
-@kernel
-def _summarise(trees: Trees, splits: Splits, X: np.ndarray, marks: np.ndarray, summary: np.ndarray) -> None:
-    for tree in range(len(summary)):
-        if trees.first_leaf[tree + 1] - trees.first_leaf[tree] > WORD:
-            continue
-        first, end, done = trees.first_split[tree], trees.first_split[tree + 1], 0
-        once, twice = summary[tree, 0], summary[tree, 1]
-        for leader in range(first, end):
-            if done >> (leader - first) & 1:
-                continue
-            marks[:] = 0
-            for split in range(leader, end):
-                if splits.player[split] == splits.player[leader]:
-                    mark_right(splits, split, X[splits.column[split]], splits.left_leaves[split], marks)
-                    done |= 1 << (split - first)
-            for row in range(len(marks)):
-                twice[row] |= once[row] & marks[row]
-                once[row] |= marks[row]
-
-
-@kernel
-def _add_leaves(
-    trees: Trees, splits: Splits, X: np.ndarray, donors: Donors, scratch: _Scratch, totals: np.ndarray
-) -> None:
-    for tree in range(len(trees.output)):
-        if trees.first_leaf[tree + 1] - trees.first_leaf[tree] <= WORD:
-            _by_masks(trees, splits, tree, X, donors, scratch, totals)
-        else:
-            _by_walking(trees, splits, tree, X, donors, scratch.waiting, totals)
-
-
-@helper
-def _by_masks(
-    trees: Trees, splits: Splits, tree: int, X: np.ndarray, donors: Donors, scratch: _Scratch, totals: np.ndarray
-) -> None:
-    kept, given, own, picks = scratch.kept, scratch.given, scratch.own, donors.picks
-    kept[:] = 0
-    affected, summarised = False, len(scratch.summary) > 0
-    for split in range(trees.first_split[tree], trees.first_split[tree + 1]):
-        place = donors.place[splits.column[split]]
-        if (place >= 0) == summarised:
-            mark_right(splits, split, X[splits.column[split]], splits.left_leaves[split], kept)
-        if place >= 0:
-            if not affected:
-                given[:] = 0
-                affected = True
-            mark_right(splits, split, donors.values[place], splits.left_leaves[split], given)
-    if summarised:  # so far `kept` holds what the replaced player ruled out
-        once, twice = scratch.summary[tree, 0], scratch.summary[tree, 1]
-        for row in range(len(kept)):
-            kept[row] = twice[row] | once[row] & ~kept[row]
-    for output in range(len(trees.value)):
-        value, last = trees.value[output][trees.first_leaf[tree] :], -1
-        for number in range(len(picks)):
-            total, picked = totals[trees.output[tree] + output, number], picks[number]
-            if affected and len(picked) > 1:
-                for row in range(len(kept)):
-                    total[row] += value[np.uint64(lowest_bit(~(kept[row] | given[picked[row]])))]
-                continue
-            # All rows share one donor. Neighbours on a grid mostly rule out the same leaves.
-            ruled_out = given[picked[0]] if affected else 0
-            if ruled_out != last:
-                last = ruled_out
-                for row in range(len(kept)):
-                    own[row] = value[np.uint64(lowest_bit(~(kept[row] | ruled_out)))]
-            for row in range(len(kept)):
-                total[row] += own[row]
-
-
-@helper
-def _by_walking(
-    trees: Trees, splits: Splits, tree: int, X: np.ndarray, donors: Donors, waiting: np.ndarray, totals: np.ndarray
-) -> None:
-    picks, first_output = donors.picks, trees.output[tree]
-    for first in range(0, len(picks), WORD):
-        count = min(WORD, len(picks) - first)
-        for row in range(X.shape[1]):
-            pick = min(row, picks.shape[1] - 1)
-            waiting[0, 0], waiting[0, 1], pending = trees.first_node[tree], -1 if count == WORD else (1 << count) - 1, 1
-            while pending:
-                pending -= 1
-                node, sets = np.uint64(waiting[pending, 0]), waiting[pending, 1]
-                while trees.right[node] >= 0:
-                    split = np.uint64(trees.item[node])
-                    column = np.uint64(splits.column[split])
-                    if donors.place[column] < 0:
-                        right = goes_right(splits, split, X[column, row])
-                    else:
-                        values, going, rest = donors.values[donors.place[column]], 0, sets
-                        while rest:
-                            bit = lowest_bit(rest)
-                            going |= int(goes_right(splits, split, values[picks[first + bit, pick]])) << bit
-                            rest &= rest - 1
-                        right = going == sets
-                        if going and not right:
-                            waiting[pending, 0], waiting[pending, 1] = trees.right[node], going
-                            pending += 1
-                            sets ^= going
-                    node = np.uint64(trees.right[node]) if right else node + np.uint64(1)
-                for output in range(len(trees.value)):
-                    value, total, rest = trees.value[output, trees.item[node]], totals[first_output + output], sets
-                    while rest:
-                        total[first + lowest_bit(rest), row] += value
-                        rest &= rest - 1
+    def _sweeps(self, question: Question, picks: np.ndarray) -> bool:
+        """Whether a sweep is the quicker way. Both give the same numbers."""
+        if picks.shape[1] == 1:
+            return True
+        count = question.donors.values.shape[1]
+        by_pick = len(picks) if self._marks.symmetric else 1 + 0.4 * len(picks)  # most paths test other columns
+        return count <= MOST_SWEPT and question.steps + count / len(question.affected) < by_pick

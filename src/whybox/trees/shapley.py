@@ -9,6 +9,7 @@ from whybox.trees.background import Background, Sets
 from whybox.trees.decisions import Groups
 from whybox.trees.layout import WORD, Forest
 from whybox.trees.ledger import Ledger, write_pairs
+from whybox.trees.paths import Path
 
 BACKGROUND_BYTES = 32 * 2**20  # of one prepared part
 
@@ -24,7 +25,8 @@ class Shapley:
     def bytes_per_row(self, pairs: bool) -> int:
         """Scratch space, at most."""
         forest, slots = self._forest, self._forest.path_players
-        path = (forest.depth + 2) * (slots // WORD + 1) + slots * (slots + 1 if pairs else 1)
+        words = 0 if self._first_part is None else Path.words_per_row(forest, self._first_part)
+        path = words + slots // WORD + slots * (slots + 1 if pairs else 1)
         return 8 * ((2 if pairs else 3) * self._accounts(pairs) + forest.key_words + path + 8)
 
     def fill_values(self, X: np.ndarray, out: np.ndarray) -> None:
@@ -49,7 +51,7 @@ class Shapley:
         for part in self._parts():
             scratch = (
                 Sets.empty(forest, part),
-                patterns.Path.empty(forest, rows, part),
+                Path.empty(forest, rows, part),
                 patterns.Leaf.empty(forest, rows, pairs),
             )
             patterns.add_credit(forest.trees, forest.splits, X, part, pairs, self._outputs, groups, *scratch, ledger)

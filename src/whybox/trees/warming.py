@@ -4,7 +4,7 @@ import numpy as np
 
 from whybox.trees.ensemble import Ensemble, Nodes
 from whybox.trees.layout import lay_out
-from whybox.trees.replace import predict, summarise
+from whybox.trees.replace import Replacer
 from whybox.trees.shapley import Shapley
 
 
@@ -21,8 +21,9 @@ def compile_kernels(everything: bool = False) -> None:
     )
     forest = lay_out(Ensemble.of([stump], base=np.zeros(1), prepare=np.asarray), owners=np.zeros(1, dtype=np.int64))
     rows = np.zeros((1, 2))
-    predict(forest, rows)
-    summarise(forest, rows)
+    replacer = Replacer(forest)
+    question = replacer.question(np.zeros(1, dtype=np.intp), rows)
+    replacer.fill(rows, replacer.start(rows, True), question, np.zeros((1, 1), dtype=np.intp), np.zeros((1, 2, 1)))
     Shapley(forest, rows).fill_values(rows, np.zeros((2, 1, 1)))
     if everything:
         Shapley(forest, None).fill_values(rows, np.zeros((2, 1, 1)))

@@ -59,12 +59,11 @@ def _fast_engine(
     if not is_trees(estimator):
         raise Unsupported(f"{type(estimator).__name__} is neither a known tree model nor linear")
     from whybox.explain.engines.tree import TreeEngine  # which imports Numba
-    from whybox.trees.replace import predict
 
     ensemble = read(estimator)
     engine = TreeEngine(predictor, encoding, ensemble)
     largest = max(np.abs(engine.forest.trees.value).max(), np.abs(ensemble.base).max()) / ensemble.divisor
-    _check(predict(engine.forest, engine.select(transformed)), expected, ensemble.precision, largest)
+    _check(engine.replacer.predict(engine.select(transformed)), expected, ensemble.precision, largest)
     return engine
 
 

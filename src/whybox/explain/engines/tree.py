@@ -15,10 +15,11 @@ from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
 from whybox.trees.ensemble import Ensemble
 from whybox.trees.layout import WORD, lay_out
-from whybox.trees.replace import predict, predict_replaced, summarise
+from whybox.trees.replace import Replacer, Start
 from whybox.trees.shapley import Shapley
 
 BLOCK_ROWS = 8000  # not a power of two, whose strides would collide in the cache
+REPLACED_ROWS = 2000
 SCRATCH_BYTES = 400 * 2**20  # for all threads together
 KEPT_BYTES = 400 * 2**20  # of encoded rows that `bind` keeps; the rest is encoded again for each question
 SUMMARY_BYTES = 64 * 2**20
@@ -31,6 +32,7 @@ class TreeEngine(ModelEngine):
     def __init__(self, predictor: Predictor, encoding: Encoding, ensemble: Ensemble) -> None:
         super().__init__(predictor)
         self.forest = lay_out(ensemble, encoding.owners)
+        self.replacer = Replacer(self.forest)
         self.owners = encoding.owners[self.forest.columns]  # per used column
         self._prepare, self._width = ensemble.prepare, len(encoding.owners)
         self._last_bound: _TreeRows | None = None
@@ -69,7 +71,7 @@ class TreeEngine(ModelEngine):
 
     def raw(self, X: pd.DataFrame) -> np.ndarray:
         return self.fill(
-            X, np.empty((len(X), self.outputs)), lambda rows, out: np.copyto(out, predict(self.forest, rows))
+            X, np.empty((len(X), self.outputs)), lambda rows, out: np.copyto(out, self.replacer.predict(rows))
         )
 
     def bind(self, X: pd.DataFrame) -> Rows:
@@ -103,21 +105,29 @@ class TreeEngine(ModelEngine):
 class _TreeRows(Rows):
     def __init__(self, engine: TreeEngine, X: pd.DataFrame) -> None:
         self._engine, self.X = engine, X
-        self._blocks = engine.blocks(len(X), most=BLOCK_ROWS // 2)
+        replacer = engine.replacer
+        self._blocks = engine.blocks(len(X), replacer.scratch_bytes, most=REPLACED_ROWS)
         kept = [block for block in self._blocks if 8 * len(engine.owners) * block.stop <= KEPT_BYTES]
         self._kept = list(engine.encoded(X, kept))
-        self._summaries: list[np.ndarray] = []
-        leaves = np.diff(engine.forest.trees.first_leaf)
-        if kept == self._blocks and leaves.min() <= WORD and 16 * len(leaves) * len(X) <= SUMMARY_BYTES:
-            self._summaries = [summarise(engine.forest, encoded) for encoded in self._kept]
         self._first_rows: dict[str, pd.Series] = {}
         self._last_lent: tuple[pd.DataFrame | None, np.ndarray] = None, np.empty(0)
-        self.raw = self.replaced([], None, np.zeros((1, 1), dtype=np.intp))[0]
+        self._starts: dict[int, Start] = {}
+        self.raw = np.empty((len(X), engine.outputs))
+
+        def work(block: slice, encoded: np.ndarray) -> None:
+            start = replacer.start(encoded, summarised=replacer.summary_bytes * block.stop <= SUMMARY_BYTES)
+            self._starts[block.start], self.raw[block] = start, replacer.predict(encoded, start)
+
+        self._run(work)
         self.raw.flags.writeable = False  # these rows may be handed out again
 
     def _encoded(self) -> Iterator[np.ndarray]:
         yield from self._kept
         yield from self._engine.encoded(self.X, self._blocks[len(self._kept) :])
+
+    def _run(self, work: Callable[[slice, np.ndarray], None]) -> None:
+        jobs = (partial(work, block, encoded) for block, encoded in zip(self._blocks, self._encoded(), strict=True))
+        threads.run(jobs, len(self._blocks))
 
     def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
         engine, rows = self._engine, len(self.X)
@@ -128,33 +138,17 @@ class _TreeRows(Rows):
         # The kernels check no bounds.
         if picks.shape[1] not in (1, rows) or (picks.size and not 0 <= picks.min() <= picks.max() < available):
             raise IndexError(f"picks of shape {picks.shape} do not fit {rows} rows and {available} donors")
-        if len(columns) and not (len(used) and picks.size):
+        if not (len(used) and picks.size):
             return np.repeat(self.raw[None], len(picks), axis=0)
-        given = self._given(columns, used, donors) if len(used) else np.empty((0, available))
-        lookup = None
-        if donors is None and len(columns) == 1 and picks.size > 2 * rows:
-            # Most columns hold few different values, and so few donors stay in the fastest cache.
-            twins = self._twins(columns[0], self.X[columns[0]])
-            if twins is not None:
-                codes, distinct = pd.factorize(twins)
-                given, picks = given[:, distinct], codes.astype(np.uint32)[picks]
-                if len(distinct) <= len(picks):  # then giving each value to all rows is less work
-                    lookup, picks = picks, np.arange(len(distinct))[:, None]
+        question = engine.replacer.question(used, self._given(columns, used, donors))
         out = np.empty((len(picks), rows, engine.outputs))
 
-        def work(number: int, encoded: np.ndarray) -> None:
-            block = self._blocks[number]
-            summary = self._summaries[number] if self._summaries and chosen.sum() <= 1 else None
+        def work(block: slice, encoded: np.ndarray) -> None:
             own_picks = picks if picks.shape[1] == 1 else picks[:, block]
-            for first in range(0, len(picks), WORD):  # so that the running totals stay in the cache
-                sets = slice(first, first + WORD)
-                out[sets, block] = predict_replaced(engine.forest, encoded, used, given, own_picks[sets], summary)
+            engine.replacer.fill(encoded, self._starts[block.start], question, own_picks, out[:, block])
 
-        jobs = (partial(work, number, encoded) for number, encoded in enumerate(self._encoded()))
-        threads.run(jobs, len(self._blocks))
-        if lookup is None:
-            return out
-        return out.reshape(-1, engine.outputs).take(lookup.astype(np.intp) * rows + np.arange(rows), axis=0)
+        self._run(work)
+        return out
 
     def _given(self, columns: Sequence[str], used: np.ndarray, donors: pd.DataFrame | None) -> np.ndarray:
         """The donors' encoded columns. Values that these rows hold too need no call to the pipeline, which is slow."""
@@ -196,7 +190,7 @@ class _TreeGame(Game):
             encoded, self.base, definition = None, engine.forest.mean, "path-dependent"
         else:
             encoded = np.hstack(list(engine.encoded(background, engine.blocks(len(background)))))
-            self.base, definition = predict(engine.forest, encoded).mean(axis=0), "interventional"
+            self.base, definition = engine.replacer.predict(encoded).mean(axis=0), "interventional"
         self.method = f"exact {definition} SHAP (tree path)"
         self._shapley = Shapley(engine.forest, encoded)
 

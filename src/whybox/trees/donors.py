@@ -1,0 +1,48 @@
+"""The rows that lend their values to replaced columns, with those merged that no split tells apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whybox.trees.ensemble import MISSING_LEFT
+from whybox.trees.layout import Forest
+
+MOST_CODES = 2**16
+
+
+class Donors(NamedTuple):
+    place: np.ndarray  # per used column: its row in `values`, or -1 if it is kept
+    values: np.ndarray  # (replaced columns, donors)
+
+    @classmethod
+    def of(cls, forest: Forest, columns: np.ndarray, values: np.ndarray) -> "Donors":
+        place = np.full(len(forest.columns), -1, dtype=np.int64)
+        place[columns] = np.arange(len(columns))
+        return cls(place, np.ascontiguousarray(values))
+
+    def only(self, chosen: np.ndarray) -> "Donors":
+        return Donors(self.place, self.values.take(chosen, axis=1))
+
+
+def distinct(forest: Forest, columns: np.ndarray, values: np.ndarray) -> tuple[Donors, np.ndarray]:
+    """One donor of each kind, in rising order, and each donor's kind. If kinds are very many, each stays its own."""
+    splits, tests = forest.splits, forest.trees.first_split[-1]
+    kinds, count = np.zeros(values.shape[1], dtype=np.intp), 1
+    for column, given in zip(columns, values, strict=True):
+        own = np.flatnonzero(splits.column[:tests] == column)
+        plain = splits.rule[own].max() <= MISSING_LEFT
+        cuts = np.unique(np.append(splits.threshold[own] if plain else given, np.inf))  # NaN sorts above infinity
+        if count * (len(cuts) + 1) > MOST_CODES:
+            kinds, count = _renumbered(kinds)
+        if count * (len(cuts) + 1) > MOST_CODES:
+            return Donors.of(forest, columns, values), np.arange(len(kinds), dtype=np.uint32)
+        kinds, count = kinds * (len(cuts) + 1) + cuts.searchsorted(given), count * (len(cuts) + 1)
+    kinds, count = _renumbered(kinds)
+    examples = np.empty(count, dtype=np.intp)
+    examples[kinds] = np.arange(len(kinds))
+    return Donors.of(forest, columns, values[:, examples]), kinds.astype(np.uint32)
+
+
+def _renumbered(codes: np.ndarray) -> tuple[np.ndarray, int]:
+    so_far = np.cumsum(np.bincount(codes) > 0)
+    return so_far[codes] - 1, int(so_far[-1])

@@ -1,0 +1,70 @@
+"""Trees too large for a word: each row walks a tree once for all sets, which part only at a replaced column."""
+
+import numpy as np
+
+from whybox.trees.decisions import goes_right
+from whybox.trees.donors import Donors
+from whybox.trees.jit import helper, kernel, lowest_bit
+from whybox.trees.layout import WORD, Splits, Trees
+
+
+@kernel
+def add_by_walking(
+    trees: Trees,
+    splits: Splits,
+    chosen: np.ndarray,
+    values: np.ndarray,
+    X: np.ndarray,
+    donors: Donors,
+    picks: np.ndarray,
+    waiting: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Add the chosen trees' leaves to (outputs, sets, rows). `waiting` is scratch space of (depth + 2, 2)."""
+    for tree in chosen:
+        for first in range(0, len(picks), WORD):
+            _walk(trees, splits, tree, values, X, donors, picks, first, waiting, totals)
+
+
+@helper
+def _walk(
+    trees: Trees,
+    splits: Splits,
+    tree: int,
+    values: np.ndarray,
+    X: np.ndarray,
+    donors: Donors,
+    picks: np.ndarray,
+    first: int,
+    waiting: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    count, first_output = min(WORD, len(picks) - first), trees.output[tree]
+    for row in range(X.shape[1]):
+        pick = min(row, picks.shape[1] - 1)
+        waiting[0, 0], waiting[0, 1], pending = trees.first_node[tree], -1 if count == WORD else (1 << count) - 1, 1
+        while pending:
+            pending -= 1
+            node, sets = np.uint64(waiting[pending, 0]), waiting[pending, 1]
+            while trees.right[node] >= 0:
+                split = np.uint64(trees.item[node])
+                column = np.uint64(splits.column[split])
+                if donors.place[column] < 0:
+                    right = goes_right(splits, split, X[column, row])
+                else:
+                    given, going, rest = donors.values[donors.place[column]], 0, sets
+                    while rest:
+                        bit = lowest_bit(rest)
+                        going |= int(goes_right(splits, split, given[picks[first + bit, pick]])) << bit
+                        rest &= rest - 1
+                    right = going == sets
+                    if going and not right:
+                        waiting[pending, 0], waiting[pending, 1] = trees.right[node], going
+                        pending += 1
+                        sets ^= going
+                node = np.uint64(trees.right[node]) if right else node + np.uint64(1)
+            for output in range(len(values)):
+                value, total, rest = values[output, trees.item[node]], totals[first_output + output], sets
+                while rest:
+                    total[first + lowest_bit(rest), row] += value
+                    rest &= rest - 1
