@@ -50,6 +50,16 @@ def seconds(work: Callable[[], Any], *, cpu: bool = False, repeats: int = 3) -> 
     return best
 
 
+def in_turns(*works: Callable[[], Any], cpu: bool = False, turns: int = 3) -> list[float]:
+    """Each one's best time. Taking turns spreads a shared machine's slow spells over all. Stops after 30 s."""
+    best, start = [np.inf] * len(works), time.perf_counter()
+    for _ in range(turns):
+        best = [min(so_far, seconds(work, cpu=cpu, repeats=1)) for so_far, work in zip(best, works, strict=True)]
+        if time.perf_counter() - start > 30:
+            break
+    return best
+
+
 def print_row(*cells: object) -> None:
     """One line of a Markdown table."""
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import DATA_SETS, Stoppable, load, print_row, seconds
+from common import DATA_SETS, Stoppable, in_turns, load, print_row, seconds
 from sklearn import ensemble, inspection
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -29,6 +29,7 @@ from threadpoolctl import threadpool_limits
 
 from whybox import Explainer
 from whybox.trees import threads
+from whybox.trees.warming import compile_kernels
 
 MODELS = ("lightgbm", "xgboost", "catboost", "forest")
 SHAP_JOBS = ("path-dependent", "interventional", "interactions")
@@ -142,6 +143,7 @@ class Bench:
         self.pipeline = fit(model, X[held_out:][:training], y[held_out:][:training], options.threads, options.quick)
         self.X, self.y = X[:held_out], y[:held_out]
         self.encoded, self.background = self.pipeline[0].transform(self.X), self.pipeline[0].transform(X[-100:])
+        Explainer(self.pipeline, self.X[:10])  # so that no time includes an import
         self.seconds = partial(seconds, cpu=options.cpu)
 
     def report(
@@ -162,7 +164,6 @@ class Bench:
         if pairs:
             X = X[: INTERACTION_BYTES // (8 * X.shape[1] ** 2)]
         arguments = self.pipeline[-1], X, self.background if job == "interventional" else None, pairs
-        by_whybox(self.pipeline[-1], X[:2], *arguments[2:])  # loads the compiled code
         ours, theirs, others = self.seconds(partial(by_whybox, *arguments)), {}, []
         for name, peer in peers(self.model, job).items():
             limit = min([LIMIT, max(3, ENOUGH * ours), *(max(3, 1.2 * time) for time in theirs.values())])
@@ -177,11 +178,12 @@ class Bench:
     def permutation(self) -> None:
         scoring = "roc_auc" if self.y.nunique() == 2 else "r2"
         X, y, repeats = self.X, self.y, 2 if self.options.quick else 10
-        ours = self.seconds(
-            lambda: Explainer(self.pipeline).permutation_importance(X, y, scoring=scoring, repeats=repeats)
+        ours, theirs = in_turns(
+            lambda: Explainer(self.pipeline).permutation_importance(X, y, scoring=scoring, repeats=repeats),
+            lambda: inspection.permutation_importance(self.pipeline, X, y, scoring=scoring, n_repeats=repeats),
+            cpu=self.options.cpu,
         )
-        theirs = partial(inspection.permutation_importance, self.pipeline, X, y, scoring=scoring, n_repeats=repeats)
-        self.report("permutation", len(X), ours, {"scikit-learn": self.seconds(theirs)})
+        self.report("permutation", len(X), ours, {"scikit-learn": theirs})
 
     def dependence(self) -> None:
         """Of the first three numeric columns with many values, on the same grid of up to 100 of those values."""
@@ -250,6 +252,7 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(options.threads)
     threadpool_limits(options.threads)
     threads.set_count(options.threads)
+    compile_kernels(everything=True)
     worker = Stoppable(import_peers)
     print_row("Data", "Model", "Job", "Rows", "whybox (s)", "Peers (s)", "Ratio")
     print_row(*["---"] * 7)

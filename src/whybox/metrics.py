@@ -43,19 +43,27 @@ class Metric:
 
     def measure(self, y: np.ndarray, response: np.ndarray, weights: np.ndarray | None = None) -> Measured:
         """The score, and each row's influence on it."""
+        return self.against(y, weights)(response)
+
+    def against(self, y: np.ndarray, weights: np.ndarray | None = None) -> Callable[[np.ndarray], Measured]:
+        """`measure` for many responses to the same rows."""
         y = np.asarray(y, dtype=float if "regression" in self.tasks else np.intp)
-        response = np.asarray(response, dtype=float)
-        if y.ndim != 1 or response.ndim != 2 or len(response) != len(y):
-            raise InputError(f"Predictions of shape {response.shape} do not fit a target of shape {y.shape}.")
         weights = np.ones(len(y)) if weights is None else np.asarray(weights, dtype=float)
         total = weights.sum()
-        if total > 0 and np.isfinite(response).all():
-            weights = weights / total
-            with np.errstate(divide="ignore", invalid="ignore"):
-                score, derivative = self.formula(y, response, weights)
-            if np.isfinite(score):
-                return float(score), weights * derivative
-        return np.nan, np.full(len(y), np.nan)
+        shares = weights / total if total > 0 else None
+
+        def measure(response: np.ndarray) -> Measured:
+            response = np.asarray(response, dtype=float)
+            if y.ndim != 1 or response.ndim != 2 or len(response) != len(y):
+                raise InputError(f"Predictions of shape {response.shape} do not fit a target of shape {y.shape}.")
+            if shares is not None and np.isfinite(response).all():
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    score, derivative = self.formula(y, response, shares)
+                if np.isfinite(score):
+                    return float(score), shares * derivative
+            return np.nan, np.full(len(y), np.nan)
+
+        return measure
 
 
 def all_classes(response: np.ndarray) -> np.ndarray:
@@ -172,7 +180,7 @@ def _r2(y: np.ndarray, p: np.ndarray, w: np.ndarray) -> Measured:
     mse, of_mse = _mse(y, p, w)
     shifted = y - y[w.argmax()]  # so that a constant target has a variance of exactly zero
     variance, of_variance = _mean((shifted - w @ shifted) ** 2, w)
-    return 1 - mse / variance, (mse / variance * of_variance - of_mse) / variance
+    return 1 - mse / variance, mse / variance**2 * of_variance - 1 / variance * of_mse
 
 
 _BINARY: tuple[Task, ...] = ("binary",)

@@ -1,4 +1,4 @@
-"""Background rows as sets: a row is a bit in a word, so that 64 rows cost one instruction."""
+"""The background of interventional SHAP values, as sets of rows."""
 
 from functools import cache
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import beta
 
-from whybox.trees.decisions import goes_right
-from whybox.trees.jit import inlined, kernel
-from whybox.trees.layout import WORD, Forest, Splits, Trees
+from whybox.trees.jit import inlined
+from whybox.trees.layout import Forest, Trees
+from whybox.trees.row_sets import RowSets
 
 
 class Background(NamedTuple):
@@ -20,27 +20,13 @@ class Background(NamedTuple):
 
     @classmethod
     def of(cls, forest: Forest, X: np.ndarray, all_rows: int) -> "Background":
-        words = -(-X.shape[1] // WORD)
-        right = np.zeros((forest.trees.first_split[-1], words), dtype=np.int64)
-        _decide(forest.splits, np.ascontiguousarray(X), right)
-        everyone = np.packbits(np.arange(words * WORD) < X.shape[1], bitorder="little").view("<i8")
-        return cls(everyone, right, _orderings(forest.path_players) / all_rows)
+        return cls(*RowSets.of(forest, X), _orderings(forest.path_players) / all_rows)
 
 
 @cache
 def _orderings(players: int) -> np.ndarray:
     sizes = np.arange(players + 1) + 1.0
     return np.pad(beta(sizes[:, None], sizes), (2, 0))
-
-
-@kernel
-def _decide(splits: Splits, X: np.ndarray, right: np.ndarray) -> None:
-    for split in range(len(right)):
-        for word in range(right.shape[1]):
-            values, bits = X[splits.column[split]][word * WORD : (word + 1) * WORD], 0
-            for row in range(len(values)):
-                bits |= int(goes_right(splits, split, values[row])) << row
-            right[split, word] = bits
 
 
 class Sets(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whybox.trees.ensemble import MISSING_LEFT
+from whybox.trees.jit import kernel
 from whybox.trees.layout import Forest
 
 MOST_CODES = 2**16
@@ -20,27 +21,53 @@ class Donors(NamedTuple):
         place[columns] = np.arange(len(columns))
         return cls(place, np.ascontiguousarray(values))
 
-    def only(self, chosen: np.ndarray) -> "Donors":
-        return Donors(self.place, self.values.take(chosen, axis=1))
+    def picked(self, picks: np.ndarray) -> tuple["Donors", np.ndarray]:
+        """No more donors than are picked, and the picks among those."""
+        if picks.shape[1] == 1:
+            wanted, places = np.unique(picks, return_inverse=True)
+        elif self.values.shape[1] > picks.size:
+            wanted, places = picks.ravel(), np.arange(picks.size).reshape(picks.shape)
+        else:
+            return self, picks
+        return Donors(self.place, self.values.take(wanted, axis=1)), places.astype(np.uint32)
 
 
 def distinct(forest: Forest, columns: np.ndarray, values: np.ndarray) -> tuple[Donors, np.ndarray]:
     """One donor of each kind, in rising order, and each donor's kind. If kinds are very many, each stays its own."""
     splits, tests = forest.splits, forest.trees.first_split[-1]
     kinds, count = np.zeros(values.shape[1], dtype=np.intp), 1
+    scratch = np.empty(len(kinds), dtype=np.uint32)
     for column, given in zip(columns, values, strict=True):
         own = np.flatnonzero(splits.column[:tests] == column)
         plain = splits.rule[own].max() <= MISSING_LEFT
-        cuts = np.unique(np.append(splits.threshold[own] if plain else given, np.inf))  # NaN sorts above infinity
+        cuts = np.unique(np.append(splits.threshold[own] if plain else given[~np.isnan(given)], np.inf))
         if count * (len(cuts) + 1) > MOST_CODES:
             kinds, count = _renumbered(kinds)
         if count * (len(cuts) + 1) > MOST_CODES:
             return Donors.of(forest, columns, values), np.arange(len(kinds), dtype=np.uint32)
-        kinds, count = kinds * (len(cuts) + 1) + cuts.searchsorted(given), count * (len(cuts) + 1)
+        _refine(kinds, cuts, np.ascontiguousarray(given), scratch)
+        count *= len(cuts) + 1
     kinds, count = _renumbered(kinds)
     examples = np.empty(count, dtype=np.intp)
     examples[kinds] = np.arange(len(kinds))
     return Donors.of(forest, columns, values[:, examples]), kinds.astype(np.uint32)
+
+
+@kernel
+def _refine(kinds: np.ndarray, cuts: np.ndarray, values: np.ndarray, below: np.ndarray) -> None:
+    """Append a digit to each kind: how many cuts lie below the value. NaN is above all, also above infinity.
+
+    All values are bisected in step, which unlike `searchsorted` leaves the processor nothing to guess.
+    """
+    below[:], span = 0, len(cuts)
+    while span > 1:
+        half = span // 2
+        middle = cuts[half - 1 :]
+        for row in range(len(values)):
+            below[row] += half * (not values[row] <= middle[below[row]])
+        span -= half
+    for row in range(len(values)):
+        kinds[row] = kinds[row] * (len(cuts) + 1) + below[row] + (values[row] != values[row])
 
 
 def _renumbered(codes: np.ndarray) -> tuple[np.ndarray, int]:

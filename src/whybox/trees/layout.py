@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whybox.trees.ensemble import Ensemble, Nodes
-from whybox.trees.jit import helper, kernel
+from whybox.trees.jit import helper, inlined, kernel
 
 WORD = 64
 
@@ -140,6 +140,11 @@ def _arrange(
         offset += sizes[tree]
 
 
+@inlined
+def is_test(splits: Splits, split: int, column: int, threshold: float, rule: int) -> bool:
+    return splits.threshold[split] == threshold and splits.column[split] == column and splits.rule[split] == rule
+
+
 @helper
 def _order(
     nodes: Nodes,
@@ -171,11 +176,7 @@ def _order(
             column, threshold, rule = nodes.column[source], nodes.threshold[source], nodes.rule[source]
             split = next_split
             for known in range(first_split, min(next_split, first_split + WORD)):  # a longer search gains little
-                if (
-                    splits.threshold[known] == threshold
-                    and splits.column[known] == column
-                    and splits.rule[known] == rule
-                ):
+                if is_test(splits, known, column, threshold, rule):
                     split = known
                     break
             splits.column[split], splits.threshold[split], splits.rule[split] = column, threshold, rule

@@ -35,11 +35,11 @@ def read_xgboost(estimator: Any) -> Ensemble:
     header: Any = model.get_header_accessor()
     if header.get_field("leaf_vector_shape").prod() > 1:
         raise Unsupported("its trees have a vector in each leaf")
-    categories: list[np.ndarray] = []
-    trees = [_tree(model.get_tree_accessor(number), categories) for number in range(model.num_tree)]
+    nodes, sizes, categories = _nodes([model.get_tree_accessor(number) for number in range(model.num_tree)])
     missing = getattr(estimator, "missing", None)
     return Ensemble.of(
-        trees,
+        [nodes],
+        sizes=sizes,
         output=np.maximum(header.get_field("class_id"), header.get_field("target_id")),
         base=np.array(header.get_field("base_scores"), dtype=np.float64),
         categories=categories,
@@ -48,20 +48,21 @@ def read_xgboost(estimator: Any) -> Ensemble:
     )
 
 
-def _tree(tree: Any, categories: list[np.ndarray]) -> Nodes:
-    left, right = tree.get_field("cleft"), tree.get_field("cright")
+def _nodes(trees: list[Any]) -> tuple[Nodes, list[int], list[np.ndarray]]:
+    """All trees' nodes, each tree's size, and the sets of categories."""
+    names = "cleft", "cright", "split_index", "threshold", "default_left", "sum_hess", "leaf_value", "node_type"
+    fields = [[tree.get_field(name) for tree in trees] for name in names]
+    left, right, column, threshold, missing_left, cover, value, kind = map(np.concatenate, fields)
     # XGBoost tests `value < threshold`, which is `<=` the next number below.
-    threshold = np.nextafter(tree.get_field("threshold").astype(np.float64), -np.inf)
-    rule = tree.get_field("default_left") * np.uint8(MISSING_LEFT)
-    if len(codes := tree.get_field("category_list")):
-        left, right = left.copy(), right.copy()
-        starts, ends = tree.get_field("category_list_begin"), tree.get_field("category_list_end")
-        for node in np.flatnonzero(tree.get_field("node_type") == 2):  # here members go right, so the sides swap
-            left[node], right[node] = right[node], left[node]
-            rule[node], threshold[node] = CATEGORY + (rule[node] ^ MISSING_LEFT), len(categories)
-            categories.append(category_bits(codes[starts[node] : ends[node]]))
-    column, cover, value = (tree.get_field(name) for name in ("split_index", "sum_hess", "leaf_value"))
-    return Nodes(left, right, column, threshold, rule, cover, value[:, None])
+    threshold = np.nextafter(threshold.astype(np.float64), -np.inf)
+    rule, sizes, categories = missing_left * np.uint8(MISSING_LEFT), list(map(len, fields[0])), []
+    if (is_set := kind == 2).any():  # here members go right, so the sides swap
+        left[is_set], right[is_set] = right[is_set], left[is_set]
+        rule[is_set], threshold[is_set] = CATEGORY + (rule[is_set] ^ MISSING_LEFT), np.arange(is_set.sum())
+        for tree, kinds in zip(trees, fields[-1], strict=True):
+            codes, starts, ends = (tree.get_field(f"category_list{part}") for part in ("", "_begin", "_end"))
+            categories += [category_bits(codes[starts[node] : ends[node]]) for node in np.flatnonzero(kinds == 2)]
+    return Nodes(left, right, column, threshold, rule, cover, value[:, None]), sizes, categories
 
 
 def _levels(booster: Any) -> dict[int, list[Any]]:

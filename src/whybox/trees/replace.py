@@ -1,117 +1,116 @@
-"""Predictions, and predictions with some columns taken from other rows. Rows come as `Forest.select` gives them."""
+"""Predictions, and predictions with some columns taken from other rows. Rows come as `Forest.select` gives them.
+
+A sweep is the quickest way where the donors are of few kinds. Otherwise each prediction is found by itself, by words
+in small trees and by walking in large ones. All ways give the same numbers.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.changes import Scratch, add_changes, add_own_leaves
 from whybox.trees.donors import Donors, distinct
+from whybox.trees.ensemble import CATEGORY
 from whybox.trees.layout import Forest
+from whybox.trees.positions import Positions, add_own_leaves
+from whybox.trees.sweep import sweep
 from whybox.trees.walking import add_by_walking
 from whybox.trees.whole_leaves import digits
-from whybox.trees.words import Marks, Summary
+from whybox.trees.words import Marks, add_by_words
 
 SETS_AT_ONCE = 128  # so that the running totals stay in the cache
-MOST_SWEPT = 384  # donors, each of which needs a total per row
+MOST_SWEPT = 512  # kinds of donors, each of which needs a total per row
+MOST_LEAVES_SWEPT = 2048
 
 
 class Start(NamedTuple):
     """What is worth keeping about a block of rows from one question to the next."""
 
-    totals: np.ndarray  # (digits, outputs, rows): the sum over the trees that fit a word
-    summary: Summary
+    positions: Positions
+    totals: np.ndarray  # (digits, outputs, rows)
 
 
 class Question(NamedTuple):
     donors: Donors
     kinds: np.ndarray  # for each donor as given, its place among `donors`
-    affected: np.ndarray  # the trees that fit a word and test a replaced column
-    steps: float  # about how many a sweep takes in each of them
-    one_player: bool
+    ordered: bool  # each split changes sides only once or twice along the donors
 
 
 class Replacer:
     def __init__(self, forest: Forest) -> None:
         self._forest, self._marks, self._digits = forest, Marks.of(forest), digits(forest.trees)
         self._walked = np.flatnonzero(~self._marks.fits)
-        self._nothing = self.question(np.zeros(0, dtype=np.intp), np.zeros((0, 1)))
-        self.summary_bytes = Summary.bytes_per_row(self._marks) if self._marks.fits.any() else 0  # per row
-        self.scratch_bytes = 8 * len(forest.base) * (2 * SETS_AT_ONCE + MOST_SWEPT)
+        # Per row. With none, the trees are too large for sweeps.
+        self.start_bytes = Positions.bytes_per_row(forest, self._marks) if forest.leaves <= MOST_LEAVES_SWEPT else 0
+        self.scratch_bytes = self.start_bytes + 8 * len(forest.base) * (3 * SETS_AT_ONCE + MOST_SWEPT)
 
     def predict(self, X: np.ndarray, start: Start | None = None) -> np.ndarray:
         """Raw predictions, (rows, outputs)."""
-        out = np.empty((1, X.shape[1], len(self._forest.base)))
-        self.fill(X, start or self.start(X), self._nothing, np.zeros((1, 1), dtype=np.intp), out)
-        return out[0]
+        if start is not None:
+            return self._raw(list(start.totals[:, :, None]))[0]
+        nobody = Donors.of(self._forest, np.zeros(0, dtype=np.intp), np.zeros((0, 1)))
+        return self._raw(
+            [self._one_by_one(digit.value, X, nobody, np.zeros((1, 1), np.uint32)) for digit in self._digits]
+        )[0]
 
-    def start(self, X: np.ndarray, summarised: bool = False) -> Start:
-        forest, marks, rows = self._forest, self._marks, X.shape[1]
-        summary = Summary.of(forest, marks, X) if summarised and self.summary_bytes else Summary.empty()
-        totals = np.zeros((len(self._digits), len(forest.base), rows), dtype=np.int64)
-        place, scratch = self._nothing.donors.place, Scratch.empty(rows, 0)
+    def start(self, X: np.ndarray) -> Start:
+        positions = Positions.of(self._forest, self._marks, X)
+        totals = np.zeros((len(self._digits), len(self._forest.base), X.shape[1]), dtype=np.int64)
         for digit, total in zip(self._digits, totals, strict=True):
-            add_own_leaves(forest.trees, forest.splits, marks, digit.value, X, place, summary, scratch, total)
-        return Start(totals, summary)
+            add_own_leaves(self._forest.trees, digit.value, positions.leaf, total)
+        return Start(positions, totals)
 
     def question(self, columns: np.ndarray, values: np.ndarray) -> Question:
         """What if the used `columns` held other values? Those are (columns, donors)."""
-        splits, first_split = self._forest.splits, self._forest.trees.first_split
+        splits = self._forest.splits
         donors, kinds = distinct(self._forest, columns, values)
-        replaced = np.flatnonzero(donors.place[splits.column[: first_split[-1]]] >= 0)
-        tests = np.diff(replaced.searchsorted(first_split)) * self._marks.fits
-        affected, one_player = np.flatnonzero(tests), len(np.unique(splits.player[replaced])) <= 1
-        # In one column a word changes once per split. A level of a one-hot column has a start and an end.
-        changes = tests.sum() / max(1, len(affected)) * min(2, len(columns)) if one_player else np.inf
-        return Question(donors, kinds, affected, min(1 + changes, donors.values.shape[1]), one_player)
+        replaced = np.flatnonzero(donors.place[splits.column[: self._forest.trees.first_split[-1]]] >= 0)
+        return Question(donors, kinds, np.ptp(splits.player[replaced]) == 0 and splits.rule[replaced].max() < CATEGORY)
 
-    def fill(self, X: np.ndarray, start: Start, question: Question, picks: np.ndarray, out: np.ndarray) -> None:
-        """Fill (sets, rows, outputs), where in set s row r takes the columns from donor `picks[s, r]`.
-
-        `picks` may be (sets, 1), to give every row the same donor.
-        """
-        forest = self._forest
-        for first in range(0, len(picks), SETS_AT_ONCE):
-            sets = slice(first, first + SETS_AT_ONCE)
-            donors, chosen = question.donors, question.kinds.take(picks[sets])
-            if chosen.shape[1] == 1:
-                wanted, places = np.unique(chosen, return_inverse=True)
-                donors, chosen = donors.only(wanted), places.astype(np.uint32)
-            elif donors.values.shape[1] > chosen.size:  # look at no more donors than are picked
-                donors, chosen = (
-                    donors.only(chosen.ravel()),
-                    np.arange(chosen.size, dtype=np.uint32).reshape(chosen.shape),
-                )
-            raw = forest.base[:, None, None]
-            for digit, own in zip(self._digits, start.totals, strict=True):
-                totals = np.repeat(own[:, None], len(chosen), axis=1)
-                self._add(digit.value, X, start.summary, question._replace(donors=donors), chosen, totals)
-                raw = totals * digit.unit + raw
-            np.divide(raw, forest.divisor, out=out[sets].transpose(2, 0, 1))
-
-    def _add(
+    def fill(
         self,
-        values: np.ndarray,
         X: np.ndarray,
-        summary: Summary,
+        start: Start | None,
         question: Question,
         picks: np.ndarray,
-        totals: np.ndarray,
+        own: np.ndarray | None,
+        out: np.ndarray,
     ) -> None:
-        trees, splits, marks = self._forest.trees, self._forest.splits, self._marks
-        donors, count, rows = question.donors, question.donors.values.shape[1], X.shape[1]
-        if len(question.affected):
-            steps = np.zeros((len(totals) if self._sweeps(question, picks) else 0, count, rows), dtype=np.int64)
-            summary = summary if question.one_player or marks.symmetric else Summary.empty()
-            scratch = summary, Scratch.empty(rows, count), steps
-            add_changes(trees, splits, marks, question.affected, values, X, donors, picks, *scratch, totals)
-        if len(self._walked):
-            waiting = np.empty((self._forest.depth + 2, 2), dtype=np.int64)
-            add_by_walking(trees, splits, self._walked, values, X, donors, picks, waiting, totals)
+        """Fill (sets, rows, outputs), where in set s row r takes the columns from donor `picks[s, r]`.
 
-    def _sweeps(self, question: Question, picks: np.ndarray) -> bool:
-        """Whether a sweep is the quicker way. Both give the same numbers."""
-        if picks.shape[1] == 1:
-            return True
-        count = question.donors.values.shape[1]
-        by_pick = len(picks) if self._marks.symmetric else 1 + 0.4 * len(picks)  # most paths test other columns
-        return count <= MOST_SWEPT and question.steps + count / len(question.affected) < by_pick
+        `picks` may be (sets, 1), to give every row the same donor. If the rows are among the donors, `own` says which.
+        """
+        for first in range(0, len(picks), SETS_AT_ONCE):
+            sets = slice(first, first + SETS_AT_ONCE)
+            chosen, count = question.kinds.take(picks[sets]), len(picks[sets])
+            kinds = min(question.donors.values.shape[1], chosen.size)
+            if self.start_bytes and kinds <= (MOST_SWEPT if question.ordered else 2 * count):
+                start = start or self.start(X)
+                with_own = own is not None and chosen.shape[1] > 1 and kinds < chosen.size
+                asked = question.donors.picked(np.vstack([chosen, question.kinds[own]]) if with_own else chosen)
+                totals = [
+                    sweep(self._forest, self._marks, digit.value, start.positions, total, *asked, with_own)[:, :count]
+                    for digit, total in zip(self._digits, start.totals, strict=True)
+                ]
+            else:
+                totals = [self._one_by_one(digit.value, X, *question.donors.picked(chosen)) for digit in self._digits]
+            out[sets] = self._raw(totals)
+
+    def _one_by_one(self, values: np.ndarray, X: np.ndarray, donors: Donors, picks: np.ndarray) -> np.ndarray:
+        forest, rows = self._forest, X.shape[1]
+        totals = np.zeros((len(forest.base), len(picks), rows), dtype=np.int64)
+        scratch = (np.empty(length, dtype=np.int64) for length in (rows, donors.values.shape[1], rows))
+        add_by_words(forest.trees, forest.splits, self._marks, values, X, donors, picks, *scratch, totals)
+        if len(self._walked):
+            waiting = np.empty((forest.depth + 2, 2), dtype=np.int64)
+            add_by_walking(forest.trees, forest.splits, self._walked, values, X, donors, picks, waiting, totals)
+        return totals
+
+    def _raw(self, totals: list[np.ndarray]) -> np.ndarray:
+        """From each digit's (outputs, sets, rows) to (sets, rows, outputs)."""
+        raw = totals[0] * self._digits[0].unit
+        for digit, total in zip(self._digits[1:], totals[1:], strict=True):
+            raw += total * digit.unit
+        raw += self._forest.base[:, None, None]
+        if self._forest.divisor != 1:
+            raw /= self._forest.divisor
+        return raw.transpose(1, 2, 0)

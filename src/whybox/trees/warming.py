@@ -23,7 +23,7 @@ def compile_kernels(everything: bool = False) -> None:
     rows = np.zeros((1, 2))
     replacer = Replacer(forest)
     question = replacer.question(np.zeros(1, dtype=np.intp), rows)
-    replacer.fill(rows, replacer.start(rows, True), question, np.zeros((1, 1), dtype=np.intp), np.zeros((1, 2, 1)))
+    replacer.fill(rows, None, question, np.zeros((1, 1), dtype=np.intp), None, np.zeros((1, 2, 1)))
     Shapley(forest, rows).fill_values(rows, np.zeros((2, 1, 1)))
     if everything:
         Shapley(forest, None).fill_values(rows, np.zeros((2, 1, 1)))

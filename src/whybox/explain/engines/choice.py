@@ -1,10 +1,10 @@
 """Choosing the fastest engine that reproduces the model's own predictions."""
 
-import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from whybox.explain.engines.columns import mixed, telling_rows
 from whybox.explain.engines.encoding import Encoding, dense
@@ -15,36 +15,43 @@ from whybox.explain.engines.predictor import Predictor
 from whybox.trees.libraries import Unsupported
 from whybox.trees.read import is_trees, read
 
-MOST_CELLS = 10_000_000  # of the encoded rows that are checked
+MOST_CELLS = 5_000_000  # of the encoded rows that are checked
 
 
 def choose(predictor: Predictor, table: pd.DataFrame) -> tuple[Engine, Encoding | None]:
     """The engine, checked on some rows of the table, and the pipeline's encoding if it can be traced."""
     rows = telling_rows(table)
-    transformed = predictor.transform(rows)
-    if (cells := math.prod(np.shape(transformed))) > MOST_CELLS:  # text can become a million sparse columns
-        rows = rows[: max(2, len(rows) * MOST_CELLS // cells)]
-        transformed = predictor.transform(rows)
-    expected = predictor.settle(rows, transformed)
-    encoding = None
     try:
-        encoding = _checked_encoding(predictor, rows, transformed)
+        encoding = Encoding(predictor, rows)
+        rows = rows[: max(2, MOST_CELLS // max(1, len(encoding.owners)))]  # text can become a million sparse columns
+        transformed = _checked_transform(predictor, encoding, rows)
+    except Unsupported as reason:
+        predictor.settle(rows, predictor.transform(rows))
+        return GeneralEngine(predictor, str(reason)), None
+    expected = predictor.settle(rows, transformed)
+    try:
         return _fast_engine(predictor, encoding, rows, transformed, expected), encoding
     except Unsupported as reason:
         return GeneralEngine(predictor, str(reason)), encoding
 
 
-def _checked_encoding(predictor: Predictor, rows: pd.DataFrame, transformed: Any) -> Encoding:
-    """Shuffling each column by itself must move each encoded column along with its owner."""
-    if len(np.shape(transformed)) != 2:
+def _checked_transform(predictor: Predictor, encoding: Encoding, rows: pd.DataFrame) -> Any:
+    """The transformed rows. Shuffling each column by itself must move each encoded column along with its owner."""
+    if not predictor.steps:
+        return predictor.transform(rows)
+    count = len(rows)
+    sources = np.random.default_rng(0).random(rows.shape).argsort(axis=0)
+    # One call serves both tables, because a pipeline is slow to start.
+    both = predictor.transform(mixed(rows, np.vstack([np.indices(rows.shape)[0], sources])))
+    if len(np.shape(both)) != 2:
         raise Unsupported("the pipeline does not hand a table to its last step")
-    encoding = Encoding(predictor, np.shape(transformed)[1])
-    if predictor.steps:
-        sources = np.random.default_rng(0).random(rows.shape).argsort(axis=0)
-        moved = np.take_along_axis(dense(transformed), sources[:, encoding.owners], axis=0)
-        if not np.allclose(encoding.encode(mixed(rows, sources)), moved, rtol=1e-6, atol=1e-9, equal_nan=True):
-            raise Unsupported("the pipeline's encoded columns depend on more than their own feature")
-    return encoding
+    if np.shape(both)[1] != len(encoding.owners):
+        raise Unsupported(f"the pipeline gives {np.shape(both)[1]} columns where {len(encoding.owners)} were traced")
+    encoded = dense(both)
+    moved = np.take_along_axis(encoded, sources[:, encoding.owners], axis=0)
+    if not np.allclose(encoded[count:], moved, rtol=1e-6, atol=1e-9, equal_nan=True):
+        raise Unsupported("the pipeline's encoded columns depend on more than their own feature")
+    return (both.tocsr() if sparse.issparse(both) else both)[:count]
 
 
 def _fast_engine(

@@ -31,17 +31,15 @@ _NAMED_AFTER_INPUTS = {
 class Encoding:
     """The map from the user's columns to the final estimator's. Raises Unsupported where columns are mixed."""
 
-    def __init__(self, predictor: Predictor, width: int) -> None:
+    def __init__(self, predictor: Predictor, rows: pd.DataFrame) -> None:
         self._predictor = predictor
         self.estimator = predictor.estimator
         features = predictor.columns.features
         self.owners = (  # the feature's position for each encoded column
-            np.zeros(width, dtype=np.int64)
+            np.zeros(np.shape(predictor.transform(rows[:2]))[-1], dtype=np.int64)
             if len(features) == 1
             else _through(predictor.steps, np.arange(len(features)), features)
         )
-        if len(self.owners) != width:
-            raise Unsupported(f"the pipeline gives {width} columns where {len(self.owners)} were traced")
 
     def encode(self, X: pd.DataFrame) -> np.ndarray:
         """(rows, encoded columns), dense float64. A column that reaches the estimator as labels gives their codes."""

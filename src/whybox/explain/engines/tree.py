@@ -19,10 +19,11 @@ from whybox.trees.replace import Replacer, Start
 from whybox.trees.shapley import Shapley
 
 BLOCK_ROWS = 8000  # not a power of two, whose strides would collide in the cache
-REPLACED_ROWS = 2000
+REPLACED_ROWS = 6000
 SCRATCH_BYTES = 400 * 2**20  # for all threads together
 KEPT_BYTES = 400 * 2**20  # of encoded rows that `bind` keeps; the rest is encoded again for each question
-SUMMARY_BYTES = 64 * 2**20
+START_BYTES = 64 * 2**20  # of what `bind` keeps about the rows' ways through the trees
+LENT_BYTES = 64 * 2**20
 MOST_REMEMBERED = 50_000  # rows that the engine keeps bound from one method to the next
 
 
@@ -111,11 +112,11 @@ class _TreeRows(Rows):
         self._kept = list(engine.encoded(X, kept))
         self._first_rows: dict[str, pd.Series] = {}
         self._last_lent: tuple[pd.DataFrame | None, np.ndarray] = None, np.empty(0)
-        self._starts: dict[int, Start] = {}
+        self._starts: dict[int, Start | None] = {}
         self.raw = np.empty((len(X), engine.outputs))
 
         def work(block: slice, encoded: np.ndarray) -> None:
-            start = replacer.start(encoded, summarised=replacer.summary_bytes * block.stop <= SUMMARY_BYTES)
+            start = replacer.start(encoded) if 0 < replacer.start_bytes * block.stop <= START_BYTES else None
             self._starts[block.start], self.raw[block] = start, replacer.predict(encoded, start)
 
         self._run(work)
@@ -144,8 +145,9 @@ class _TreeRows(Rows):
         out = np.empty((len(picks), rows, engine.outputs))
 
         def work(block: slice, encoded: np.ndarray) -> None:
-            own_picks = picks if picks.shape[1] == 1 else picks[:, block]
-            engine.replacer.fill(encoded, self._starts[block.start], question, own_picks, out[:, block])
+            part = picks if picks.shape[1] == 1 else picks[:, block]
+            own = np.arange(block.start, block.stop) if donors is None else None
+            engine.replacer.fill(encoded, self._starts[block.start], question, part, own, out[:, block])
 
         self._run(work)
         return out
@@ -157,7 +159,7 @@ class _TreeRows(Rows):
             return lent[used]
         twins = {} if donors is None else {engine.positions[name]: self._twins(name, donors[name]) for name in columns}
         if donors is not None and any(rows is None for rows in twins.values()):
-            small = 8 * len(engine.owners) * len(donors) <= SUMMARY_BYTES
+            small = 8 * len(engine.owners) * len(donors) <= LENT_BYTES
             names = list(self.X.columns.intersection(donors.columns)) if small else columns
             parts = (completed(donors.iloc[block], names, self.X) for block in engine.blocks(len(donors)))
             if not small:

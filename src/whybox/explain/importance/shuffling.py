@@ -13,6 +13,7 @@ from whybox.metrics import Metric
 
 CELLS_PER_BATCH = 4_000_000
 MOST_BUCKETS = 2048
+FIRST_FEW = slice(256)  # rows that mostly suffice to see a change
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Losses:
 def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Move], repeats: int, seed: int) -> Losses:
     """Every move uses the same shuffles, so that differences between moves are less noisy than the moves."""
     rows, response, count = subject.engine.bind(sample.X), subject.engine.link.response, len(sample)
-    baseline, base_influence = metric.measure(sample.y, response(rows.raw), sample.weights)
+    measure = metric.against(sample.y, sample.weights)
+    baseline, base_influence = measure(response(rows.raw))
     if np.isnan(baseline):
         raise InputError(
             f"{metric.label} is not defined on these {count:,} rows: a class is absent, the target is constant or "
@@ -57,36 +59,35 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
     width = min(count, MOST_BUCKETS)
     bucket = np.random.default_rng(seed).permutation(count) % width
     values, influence = np.zeros((len(moves), repeats)), np.zeros((len(moves), width))
-
-    def scored(raw: np.ndarray) -> tuple[float, np.ndarray]:
-        score, pull = metric.measure(sample.y, response(raw), sample.weights)
-        return metric.sign * (baseline - score), metric.sign * (base_influence - pull)
+    rounding = 1e-13 * np.abs(rows.raw).max()
 
     for at, move in enumerate(moves):
         if move.donor is not None:
-            values[at], pull = scored(rows.replaced(move.columns, move.donor, np.zeros((1, 1), dtype=np.intp))[0])
-            influence[at] = np.bincount(bucket, pull, width)
+            raw = rows.replaced(move.columns, move.donor, np.zeros((1, 1), dtype=np.intp))[0]
+            score, pull = measure(response(raw))
+            values[at], influence[at] = baseline - score, np.bincount(bucket, base_influence - pull, width)
 
     step = max(1, CELLS_PER_BATCH // rows.raw.size)
     for start in range(0, repeats, step):
         batch = range(start, min(start + step, repeats))
         among_all = np.array([donors(sample, None, seed, repeat) for repeat in batch])
-        buckets_of_all = bucket[among_all]
         for at, move in enumerate(moves):
             if move.donor is not None:
                 continue
-            picks, lenders = among_all, buckets_of_all
+            picks, pulls = among_all, np.zeros(count)
             if move.strata is not None:
                 picks = np.array([donors(sample, move.strata, seed, repeat) for repeat in batch])
-                lenders = bucket[picks]
-            for repeat, lender, raw in zip(batch, lenders, rows.replaced(move.columns, None, picks), strict=True):
+            for repeat, lenders, raw in zip(batch, picks, rows.replaced(move.columns, None, picks), strict=True):
                 # An unused column gives exactly zero, and not the rounding of another order of summation.
-                if np.abs(raw - rows.raw).max() <= 1e-13 * np.abs(raw).max():
+                if all(np.abs(raw[some] - rows.raw[some]).max() <= rounding for some in (FIRST_FEW, slice(None))):
                     continue
-                values[at, repeat], pull = scored(raw)
+                score, pull = measure(response(raw))
+                values[at, repeat], pull = baseline - score, base_influence - pull
                 # A row counts twice: as the one that is changed, and as the one that lends its values.
-                influence[at] += (np.bincount(bucket, pull, width) + np.bincount(lender, pull, width)) / repeats
-    return Losses(baseline, values, influence, count)
+                pulls += pull
+                np.add.at(pulls, lenders, pull)
+            influence[at] += np.bincount(bucket, pulls, width) / repeats
+    return Losses(baseline, metric.sign * values + 0.0, metric.sign * influence, count)  # adding 0 turns -0 into 0
 
 
 def donors(sample: Sample, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:
