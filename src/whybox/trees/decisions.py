@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from whybox.trees.ensemble import CATEGORY, MISSING_LEFT, NEAR_ZERO, ZERO_IS_MISSING
-from whybox.trees.jit import helper, inlined
+from whybox.trees.jit import helper, inlined, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 
+FEW_ROWS = 4  # for so few, calling a vectorised loop costs more than it saves
 _SCRAMBLE = 0x1E3779B97F4A7C15  # an odd number without pattern, for multiplicative hashing
 
 
@@ -48,7 +49,12 @@ def _write_keys(trees: Trees, splits: Splits, tree: int, X: np.ndarray, keys: np
         marks = keys[number // WORD]
         if number % WORD == 0:
             marks[:] = 0
-        mark_right(splits, first + number, X[splits.column[first + number]], 1 << number % WORD, marks)
+        split, column = unsigned(first + number), unsigned(splits.column[first + number])
+        if len(marks) > FEW_ROWS:
+            mark_right(splits, first + number, X[column], 1 << number % WORD, marks)
+            continue
+        for row in range(len(marks)):
+            marks[row] |= int(goes_right(splits, split, X[column, row])) << number % WORD
     return (count + WORD - 1) // WORD
 
 
@@ -76,7 +82,7 @@ def group_rows(trees: Trees, splits: Splits, tree: int, X: np.ndarray, groups: G
         table[: 1 << tests] = -1
         first = keys[0]
         for row in range(len(of_row)):
-            key = np.uint64(first[row])
+            key = unsigned(first[row])
             if table[key] < 0:
                 table[key], first[count] = count, first[row]
                 count += 1

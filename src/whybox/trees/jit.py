@@ -9,11 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import intrinsic
 
 # Kernels allocate nothing, so they need no reference counts, which would make every array view cost an atomic write.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+
+# An index of this type spares the test for a negative one. With a signed number its sum would be a float.
+unsigned: Any = np.uint64
 
 
 def kernel(function: Callable[..., Any]) -> Any:

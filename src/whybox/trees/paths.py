@@ -8,60 +8,72 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.background import Background, Sets, count_failures, follow_background
-from whybox.trees.jit import inlined
+from whybox.trees.background import Background
+from whybox.trees.jit import inlined, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 
 # Dropping pays with few groups, or with many leaves.
 FEW_GROUPS = 8
 MANY_LEAVES = 400
 
+# A live group's record. The background rows whose mixes get this far are held in two words, with the background's even
+# words ORed into one and its odd ones into the other. Beyond 128 rows that keeps some groups in vain, but loses none.
+PATTERN, GROUP, EVEN, ODD = range(4)
+
 
 class Path(NamedTuple):
-    """The first axis is the depth, except for `player`. The last runs over the groups that are live there."""
-
-    live: np.ndarray  # how many are
-    group: np.ndarray  # their numbers, where groups are dropped
-    failed: np.ndarray  # (depth, words, groups): the pattern so far, a bit per slot
-    reaching: np.ndarray  # (depth, background words, groups): the background rows whose mixes get this far
+    # Per depth.
+    live: np.ndarray  # how many groups are
+    failed: np.ndarray  # (depth, words, groups): a pattern, with a bit per slot, or a record if groups are dropped
     end: np.ndarray  # the node after the subtree
-    slot: np.ndarray  # that of the player tested there
-    player: np.ndarray  # per slot
+    slot: np.ndarray  # that of the player tested just above
+    before: np.ndarray  # (depth, background words): `failing` of that player, before the test
+    by_count: np.ndarray  # (depth, background words, k): the background rows that fail exactly k players so far
+    # Per slot.
+    player: np.ndarray
+    failing: np.ndarray  # (background words, slots): the background rows that fail the player so far
 
     @classmethod
     def empty(cls, forest: Forest, rows: int, background: Background) -> "Path":
-        depth, pruned = forest.depth + 1, rows if forest.leaves >= MANY_LEAVES else FEW_GROUPS
-        live, end, slot = np.zeros((3, depth), dtype=np.int64)
+        depth, slots, words = forest.depth + 1, forest.path_players, len(background.everyone)
+        by_count = np.zeros((depth, words, slots + 1), dtype=np.int64)
+        by_count[0, :, 0] = background.everyone
         return cls(
-            live=live,
-            group=np.empty((depth, pruned), dtype=np.uint32),
-            failed=np.zeros((depth, forest.path_players // WORD + 1, rows), dtype=np.int64),
-            reaching=np.empty((depth, len(background.everyone), pruned), dtype=np.int64),
-            end=end,
-            slot=slot,
-            player=np.zeros(forest.path_players, dtype=np.int64),
+            live=np.zeros(depth, dtype=np.int64),
+            failed=np.empty((depth, max(4, slots // WORD + 1), rows), dtype=np.int64),
+            end=np.zeros(depth, dtype=np.int64),
+            slot=np.zeros(depth, dtype=np.uint32),
+            before=np.zeros((depth, words), dtype=np.int64),
+            by_count=by_count,
+            player=np.zeros(slots, dtype=np.int64),
+            failing=np.zeros((words, slots), dtype=np.int64),
         )
-
-    @staticmethod
-    def words_per_row(forest: Forest, background: Background) -> int:
-        pruning = 1 + len(background.everyone) if forest.leaves >= MANY_LEAVES else 0
-        return (forest.depth + 1) * (forest.path_players // WORD + 1 + pruning)
 
 
 @inlined
 def start_path(trees: Trees, tree: int, groups: int, background: Background, path: Path) -> bool:
     """Stand at the root. Returns whether groups will be dropped."""
-    path.live[0], path.end[0] = groups, trees.first_node[tree + 1]
-    pruned = groups <= FEW_GROUPS or trees.first_leaf[tree + 1] - trees.first_leaf[tree] >= MANY_LEAVES
+    path.live[0], path.end[0], root = groups, trees.first_node[tree + 1], path.failed[0]
+    leaves = trees.first_leaf[tree + 1] - trees.first_leaf[tree]
+    pruned = (groups <= FEW_GROUPS or leaves >= MANY_LEAVES) and trees.most_players[tree] < WORD
+    for word in range(trees.most_players[tree] // WORD + 1):
+        root[word][:groups] = 0
     for group in range(groups if pruned else 0):
-        path.group[0, group] = group
-        for word in range(len(background.everyone)):
-            path.reaching[0, word, group] = background.everyone[word]
+        root[GROUP, group], root[EVEN, group], root[ODD, group] = group, background.everyone[0], -1
     return pruned
 
 
 @inlined
-def extend_path(
+def back_up(depth: int, to_depth: int, path: Path) -> None:
+    """Undo the steps that led from one depth down to the other."""
+    while depth > to_depth:
+        for word in range(len(path.failing)):
+            path.failing[word, path.slot[unsigned(depth)]] = path.before[unsigned(depth), word]
+        depth -= 1
+
+
+@inlined
+def step_down(
     trees: Trees,
     splits: Splits,
     tree: int,
@@ -69,50 +81,69 @@ def extend_path(
     keys: np.ndarray,
     background: Background,
     pruned: bool,
-    sets: Sets,
     path: Path,
 ) -> int:
-    """Step from the node's parent to the node, and return how many groups are still live."""
-    depth, parent = trees.depth[node], trees.parent[node]
-    slot, number, is_left = trees.slot[parent], trees.item[parent] - trees.first_split[tree], parent == node - 1
-    path.slot[depth - 1], path.player[slot] = slot, splits.player[trees.item[parent]]
-    path.end[depth] = trees.right[parent] if is_left else path.end[depth - 1]
-    follow_background(trees, node, background, sets)
-    key, mask = keys[number // WORD], 1 << number % WORD
+    """Step from the node's parent to the node, and return how many groups are live there. With none, no step is made."""
+    parent, here, above = unsigned(trees.parent[node]), unsigned(trees.depth[node]), unsigned(trees.depth[node] - 1)
+    slot, split, is_left = unsigned(trees.slot[parent]), unsigned(trees.item[parent]), trees.parent[node] == node - 1
+    number = trees.item[parent] - trees.first_split[tree]
+    path.end[here] = trees.right[parent] if is_left else path.end[above]
+    key, mask, flip = keys[unsigned(number // WORD)], 1 << number % WORD, 0 if is_left else -1
+    live, mark = path.live[above], 1 << trees.slot[parent] % WORD
     if pruned:
-        path.live[depth] = _follow_live(depth, slot, key, mask, 0 if is_left else mask, sets.failing[depth], path)
+        even, odd = 0, 0
+        for word in range(len(path.failing)):
+            passing = background.everyone[word] & ~(path.failing[word, slot] | background.right[split, word] ^ flip)
+            even, odd = (even, odd | passing) if word & 1 else (even | passing, odd)
+        live = _follow_live(path.failed[above], live, key, mask, mask & flip, mark, even, odd, path.failed[here])
+        if live == 0:
+            return 0
     else:
-        path.live[depth] = path.live[0]
-        _follow_all(depth, slot, key[: path.live[0]], mask, 0 if is_left else mask, path.failed)
-    if path.live[depth]:
-        count_failures(trees, node, sets)
-    return path.live[depth]
+        for word in range(trees.most_players[tree] // WORD + 1):
+            own_mark = mark if word == trees.slot[parent] // WORD else 0
+            _follow_all(path.failed[above, word], key[:live], mask, mask & flip, own_mark, path.failed[here, word])
+    path.live[here], path.slot[here], path.player[slot] = live, slot, splits.player[split]
+    for word in range(len(path.failing)):
+        before, astray = path.failing[word, slot], background.right[split, word] ^ flip
+        path.before[here, word], path.failing[word, slot] = before, before | astray
+        _count_failures(path.by_count[above, word], trees.players[parent], astray & ~before, path.by_count[here, word])
+    return live
 
 
 @inlined
-def _follow_all(depth: int, slot: int, key: np.ndarray, mask: int, wanted: int, failed: np.ndarray) -> None:
-    for word in range(failed.shape[1]):
-        above, here = failed[depth - 1, word], failed[depth, word]
-        mark = 1 << slot % WORD if word == slot // WORD else 0
-        for group in range(len(key)):
-            here[group] = above[group] | (0 if key[group] & mask == wanted else mark)
+def _count_failures(above: np.ndarray, players: int, newly: int, here: np.ndarray) -> None:
+    moving = 0
+    for count in range(players + 1):
+        here[count], moving = above[count] & ~newly | moving, above[count] & newly
+    if players + 1 < len(here):
+        here[unsigned(players + 1)] = moving
+
+
+@inlined
+def _follow_all(above: np.ndarray, key: np.ndarray, mask: int, wanted: int, mark: int, here: np.ndarray) -> None:
+    for group in range(len(key)):
+        here[group] = above[group] | (0 if key[group] & mask == wanted else mark)
 
 
 @inlined
 def _follow_live(
-    depth: int, slot: int, key: np.ndarray, mask: int, wanted: int, failing: np.ndarray, path: Path
+    above: np.ndarray,
+    count: int,
+    key: np.ndarray,
+    mask: int,
+    wanted: int,
+    mark: int,
+    even: int,
+    odd: int,
+    here: np.ndarray,
 ) -> int:
     """Each group is written to the next free place, which it keeps only if it is live. That needs no branch."""
-    failed, reaching, own_word, mark = path.failed, path.reaching, np.uint64(slot // WORD), 1 << slot % WORD
-    above, here, live = np.uint64(depth - 1), np.uint64(depth), np.uint64(0)
-    for place in range(path.live[above]):
-        group = path.group[here, live] = path.group[above, place]
-        for word in range(failed.shape[1]):
-            failed[here, word, live] = failed[above, word, place]
-        pattern = failed[above, own_word, place] | (0 if key[group] & mask == wanted else mark)
-        failed[here, own_word, live], fails, anyone = pattern, -1 if pattern & mark else 0, 0
-        for word in range(len(failing)):
-            rest = reaching[here, word, live] = reaching[above, word, place] & ~(failing[word] & fails)
-            anyone |= rest
-        live += np.uint64(anyone != 0)
+    groups, patterns, evens, odds, live = here[GROUP], here[PATTERN], here[EVEN], here[ODD], unsigned(0)
+    for place in range(count):
+        group = above[GROUP, place]
+        pattern = above[PATTERN, place] | (0 if key[unsigned(group)] & mask == wanted else mark)
+        passes = 0 if pattern & mark else -1
+        evens_left, odds_left = above[EVEN, place] & (even | passes), above[ODD, place] & (odd | passes)
+        groups[live], patterns[live], evens[live], odds[live] = group, pattern, evens_left, odds_left
+        live += unsigned(evens_left | odds_left != 0)
     return np.int64(live)

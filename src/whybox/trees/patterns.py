@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.background import Background, Sets
+from whybox.trees.background import Background
 from whybox.trees.decisions import Groups, group_rows
-from whybox.trees.jit import count_bits, inlined, kernel
+from whybox.trees.jit import count_bits, inlined, kernel, lowest_bit, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 from whybox.trees.ledger import Ledger, add_picked, page, pair_number, post
-from whybox.trees.paths import Path, extend_path, start_path
+from whybox.trees.paths import GROUP, Path, back_up, start_path, step_down
 
 MOST_FOR_LOOK_UP = 16  # players; on longer paths few rows share a pattern
 
@@ -27,8 +27,8 @@ class Leaf(NamedTuple):
     pattern_of: np.ndarray  # per live group: its place among them
     seen: np.ndarray  # per possible pattern: its place, or -1
     credit: np.ndarray  # a row of patterns for each slot, or for each place in the lower triangle of slots
-    fitting: np.ndarray  # per pattern: the background rows that fail none of its players
-    per_slot: np.ndarray  # (3, slots)
+    own_slots: np.ndarray  # those of one pattern
+    per_slot: np.ndarray  # (2, slots)
 
     @classmethod
     def empty(cls, forest: Forest, rows: int, pairs: bool) -> "Leaf":
@@ -38,8 +38,8 @@ class Leaf(NamedTuple):
             pattern_of=np.empty(rows, dtype=np.uint32),
             seen=np.full(1 << min(slots, MOST_FOR_LOOK_UP) if rows > 1 else 0, -1, dtype=np.int32),
             credit=np.empty(rows * (slots * (slots + 1) // 2 if pairs else slots)),
-            fitting=np.empty(rows, dtype=np.int64),
-            per_slot=np.empty((3, slots), dtype=np.int64),
+            own_slots=np.empty(slots, dtype=np.uint32),
+            per_slot=np.empty((2, slots), dtype=np.int64),
         )
 
 
@@ -52,7 +52,6 @@ def add_credit(
     pairs: bool,
     outputs: int,
     groups: Groups,
-    sets: Sets,
     path: Path,
     leaf: Leaf,
     ledger: Ledger,
@@ -62,15 +61,29 @@ def add_credit(
             continue
         count = group_rows(trees, splits, tree, X, groups)
         pruned = start_path(trees, tree, count, background, path)
-        node = trees.first_node[tree] + 1
-        while node < trees.first_node[tree + 1]:
-            live = extend_path(trees, splits, tree, node, groups.keys, background, pruned, sets, path)
-            if live and trees.right[node] < 0 and not _is_zero(trees.value, trees.item[node]):
-                depth, players = trees.depth[node], trees.players[node]
-                patterns = _distinct(path.failed[depth], players, live, leaf)
-                _share_out(depth, players, patterns, pairs, background.weight, sets, path, leaf)
-                _hand_out(trees, tree, node, patterns, pairs, outputs, pruned, path, leaf, ledger)
-            node = node + 1 if live else path.end[trees.depth[node]]
+        node, depth = trees.first_node[tree] + 1, 0
+        while node < path.end[0]:
+            here = unsigned(node)
+            back_up(depth, trees.depth[here] - 1, path)
+            live = step_down(trees, splits, tree, node, groups.keys, background, pruned, path)
+            if live == 0:
+                node, depth = path.end[unsigned(trees.depth[here])], trees.depth[here] - 1
+                continue
+            node, depth = node + 1, trees.depth[here]
+            if trees.right[here] < 0 and not _is_zero(trees.value, trees.item[here]):
+                patterns = _distinct(path.failed[depth], trees.players[here], live, leaf)
+                _share_out(
+                    background.everyone,
+                    path.by_count[depth],
+                    path.failing,
+                    trees.players[here],
+                    patterns,
+                    pairs,
+                    background.weight,
+                    leaf,
+                )
+                _hand_out(trees, tree, here, patterns, pairs, outputs, pruned, path, leaf, ledger)
+        back_up(depth, 0, path)
         post(ledger, groups.of_row)
 
 
@@ -89,11 +102,11 @@ def _distinct(failed: np.ndarray, players: int, live: int, leaf: Leaf) -> int:
     if players > MOST_FOR_LOOK_UP or live == 1:
         for group in range(live):
             leaf.pattern_of[group] = group
-            for word in range(len(patterns)):
+            for word in range((players - 1) // WORD + 1):
                 patterns[word, group] = failed[word, group]
         return live
     for group in range(live):
-        pattern = np.uint64(failed[0, group])
+        pattern = unsigned(failed[0, group])
         if seen[pattern] < 0:
             seen[pattern], patterns[0, count] = count, failed[0, group]
             count += 1
@@ -118,18 +131,18 @@ def _hand_out(
 ) -> None:
     """Give each live group its pattern's credit, times the leaf's value."""
     depth, cell = trees.depth[node], 0
-    pattern_of, group = leaf.pattern_of[: path.live[depth]], path.group[depth]
+    pattern_of, group = leaf.pattern_of[: path.live[depth]], path.failed[depth, GROUP]
     for first in range(trees.players[node]):
         for second in range(first + 1 if pairs else 1):
             who = pair_number(path.player[first], path.player[second]) if pairs else path.player[first]
             for part in range(len(trees.value)):
-                value, earned = trees.value[part, trees.item[node]], leaf.credit[cell * patterns :]
+                value, earned = trees.value[part, unsigned(trees.item[node])], leaf.credit[unsigned(cell * patterns) :]
                 if value == 0:
                     continue
                 credit = ledger.pages[page(ledger, who * outputs + trees.output[tree] + part, path.live[0])]
                 if pruned:
                     for place in range(len(pattern_of)):
-                        credit[group[place]] += value * earned[pattern_of[place]]
+                        credit[unsigned(group[place])] += value * earned[pattern_of[place]]
                 else:
                     add_picked(credit, earned, pattern_of, value)
             cell += 1
@@ -137,50 +150,70 @@ def _hand_out(
 
 @inlined
 def _share_out(
-    depth: int, players: int, patterns: int, pairs: bool, weight: np.ndarray, sets: Sets, path: Path, leaf: Leaf
+    everyone: np.ndarray,
+    by_count: np.ndarray,
+    failing: np.ndarray,
+    players: int,
+    patterns: int,
+    pairs: bool,
+    weight: np.ndarray,
+    leaf: Leaf,
 ) -> None:
     """Fill `leaf.credit` for a leaf of value 1. With `pairs`, the triangle's diagonal holds the SHAP values."""
-    failing, counted, fails = leaf.per_slot[0], leaf.per_slot[1], leaf.per_slot[2]
-    credit, fitting = leaf.credit, leaf.fitting
+    credit, own = leaf.credit, leaf.own_slots
     credit[: patterns * (players * (players + 1) // 2 if pairs else players)] = 0.0
-    for word in range(sets.failing.shape[1]):
-        for step in range(depth):
-            failing[path.slot[step]] = sets.failing[step + 1, word]
-        fitting[:patterns] = sets.by_count[0, word, 0]
-        for slot in range(players):
-            marks, mask, others = leaf.patterns[slot // WORD], 1 << slot % WORD, ~failing[slot]
-            for pattern in range(patterns):
-                fitting[pattern] &= others if marks[pattern] & mask else -1
-        by_count = sets.by_count[depth, word]
-        for pattern in range(patterns):
-            remaining = fitting[pattern]
-            if remaining == 0:
-                continue
-            n = 0
-            for slot in range(players):
-                fails[slot] = leaf.patterns[slot // WORD, pattern] >> slot % WORD & 1
-                counted[slot] = failing[slot] | -fails[slot]  # the background rows with which this player matters
-                n += fails[slot]
-            k = -1
+    for pattern in range(patterns):
+        n, loss = 0, 0.0
+        for part in range((players - 1) // WORD + 1):
+            bits = leaf.patterns[part, pattern]
+            while bits:
+                own[unsigned(n)], n, bits = part * WORD + lowest_bit(bits), n + 1, bits & bits - 1
+        for word in range(len(failing)):
+            fails, remaining, k = failing[word], everyone[word], -1
+            for number in range(n):
+                remaining &= ~fails[own[number]]
             while remaining:
                 k += 1
-                rows = remaining & by_count[k]
+                rows = remaining & by_count[word, unsigned(k)]
                 if rows == 0:
                     continue
                 remaining ^= rows
-                singles = (weight[k + 1, n + 2], -weight[k + 2, n + 1])
-                if not pairs:
-                    gain, loss = singles
-                    for slot in range(players):
-                        share = (loss if fails[slot] else gain) * count_bits(rows & counted[slot])
-                        credit[np.uint64(slot * patterns + pattern)] += share
+                if pairs:
+                    _share_among_pairs(fails, players, pattern, patterns, rows, k, n, weight, leaf)
                     continue
-                halves = (weight[k, n + 2] / 2, -weight[k + 1, n + 1] / 2, weight[k + 2, n] / 2)
-                for first in range(players):
-                    with_first, start = rows & counted[first], first * (first + 1) // 2
-                    if with_first == 0:
-                        continue
-                    for second in range(first):
-                        share = halves[fails[first] + fails[second]] * count_bits(with_first & counted[second])
-                        credit[(start + second) * patterns + pattern] += share
-                    credit[(start + first) * patterns + pattern] += singles[fails[first]] * count_bits(with_first)
+                # These rows fail none of the pattern's own players, which therefore gain nothing here.
+                gain, cell = weight[unsigned(k + 1), unsigned(n + 2)], unsigned(pattern)
+                loss += weight[unsigned(k + 2), unsigned(n + 1)] * count_bits(rows)
+                for slot in range(players):
+                    credit[cell] += gain * count_bits(rows & fails[slot])
+                    cell += unsigned(patterns)
+        for number in range(0 if pairs else n):
+            credit[unsigned(own[number] * patterns + pattern)] = -loss
+
+
+@inlined
+def _share_among_pairs(
+    failing: np.ndarray,
+    players: int,
+    pattern: int,
+    patterns: int,
+    rows: int,
+    k: int,
+    n: int,
+    weight: np.ndarray,
+    leaf: Leaf,
+) -> None:
+    """For one pattern of n players, and the background `rows` that fit it and fail k."""
+    counted, fails, credit = leaf.per_slot[0], leaf.per_slot[1], leaf.credit
+    singles = (weight[k + 1, n + 2], -weight[k + 2, n + 1])
+    halves = (weight[k, n + 2] / 2, -weight[k + 1, n + 1] / 2, weight[k + 2, n] / 2)
+    for first in range(players):
+        fails[first] = leaf.patterns[first // WORD, pattern] >> first % WORD & 1
+        counted[first] = rows & (failing[first] | -fails[first])  # the rows with which this player matters
+        if counted[first] == 0:
+            continue
+        start = first * (first + 1) // 2
+        for second in range(first):
+            share = halves[fails[first] + fails[second]] * count_bits(counted[first] & counted[second])
+            credit[(start + second) * patterns + pattern] += share
+        credit[(start + first) * patterns + pattern] += singles[fails[first]] * count_bits(counted[first])

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whybox.trees.decisions import Groups, group_rows
-from whybox.trees.jit import inlined, kernel
+from whybox.trees.jit import inlined, kernel, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 from whybox.trees.ledger import Ledger, page, pair_number, post
 
@@ -82,30 +82,67 @@ def add_credit(
         if points == 0:
             continue
         count = group_rows(trees, splits, tree, X, groups)
-        t, weights, root = rule[points, 0][:points], rule[points, 1], trees.first_node[tree]
+        points_rule = rule[points, 0][:points], rule[points, 1]
         for part in range(len(trees.value)):
-            output = trees.output[tree] + part
+            if count == 1 and not pairs:  # told that there is one lane, the compiler drops the loops over lanes
+                _pass(trees, splits, tree, part, groups.keys, points_rule, False, outputs, 1, 0, 1, stack, ledger)
+                continue
             for start in range(0, count, LANES):
-                end = min(start + LANES, count)
-                for node in range(root, trees.first_node[tree + 1]):
-                    if trees.right[node] >= 0:
-                        number = trees.item[node] - trees.first_split[tree]
-                        _descend(trees, node, groups.keys[number // WORD][start:end], number % WORD, t, stack)
-                        continue
-                    done = node
-                    while done != root and trees.parent[done] != done - 1:  # a right child completes its parent
-                        done = trees.parent[done]
-                        player = splits.player[trees.item[done]]
-                        account = (pair_number(player, player) if pairs else player) * outputs + output
-                        credit = ledger.pages[page(ledger, account, count)][start:end]
-                        _ascend(trees, done, trees.value[part], t, weights, pairs, stack, credit)
-                        if pairs:
-                            _pair_up(trees, splits, done, t, stack, ledger, outputs, output, count, start, end)
+                lanes = min(LANES, count - start)
+                _pass(
+                    trees,
+                    splits,
+                    tree,
+                    part,
+                    groups.keys,
+                    points_rule,
+                    pairs,
+                    outputs,
+                    count,
+                    start,
+                    lanes,
+                    stack,
+                    ledger,
+                )
         post(ledger, groups.of_row)
 
 
 @inlined
-def _descend(trees: Trees, node: int, keys: np.ndarray, bit: int, t: np.ndarray, stack: Stack) -> None:
+def _pass(
+    trees: Trees,
+    splits: Splits,
+    tree: int,
+    part: int,
+    keys: np.ndarray,
+    rule: tuple[np.ndarray, np.ndarray],
+    pairs: bool,
+    outputs: int,
+    groups: int,
+    start: int,
+    lanes: int,
+    stack: Stack,
+    ledger: Ledger,
+) -> None:
+    """Take some of a tree's groups down it and up again, for one output."""
+    (t, weights), root, output = rule, trees.first_node[tree], trees.output[tree] + part
+    for node in range(root, trees.first_node[tree + 1]):
+        if trees.right[node] >= 0:
+            number = trees.item[node] - trees.first_split[tree]
+            _descend(trees, node, keys[unsigned(number // WORD)][start:], lanes, number % WORD, t, stack)
+            continue
+        done = node
+        while done != root and trees.parent[done] != done - 1:  # a right child completes its parent
+            done = trees.parent[done]
+            player = splits.player[trees.item[done]]
+            account = (pair_number(player, player) if pairs else player) * outputs + output
+            credit = ledger.pages[page(ledger, account, groups)][start:]
+            _ascend(trees, done, trees.value[part], t, weights, pairs, stack, lanes, credit)
+            if pairs:
+                _pair_up(trees, splits, done, t, stack, ledger, outputs, output, groups, start, start + lanes)
+
+
+@inlined
+def _descend(trees: Trees, node: int, keys: np.ndarray, lanes: int, bit: int, t: np.ndarray, stack: Stack) -> None:
     depth, earlier, parent = trees.depth[node], trees.earlier[node], trees.parent[node]
     left_share, right_share = trees.share[node + 1], trees.share[trees.right[node]]
     side, pull = stack.side[depth], stack.pull[depth]
@@ -113,7 +150,7 @@ def _descend(trees: Trees, node: int, keys: np.ndarray, bit: int, t: np.ndarray,
     if earlier >= 0:
         before, wanted = stack.side[trees.depth[earlier] - 1], 1.0 if trees.parent[earlier] == earlier - 1 else -1.0
     mask = 1 << bit
-    for lane in range(len(keys)):
+    for lane in range(lanes):
         on_path = 1.0 if before[lane] == wanted else 0.0
         right = keys[lane] & mask != 0
         side[lane] = -on_path if right else on_path
@@ -124,7 +161,7 @@ def _descend(trees: Trees, node: int, keys: np.ndarray, bit: int, t: np.ndarray,
     for point in range(len(t)):
         lean = sign * t[point] / (trees.reach[parent] * (1 - t[point]) + t[point])
         above, flow = stack.flow[depth - 1, point], stack.flow[depth, point]
-        for lane in range(len(keys)):
+        for lane in range(lanes):
             flow[lane] = above[lane] * (share + lean * pull[lane])
 
 
@@ -137,6 +174,7 @@ def _ascend(
     weights: np.ndarray,
     pairs: bool,
     stack: Stack,
+    lanes: int,
     credit: np.ndarray,
 ) -> None:
     depth, left, right = trees.depth[node], node + 1, trees.right[node]
@@ -152,7 +190,7 @@ def _ascend(
         left_mean = stack.ones if left_is_leaf else stack.mean[depth + 1, 0, point]
         right_mean = stack.ones if right_is_leaf else stack.mean[depth + 1, 1, point]
         flow, mean = stack.flow[depth, point], stack.mean[depth, own_side, point]
-        for lane in range(len(credit)):
+        for lane in range(lanes):
             low = right_scale * right_mean[lane]
             gap = left_scale * left_mean[lane] - low
             pulled = pull[lane] * gap
@@ -160,7 +198,7 @@ def _ascend(
             credit[lane] += gain * flow[lane] * pulled
         if pairs:
             kept = stack.gain[point]
-            for lane in range(len(credit)):
+            for lane in range(lanes):
                 gap = left_scale * left_mean[lane] - right_scale * right_mean[lane]
                 kept[lane] = gain * flow[lane] * pull[lane] * gap
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from whybox.trees.decisions import goes_right
 from whybox.trees.ensemble import MISSING_LEFT
-from whybox.trees.jit import helper, inlined, kernel, lowest_bit
+from whybox.trees.jit import helper, inlined, kernel, lowest_bit, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, is_test
 
 RECENT = 4093  # splits remembered by their hash, because boosted trees keep making the same tests
@@ -32,7 +32,7 @@ def _decide(splits: Splits, X: np.ndarray, place: np.ndarray, recent: np.ndarray
         if place[splits.column[split]] < 0:
             continue
         column, rule, threshold = X[place[splits.column[split]]], splits.rule[split], splits.threshold[split]
-        slot = np.uint64(np.float64(threshold).view(np.int64) + 97 * splits.column[split]) % np.uint64(RECENT)
+        slot = unsigned(np.float64(threshold).view(np.int64) + 97 * splits.column[split]) % unsigned(RECENT)
         twin, recent[slot] = recent[slot], split
         if twin >= 0 and is_test(splits, twin, splits.column[split], threshold, rule):
             for word in range(right.shape[1]):
@@ -61,20 +61,20 @@ def list_members(words: np.ndarray, starts: np.ndarray, members: np.ndarray) -> 
 
     Each round takes one row from every word that still has any, so that no branch depends on a word.
     """
-    live, count = np.uint64(0), np.uint64(0)
+    live, count = unsigned(0), unsigned(0)
     for word in range(len(words)):
         live = _keep(words, starts, live, words[word], word * WORD)
     while live:
-        before, live = live, np.uint64(0)
+        before, live = live, unsigned(0)
         for place in range(before):
             bits, start = words[place], starts[place]
-            members[count + np.uint64(place)] = start + lowest_bit(bits)
+            members[count + unsigned(place)] = start + lowest_bit(bits)
             live = _keep(words, starts, live, bits & bits - 1, start)
         count += before
     return np.int64(count)
 
 
 @inlined
-def _keep(words: np.ndarray, starts: np.ndarray, live: np.uint64, bits: int, start: int) -> np.uint64:
+def _keep(words: np.ndarray, starts: np.ndarray, live: int, bits: int, start: int) -> int:
     words[live], starts[live] = bits, start
-    return live + np.uint64(bits != 0)
+    return live + unsigned(bits != 0)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from whybox.trees import patterns, quadrature
-from whybox.trees.background import Background, Sets
+from whybox.trees.background import Background
 from whybox.trees.decisions import Groups
 from whybox.trees.layout import WORD, Forest
 from whybox.trees.ledger import Ledger, write_pairs
@@ -25,13 +25,14 @@ class Shapley:
     def bytes_per_row(self, pairs: bool) -> int:
         """Scratch space, at most."""
         forest, slots = self._forest, self._forest.path_players
-        words = 0 if self._first_part is None else Path.words_per_row(forest, self._first_part)
-        path = words + slots // WORD + slots * (slots + 1 if pairs else 1)
+        path = (forest.depth + 2) * (slots // WORD + 4) + slots * (slots + 1 if pairs else 1)
         return 8 * ((2 if pairs else 3) * self._accounts(pairs) + forest.key_words + path + 8)
 
     def fill_values(self, X: np.ndarray, out: np.ndarray) -> None:
         """`out` is (rows, features, outputs), and holds zeros."""
-        forest, totals = self._forest, self._credit(X, pairs=False).totals
+        forest, ledger = self._forest, self._credit(X, pairs=False)
+        totals = ledger.totals
+        totals[~ledger.used] = 0
         out[:, forest.features] = totals.T.reshape(len(out), len(forest.features), self._outputs) / forest.divisor
 
     def fill_interactions(self, X: np.ndarray, out: np.ndarray) -> None:
@@ -49,11 +50,7 @@ class Shapley:
             rule, stack = quadrature.rules(forest.path_players), quadrature.Stack.empty(forest)
             quadrature.add_credit(forest.trees, forest.splits, X, rule, pairs, self._outputs, groups, stack, ledger)
         for part in self._parts():
-            scratch = (
-                Sets.empty(forest, part),
-                Path.empty(forest, rows, part),
-                patterns.Leaf.empty(forest, rows, pairs),
-            )
+            scratch = Path.empty(forest, rows, part), patterns.Leaf.empty(forest, rows, pairs)
             patterns.add_credit(forest.trees, forest.splits, X, part, pairs, self._outputs, groups, *scratch, ledger)
         return ledger
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from whybox.trees.decisions import mark_right
 from whybox.trees.donors import Donors
-from whybox.trees.jit import count_bits, helper, inlined, kernel, lowest_bit
+from whybox.trees.jit import count_bits, helper, inlined, kernel, lowest_bit, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 from whybox.trees.positions import Positions, add_looked_up
 from whybox.trees.row_sets import RowSets, list_members
@@ -175,9 +175,9 @@ def _step_to_leaf(
 @helper
 def _change_all(visitors: np.ndarray, here: int, own_value: np.ndarray, change: np.ndarray) -> None:
     for word in range(len(visitors)):
-        bits, first = visitors[word], np.uint64(word * WORD)
+        bits, first = visitors[word], unsigned(word * WORD)
         for bit in range(WORD):
-            row = first + np.uint64(bit)
+            row = first + unsigned(bit)
             change[row] = here - own_value[row] & -(bits >> bit & 1)
 
 
@@ -230,7 +230,7 @@ def _symmetric_steps(
                 value = values[part][trees.first_leaf[tree] : trees.first_leaf[tree + 1]]
                 for leaf in range(len(value)):
                     kept = leaf & ~replaced
-                    table[leaf] = value[np.uint64(kept | new)] - value[np.uint64(kept | old if donor else leaf)]
+                    table[leaf] = value[unsigned(kept | new)] - value[unsigned(kept | old if donor else leaf)]
                 add_looked_up(steps[trees.output[tree] + part, donor], table, own_leaf[tree])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from whybox.trees.decisions import goes_right
 from whybox.trees.donors import Donors
-from whybox.trees.jit import helper, kernel, lowest_bit
+from whybox.trees.jit import helper, kernel, lowest_bit, unsigned
 from whybox.trees.layout import WORD, Splits, Trees
 
 
@@ -45,10 +45,10 @@ def _walk(
         waiting[0, 0], waiting[0, 1], pending = trees.first_node[tree], -1 if count == WORD else (1 << count) - 1, 1
         while pending:
             pending -= 1
-            node, sets = np.uint64(waiting[pending, 0]), waiting[pending, 1]
+            node, sets = unsigned(waiting[pending, 0]), waiting[pending, 1]
             while trees.right[node] >= 0:
-                split = np.uint64(trees.item[node])
-                column = np.uint64(splits.column[split])
+                split = unsigned(trees.item[node])
+                column = unsigned(splits.column[split])
                 if donors.place[column] < 0:
                     right = goes_right(splits, split, X[column, row])
                 else:
@@ -62,7 +62,7 @@ def _walk(
                         waiting[pending, 0], waiting[pending, 1] = trees.right[node], going
                         pending += 1
                         sets ^= going
-                node = np.uint64(trees.right[node]) if right else node + np.uint64(1)
+                node = unsigned(trees.right[node]) if right else node + unsigned(1)
             for output in range(len(values)):
                 value, total, rest = values[output, trees.item[node]], totals[first_output + output], sets
                 while rest:

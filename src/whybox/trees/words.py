@@ -12,7 +12,7 @@ import numpy as np
 
 from whybox.trees.decisions import mark_right
 from whybox.trees.donors import Donors
-from whybox.trees.jit import inlined, kernel, lowest_bit
+from whybox.trees.jit import inlined, kernel, lowest_bit, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 
 MOST_LEVELS = 16  # of a symmetric tree, whose leaves are numbered in two bytes
@@ -54,8 +54,8 @@ def _find_marks(trees: Trees, marks: Marks) -> None:
 
 
 @inlined
-def _leaf(word: int, symmetric: bool) -> np.uint64:
-    return np.uint64(word if symmetric else lowest_bit(~word))
+def _leaf(word: int, symmetric: bool) -> int:
+    return unsigned(word if symmetric else lowest_bit(~word))
 
 
 @kernel
