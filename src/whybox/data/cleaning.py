@@ -161,7 +161,7 @@ def read_dates(cells: pd.Series, rule: Rule) -> tuple[np.ndarray, list[str]]:
     iso = np.isnat(dates) & text.str.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}").to_numpy()
     dates[iso] = parse_dates(text[iso], ISO_DATES)
     unreadable = _words(text[np.isnat(dates)], markers)
-    dates[text.str.removesuffix(" 00:00:00").isin(markers).to_numpy()] = np.datetime64("NaT")
+    dates[text.str.removesuffix(" 00:00:00").isin(markers).to_numpy()] = np.datetime64("NaT", "us")
     return np.append(dates, np.datetime64("NaT", "us"))[codes], unreadable
 
 
