@@ -37,25 +37,28 @@ def _wide(rows: int, columns: int) -> tuple[pd.DataFrame, pd.Series]:
     return pd.DataFrame(values).add_prefix("x"), pd.Series(y + rng.normal(size=rows) / 2)
 
 
-def seconds(work: Callable[[], Any], *, cpu: bool = False, repeats: int = 3) -> float:
-    """The best of some runs; one run if it takes over a second. `cpu` counts CPU time, for a busy machine."""
+def seconds(work: Callable[[], Any], *, cpu: bool = False, repeats: int = 3, enough: float = 1) -> float:
+    """The best of some runs; one run if it takes over `enough` seconds. `cpu` counts CPU time, for a busy machine."""
     clock = time.process_time if cpu else time.perf_counter
     best = np.inf
     for _ in range(repeats):
         start = clock()
         work()
         best = min(best, clock() - start)
-        if best > 1:
+        if best > enough:
             break
     return best
 
 
-def in_turns(*works: Callable[[], Any], cpu: bool = False, turns: int = 3) -> list[float]:
-    """Each one's best time. Taking turns spreads a shared machine's slow spells over all. Stops after 30 s."""
+def in_turns(*works: Callable[[], Any], cpu: bool = False, turns: int = 3, enough: float = 30) -> list[float]:
+    """Each one's best time. Taking turns spreads a shared machine's slow spells over all.
+
+    No turn starts after `enough` seconds.
+    """
     best, start = [np.inf] * len(works), time.perf_counter()
     for _ in range(turns):
         best = [min(so_far, seconds(work, cpu=cpu, repeats=1)) for so_far, work in zip(best, works, strict=True)]
-        if time.perf_counter() - start > 30:
+        if time.perf_counter() - start > enough:
             break
     return best
 

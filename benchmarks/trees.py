@@ -116,7 +116,7 @@ def peers(model: str, job: str) -> dict[str, Callable[..., Any]]:
     return offered
 
 
-def import_peers() -> None:
+def prepare_peers(cores: list[int]) -> None:
     import catboost  # noqa: F401
     import lightgbm  # noqa: F401
     import shap  # noqa: F401
@@ -124,6 +124,8 @@ def import_peers() -> None:
     import woodelf  # noqa: F401
     import xgboost  # noqa: F401
 
+    if cores:
+        os.sched_setaffinity(0, cores)
     sys.stderr = io.StringIO()  # progress bars and warnings would break up the table
 
 
@@ -131,8 +133,14 @@ def spaced(values: np.ndarray, most: int) -> np.ndarray:
     return values[np.linspace(0, len(values) - 1, min(most, len(values)), dtype=int)]
 
 
-def time_peer(peer: Callable[..., Any], cpu: bool, *arguments: Any) -> float:
-    return seconds(partial(peer, *arguments), cpu=cpu)
+def dependence_by_sklearn(pipeline: Pipeline, X: pd.DataFrame, grids: dict[str, np.ndarray]) -> None:
+    for name, grid in grids.items():
+        inspection.partial_dependence(pipeline, X, [name], custom_values={name: grid}, kind="both")
+
+
+def timed(side: Callable[..., Any], cpu: bool, twice: bool, *arguments: Any) -> float:
+    work = partial(side, *arguments)
+    return seconds(work, cpu=cpu, repeats=2, enough=LIMIT) if twice else seconds(work, cpu=cpu)
 
 
 class Bench:
@@ -164,26 +172,45 @@ class Bench:
         if pairs:
             X = X[: INTERACTION_BYTES // (8 * X.shape[1] ** 2)]
         arguments = self.pipeline[-1], X, self.background if job == "interventional" else None, pairs
-        ours, theirs, others = self.seconds(partial(by_whybox, *arguments)), {}, []
-        for name, peer in peers(self.model, job).items():
+        # A virtual machine can take seconds to provide a gigabyte that it has not used lately. So where the answer is
+        # that large, whybox and the fastest peer each run twice in a row.
+        large = pairs and 8 * len(X) * X.shape[1] ** 2 > 2**30
+        ours, theirs, others = timed(by_whybox, self.options.cpu, large, *arguments), {}, []
+        offered = peers(self.model, job)
+        for name, peer in offered.items():
             limit = min([LIMIT, max(3, ENOUGH * ours), *(max(3, 1.2 * time) for time in theirs.values())])
             try:
-                theirs[name] = self.worker.call(limit, time_peer, peer, self.options.cpu, *arguments)
+                theirs[name] = self.worker.call(limit, timed, peer, self.options.cpu, False, *arguments)
             except TimeoutError:
                 others.append(f"{name} stopped at {limit:.1f}")
             except RuntimeError as failure:
                 others.append(f"{name} failed ({failure})")
+        if theirs and large:
+            name = min(theirs, key=theirs.__getitem__)
+            again = self.worker.call(4 * LIMIT, timed, offered[name], self.options.cpu, True, *arguments)
+            theirs[name] = min(theirs[name], again)
         self.report(job, len(X), ours, theirs, tuple(others), limit)
+
+    def against_sklearn(self, job: str, ours: Callable[[], Any], theirs: Callable[[], Any]) -> None:
+        own = self.seconds(ours)
+        limit = min(LIMIT, max(10, 2 * ENOUGH * own))
+        try:
+            peer = self.worker.call(limit, partial(seconds, cpu=self.options.cpu, repeats=1), theirs)
+        except TimeoutError:
+            self.report(job, len(self.X), own, {}, (f"scikit-learn stopped at {limit:.1f}",), limit)
+            return
+        if peer < 10:
+            own, peer = in_turns(ours, theirs, cpu=self.options.cpu)
+        self.report(job, len(self.X), own, {"scikit-learn": peer})
 
     def permutation(self) -> None:
         scoring = "roc_auc" if self.y.nunique() == 2 else "r2"
         X, y, repeats = self.X, self.y, 2 if self.options.quick else 10
-        ours, theirs = in_turns(
+        self.against_sklearn(
+            "permutation",
             lambda: Explainer(self.pipeline).permutation_importance(X, y, scoring=scoring, repeats=repeats),
-            lambda: inspection.permutation_importance(self.pipeline, X, y, scoring=scoring, n_repeats=repeats),
-            cpu=self.options.cpu,
+            partial(inspection.permutation_importance, self.pipeline, X, y, scoring=scoring, n_repeats=repeats),
         )
-        self.report("permutation", len(X), ours, {"scikit-learn": theirs})
 
     def dependence(self) -> None:
         """Of the first three numeric columns with many values, on the same grid of up to 100 of those values."""
@@ -196,11 +223,7 @@ class Bench:
             for name, grid in grids.items():
                 explainer.partial_dependence(X, name, grid=grid)
 
-        def theirs() -> None:
-            for name, grid in grids.items():
-                inspection.partial_dependence(self.pipeline, X, [name], custom_values={name: grid}, kind="both")
-
-        self.report("PDP with ICE", len(X), self.seconds(ours), {"scikit-learn": self.seconds(theirs)})
+        self.against_sklearn("PDP with ICE", ours, partial(dependence_by_sklearn, self.pipeline, X, grids))
 
     def few_rows(self) -> None:
         import shap
@@ -209,17 +232,20 @@ class Bench:
             ours, theirs = Explainer(self.pipeline[-1], background), shap.TreeExplainer(self.pipeline[-1], background)
             ours.shap(self.encoded[:100])
             for X in (self.encoded[:1], self.encoded[:100]):
-                own = self.seconds(partial(ours.shap, X), repeats=20)
-                peer = self.seconds(partial(theirs.shap_values, X, check_additivity=False), repeats=5)
+                sides = partial(ours.shap, X), partial(theirs.shap_values, X, check_additivity=False)
+                own, peer = in_turns(*sides, cpu=self.options.cpu, turns=30, enough=2)
                 self.report(f"{definition}, already built", len(X), own, {"shap": peer})
 
     def threads(self) -> None:
         rows = 1024 if self.model == "forest" else 64_000
         X = np.resize(self.encoded, (rows // 20 if self.options.quick else rows, self.encoded.shape[1]))
-        explainer, times = Explainer(self.pipeline[-1], self.background), []
-        for count in (1, 2):
+        explainer = Explainer(self.pipeline[-1], self.background)
+
+        def explain(count: int) -> None:
             threads.set_count(count)
-            times.append(seconds(partial(explainer.shap, X)))
+            explainer.shap(X)
+
+        times = in_turns(partial(explain, 1), partial(explain, 2), turns=7, enough=10)
         threads.set_count(self.options.threads)
         self.report("interventional, two threads", len(X), times[1], {"one thread": times[0]})
 
@@ -253,7 +279,7 @@ def main() -> None:
     threadpool_limits(options.threads)
     threads.set_count(options.threads)
     compile_kernels(everything=True)
-    worker = Stoppable(import_peers)
+    worker = Stoppable(partial(prepare_peers, cores[: options.threads] if not options.cpu else cores))
     print_row("Data", "Model", "Job", "Rows", "whybox (s)", "Peers (s)", "Ratio")
     print_row(*["---"] * 7)
     for data in options.data or (DATA_SETS[:1] if options.quick else DATA_SETS):
