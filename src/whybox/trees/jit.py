@@ -11,13 +11,14 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 # Kernels allocate nothing, so they need no reference counts, which would make every array view cost an atomic write.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
 # An index of this type spares the test for a negative one. With a signed number its sum would be a float.
 unsigned: Any = np.uint64
+signed: Any = np.int64
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -30,13 +31,13 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    """A function that only kernels call. `njit` would compile it anew for each constant that it is called with."""
+    return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper so small, and called so often, that handing over its arguments would cost more than its work."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return register_jitable(no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 @intrinsic

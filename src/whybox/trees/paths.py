@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whybox.trees.background import Background
-from whybox.trees.jit import inlined, unsigned
+from whybox.trees.jit import inlined, signed, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 
 # Dropping pays with few groups, or with many leaves.
@@ -83,7 +83,7 @@ def step_down(
     pruned: bool,
     path: Path,
 ) -> int:
-    """Step from the node's parent to the node, and return how many groups are live there. With none, no step is made."""
+    """Step from the node's parent to the node, and return how many groups are live there. With none, stay."""
     parent, here, above = unsigned(trees.parent[node]), unsigned(trees.depth[node]), unsigned(trees.depth[node] - 1)
     slot, split, is_left = unsigned(trees.slot[parent]), unsigned(trees.item[parent]), trees.parent[node] == node - 1
     number = trees.item[parent] - trees.first_split[tree]
@@ -146,4 +146,4 @@ def _follow_live(
         evens_left, odds_left = above[EVEN, place] & (even | passes), above[ODD, place] & (odd | passes)
         groups[live], patterns[live], evens[live], odds[live] = group, pattern, evens_left, odds_left
         live += unsigned(evens_left | odds_left != 0)
-    return np.int64(live)
+    return signed(live)

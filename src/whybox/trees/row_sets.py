@@ -6,7 +6,7 @@ import numpy as np
 
 from whybox.trees.decisions import goes_right
 from whybox.trees.ensemble import MISSING_LEFT
-from whybox.trees.jit import helper, inlined, kernel, lowest_bit, unsigned
+from whybox.trees.jit import helper, inlined, kernel, lowest_bit, signed, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, is_test
 
 RECENT = 4093  # splits remembered by their hash, because boosted trees keep making the same tests
@@ -71,7 +71,7 @@ def list_members(words: np.ndarray, starts: np.ndarray, members: np.ndarray) -> 
             members[count + unsigned(place)] = start + lowest_bit(bits)
             live = _keep(words, starts, live, bits & bits - 1, start)
         count += before
-    return np.int64(count)
+    return signed(count)
 
 
 @inlined

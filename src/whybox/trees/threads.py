@@ -1,4 +1,4 @@
-"""The one thread budget of the tree engine. Results never depend on it.
+"""The one thread budget of the tree engine and of scoring its answers. Results never depend on it.
 
 Kernels release the GIL and run on plain Python threads, which unlike Numba's own parallel layer may be started from
 any thread, several times at once.
@@ -6,11 +6,15 @@ any thread, several times at once.
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from typing import TypeVar
 
 from whybox.errors import InputError
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 _chosen: int | None = None
 
@@ -49,13 +53,23 @@ def blocks(rows: int, most: int, least: int) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
+def mapped(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    answers: dict[int, Answer] = {}
+
+    def answer(place: int) -> None:
+        answers[place] = function(items[place])
+
+    run((partial(answer, place) for place in range(len(items))), len(items))
+    return [answers[place] for place in range(len(items))]
+
+
 def run(jobs: Iterable[Callable[[], None]], number: int) -> None:
     """Run `number` jobs. They are drawn on the calling thread, and only just ahead of need.
 
     So the user's transformers, which make a job's input, never run on two threads, and few inputs exist at once.
     """
     threads = min(count(), number)
-    if threads == 1:
+    if threads <= 1:
         for job in jobs:
             job()
         return

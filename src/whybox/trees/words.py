@@ -72,7 +72,7 @@ def add_by_words(
     own: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Add the leaves of the trees that fit to (outputs, sets, rows). `given` is scratch per donor, the others per row."""
+    """Add the leaves of the trees that fit to (outputs, sets, rows). Scratch is per row, but `given` per donor."""
     symmetric = marks.symmetric
     for tree in range(len(marks.fits)):
         if not marks.fits[tree]:

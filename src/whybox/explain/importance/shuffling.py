@@ -10,9 +10,11 @@ from whybox.errors import InputError
 from whybox.explain.importance.inputs import Sample
 from whybox.explain.subject import Subject
 from whybox.metrics import Metric
+from whybox.trees import threads
 
 CELLS_PER_BATCH = 4_000_000
 MOST_BUCKETS = 2048
+LEAST_FOR_THREADS = 20_000  # rows; on fewer, scoring is mostly Python
 FIRST_FEW = slice(256)  # rows that mostly suffice to see a change
 
 
@@ -61,11 +63,21 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
     values, influence = np.zeros((len(moves), repeats)), np.zeros((len(moves), width))
     rounding = 1e-13 * np.abs(rows.raw).max()
 
+    def loss(raw: np.ndarray) -> tuple[float, np.ndarray]:
+        # An unused column gives exactly zero, and not the rounding of another order of summation.
+        if all(np.abs(raw[some] - rows.raw[some]).max() <= rounding for some in (FIRST_FEW, slice(None))):
+            return 0.0, np.zeros(count)
+        score, pull = measure(response(raw))
+        return (
+            (baseline - score, base_influence - pull)
+            if metric.greater_is_better
+            else (score - baseline, pull - base_influence)
+        )
+
     for at, move in enumerate(moves):
         if move.donor is not None:
-            raw = rows.replaced(move.columns, move.donor, np.zeros((1, 1), dtype=np.intp))[0]
-            score, pull = measure(response(raw))
-            values[at], influence[at] = baseline - score, np.bincount(bucket, base_influence - pull, width)
+            values[at], pull = loss(rows.replaced(move.columns, move.donor, np.zeros((1, 1), dtype=np.intp))[0])
+            influence[at] = np.bincount(bucket, pull, width)
 
     step = max(1, CELLS_PER_BATCH // rows.raw.size)
     for start in range(0, repeats, step):
@@ -77,17 +89,15 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
             picks, pulls = among_all, np.zeros(count)
             if move.strata is not None:
                 picks = np.array([donors(sample, move.strata, seed, repeat) for repeat in batch])
-            for repeat, lenders, raw in zip(batch, picks, rows.replaced(move.columns, None, picks), strict=True):
-                # An unused column gives exactly zero, and not the rounding of another order of summation.
-                if all(np.abs(raw[some] - rows.raw[some]).max() <= rounding for some in (FIRST_FEW, slice(None))):
-                    continue
-                score, pull = measure(response(raw))
-                values[at, repeat], pull = baseline - score, base_influence - pull
+            shuffled = list(rows.replaced(move.columns, None, picks))
+            scored = threads.mapped(loss, shuffled) if count >= LEAST_FOR_THREADS else map(loss, shuffled)
+            for repeat, lenders, (value, pull) in zip(batch, picks, scored, strict=True):
+                values[at, repeat] = value
                 # A row counts twice: as the one that is changed, and as the one that lends its values.
                 pulls += pull
                 np.add.at(pulls, lenders, pull)
             influence[at] += np.bincount(bucket, pulls, width) / repeats
-    return Losses(baseline, metric.sign * values + 0.0, metric.sign * influence, count)  # adding 0 turns -0 into 0
+    return Losses(baseline, values, influence, count)
 
 
 def donors(sample: Sample, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:
