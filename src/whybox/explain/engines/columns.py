@@ -11,7 +11,10 @@ import pandas as pd
 from scipy import sparse
 
 from whybox.errors import InputError, listed
+from whybox.trees import threads
 from whybox.trees.libraries import library_of
+
+COPIED_ROWS = 4000  # at a time
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Columns:
     def table(self, X: Any) -> pd.DataFrame:
         by_name = isinstance(X, pd.DataFrame | pd.Series) and self.named
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.shape[1] == len(self.features):
-            return pd.DataFrame(X, columns=self._index)  # for one row, naming its columns anew costs more than SHAP
+            return _copied(X, self._index)  # for one row, naming its columns anew costs more than SHAP
         table = _as_frame(X)
         if len(table) == 0:
             raise InputError("The table has no rows. Give at least one.")
@@ -74,6 +77,15 @@ class Columns:
         if self.form == "frame":
             return table if self.labels == self.features else table.set_axis(list(self.labels), axis=1)
         return sparse.csr_matrix(table.to_numpy()) if self.form == "sparse" else table.to_numpy()
+
+
+def _copied(X: np.ndarray, names: pd.Index) -> pd.DataFrame:
+    """Results keep the table, so it may not share the caller's array. A large one is copied on all threads."""
+    if type(X) is not np.ndarray or len(X) <= COPIED_ROWS:
+        return pd.DataFrame(X, columns=names)
+    copy = np.empty_like(X, order="F")
+    threads.mapped(lambda rows: np.copyto(copy[rows], X[rows]), threads.blocks(len(X), COPIED_ROWS, COPIED_ROWS))
+    return pd.DataFrame(copy, columns=names, copy=False)
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
