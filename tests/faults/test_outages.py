@@ -30,7 +30,7 @@ def test_an_unreachable_mlflow_ends_the_run_before_any_work(cli, monkeypatch, sc
 def test_an_mlflow_outage_loses_no_training_and_a_short_one_not_even_the_run(cli, prefect_server, tmp_path):
     port = free_port()
     command = ["mlflow", "server", "--port", port, "--workers", 1, "--backend-store-uri", "sqlite:///home/mlflow.db"]
-    remote = {"MLFLOW_TRACKING_URI": f"http://me:{PASSWORD}@127.0.0.1:{port}"}
+    remote = {"MLFLOW_TRACKING_URI": f"http://me:{PASSWORD}@127.0.0.1:{port}", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
 
     def server():
         service = Service(command, "mlflow.log", {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
@@ -45,7 +45,7 @@ def test_an_mlflow_outage_loses_no_training_and_a_short_one_not_even_the_run(cli
     assert "The training is kept" in lost.err
 
     with server():
-        process = start("run", "loans.csv", *QUICK, "--json", env=remote | {"WHYBOX_RETRY_SECONDS": ",".join("3" * 40)})
+        process = start("run", "loans.csv", *QUICK, "--json", env=remote | {"WHYBOX_RETRY_SECONDS": ",".join("2" * 50)})
         progress = read_until(process, "Refitting")
     progress += read_until(process, "Trying again")
     with server():

@@ -3,7 +3,9 @@
 import os
 import random
 import signal
+import sqlite3
 import time
+from contextlib import closing
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from commands import QUICK, champion, finish, loans, mlflow, read_until, saved, 
 from services import eventually
 
 import whybox
+from whybox.home import home
 
 ALL = bool(os.environ.get("WHYBOX_TEST_ALL_FAULTS"))
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]
@@ -28,6 +31,14 @@ STAGES = [
 ]
 OWN_SERVER = {"PREFECT_API_URL": None}
 AUDIT = [*QUICK[:-1], "linear,lightgbm", "--promote"]
+
+
+@pytest.fixture
+def migrated(cli):
+    """Gives the command's own Prefect server a database with its tables made, which takes seconds."""
+    shared = sqlite3.connect(Path(os.environ["PREFECT_HOME"], "prefect.db"))
+    with closing(shared), closing(sqlite3.connect(home("prefect") / "prefect.db")) as own:
+        shared.backup(own)
 
 
 def end(process, signal_number):
@@ -65,6 +76,7 @@ def statuses():
     ),
     ids=lambda value: getattr(value, "name", value),
 )
+@pytest.mark.usefixtures("migrated")
 def test_an_ended_run_leaves_nothing_behind_and_the_next_goes_on_from_it(cli, signal_number, stage):
     cli("audit", saved(loans()), *AUDIT, "--first-champion")
     process = start("audit", saved(loans(seed=1)), *AUDIT, env=OWN_SERVER, start_new_session=True)

@@ -57,9 +57,8 @@ class Stack:
     def start(self, name, without=None, **variables):
         service = self.native(name, **variables)
         command = [word for word in service["command"] if word != without]
-        return self.exits.enter_context(
-            Service(command, self.folder / f"{name}.log", service["environment"], cwd=self.folder)
-        )
+        env = service["environment"] | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"}  # seconds; by default 10
+        return self.exits.enter_context(Service(command, self.folder / f"{name}.log", env, cwd=self.folder))
 
     def healthy(self, name):
         _, program, *arguments = self.native(name)["healthcheck"]["test"]

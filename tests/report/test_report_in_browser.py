@@ -1,12 +1,6 @@
 """One real audit with hostile names, stored on a real MLflow server and read in Chromium."""
 
-import os
 import shutil
-import signal
-import socket
-import subprocess
-import sys
-import time
 from dataclasses import replace
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -17,6 +11,7 @@ import pytest
 import yaml
 from commands import finish, start
 from playwright.sync_api import expect, sync_playwright
+from services import Service, free_port
 
 from whybox import archive
 from whybox.report.artifacts import write_artifacts
@@ -54,34 +49,25 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(folder):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    command += ["--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", str(folder / "artifacts")]
-    log, env = folder / "server.log", {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with log.open("w") as output:
-        process = subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output, start_new_session=True)
-    try:
-        deadline = time.monotonic() + 240
-        while "Uvicorn running" not in log.read_text():
-            assert process.poll() is None, log.read_text()
-            assert time.monotonic() < deadline, log.read_text()
-            time.sleep(0.3)
+def server(folder, empty_store):
+    port = free_port()
+    command = ["mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1]
+    command += ["--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", folder / "artifacts"]
+    shutil.copy(empty_store, folder)
+    with Service(command, folder / "server.log", {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}, cwd=folder) as mlflow:
+        mlflow.until(lambda: "Uvicorn running" in mlflow.log.read_text(), "MLflow")
         yield f"http://127.0.0.1:{port}"
-    finally:
-        os.killpg(process.pid, signal.SIGTERM)
-        process.wait(60)
 
 
 @pytest.fixture(scope="module")
-def run(folder, server):
+def run(folder, server, prefect_server):
     hostile_table().to_csv(folder / "table.csv", index=False)
     config = {"name": "hostile", "data": "table.csv", "target": "outcome", "models": ["linear"]}
     config["audit"] = {"forbidden": [MARKDOWN]}
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     words = ["audit", "config.yaml", "--first-champion", "--out", "out", "--json"]
-    done = finish(start(*words, cwd=folder, env={"MLFLOW_TRACKING_URI": server, "PREFECT_API_URL": None}), status=1)
+    servers = {"MLFLOW_TRACKING_URI": server, "PREFECT_API_URL": prefect_server}
+    done = finish(start(*words, cwd=folder, env=servers), status=1)
     out = folder / "out"
     return SimpleNamespace(summary=done.json, out=out, record=archive.load(out / "stored" / "record.zip"))
 

@@ -1,5 +1,7 @@
 """The engine picks among several ways by the size of the job. Each must give what the model itself gives."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,27 +78,18 @@ def test_every_way_to_replace_columns_gives_the_same_bits_and_the_models_answer(
                 np.testing.assert_array_equal(found, wanted, err_msg=label)
 
 
-def test_the_models_above_take_every_way(monkeypatch):
-    taken = set()
-    for way in ("sweep", "add_by_words", "add_by_walking"):
-
-        def noted(*arguments, way=way, original=getattr(replace, way)):
-            taken.add((name, way))
-            return original(*arguments)
-
-        monkeypatch.setattr(replace, way, noted)
-    for name in ("small", "large", "symmetric"):
-        model, X = fitted(name, "regression")
-        bound = Explainer(model, X).engine.bind(X[:ROWS])
-        taken -= {(name, "add_by_words"), (name, "add_by_walking")}  # by the check against the model
-        for question in questions(X, np.random.default_rng(0)):
-            bound.replaced(*question)
-    assert taken >= {
-        *((name, "sweep") for name in ("small", "large", "symmetric")),
-        ("small", "add_by_words"),
-        ("symmetric", "add_by_words"),
-        ("large", "add_by_walking"),
-    }
+@pytest.mark.parametrize(
+    ("name", "one_by_one"), [("small", "add_by_words"), ("symmetric", "add_by_words"), ("large", "add_by_walking")]
+)
+def test_the_questions_above_take_every_way(name, one_by_one, monkeypatch):
+    model, X = fitted(name, "regression")
+    bound = Explainer(model, X).engine.bind(X[:ROWS])
+    ways = {way: mock.Mock(wraps=getattr(replace, way)) for way in ("sweep", one_by_one)}
+    for way, watched in ways.items():
+        monkeypatch.setattr(replace, way, watched)
+    for question in questions(X, np.random.default_rng(0)):
+        bound.replaced(*question)
+    assert all(watched.called for watched in ways.values())
 
 
 @pytest.mark.parametrize("name", ["small", "symmetric", "zero is missing"])
