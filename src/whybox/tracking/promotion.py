@@ -3,21 +3,15 @@
 import getpass
 import json
 import os
-import random
-import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from whybox.errors import InputError, Unavailable
+from whybox.errors import InputError
+from whybox.tracking.claims import only_mover
 from whybox.tracking.registry import CHAMPION, Entry, aliased
 from whybox.tracking.store import mlflow_client
 
-CLAIM = "whybox.claim."
 PROMOTION = "whybox.promotion."
-LEASE = 120  # seconds after which a dead process's claim lapses
 
 
 def promote(entry: Entry, reason: str | None) -> Entry | None:
@@ -26,7 +20,7 @@ def promote(entry: Entry, reason: str | None) -> Entry | None:
         raise InputError(
             f"Version {entry.version} of {entry.name!r} failed its audit. To promote it anyway, say why with --reason."
         )
-    with _only_mover(entry.name):
+    with only_mover(entry.name):
         before = aliased(entry.name)
         _move(entry, before, reason or "")
         return before
@@ -34,7 +28,7 @@ def promote(entry: Entry, reason: str | None) -> Entry | None:
 
 def promote_over(entry: Entry, judged_against: Entry | None) -> bool:
     """Promote a version that passed, unless the champion is no longer the one that it was judged against."""
-    with _only_mover(entry.name):
+    with only_mover(entry.name):
         before = aliased(entry.name)
         if before and before.version == entry.version:
             return True  # an earlier try moved it, and only its answer was lost
@@ -72,28 +66,3 @@ def _who() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return f"uid {os.getuid()}"
-
-
-@contextmanager
-def _only_mover(name: str) -> Iterator[None]:
-    """A lock that holds across machines, since MLflow cannot compare and swap an alias.
-
-    Each mover writes its claim and then reads all claims. Of two that overlap, at least one sees the other's and
-    steps back.
-    """
-    mine, deadline = CLAIM + uuid.uuid4().hex, time.monotonic() + 2 * LEASE
-    while time.monotonic() < deadline:
-        with mlflow_client() as client:
-            client.set_registered_model_tag(name, mine, str(time.time() + LEASE))
-            try:
-                tags = client.get_registered_model(name).tags
-                others = {key: float(end) for key, end in tags.items() if key.startswith(CLAIM) and key != mine}
-                if all(end < time.time() for end in others.values()):
-                    for lapsed in others:
-                        client.delete_registered_model_tag(name, lapsed)
-                    yield
-                    return
-            finally:
-                client.delete_registered_model_tag(name, mine)
-        time.sleep(random.uniform(0.05, 0.5))
-    raise Unavailable(f"Another process kept @{CHAMPION} of {name!r} locked for {2 * LEASE} s. Try again.")
