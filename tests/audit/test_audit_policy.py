@@ -123,11 +123,3 @@ def test_broken_data_cannot_widen_its_own_limit(bench, champion, swapped):
 def test_slips_in_the_settings_are_refused(given, expected):
     with pytest.raises(ValidationError, match=expected):
         AuditSettings(**given)
-
-
-def test_named_columns():
-    assert AuditSettings(forbidden=["a"], required=["b"], directions={"b": "up", "c": "down"}).named_columns() == (
-        "a",
-        "b",
-        "c",
-    )

@@ -61,7 +61,3 @@ class AuditSettings(Settings):
 
     def active_waivers(self, today: date) -> tuple[Waiver, ...]:
         return tuple(waiver for waiver in self.waivers if today <= waiver.expires)
-
-    def named_columns(self) -> tuple[str, ...]:
-        """Every column that the policy names. Not those of waivers, which may be for a column that has gone."""
-        return tuple(dict.fromkeys([*self.forbidden, *self.required, *self.directions]))
