@@ -42,6 +42,9 @@ class TreeEngine(ModelEngine):
         return self.select(self.predictor.transform(X))
 
     def encoded(self, X: pd.DataFrame, blocks: Sequence[slice]) -> Iterator[np.ndarray]:
+        return map(self.forest.select, self._prepared(X, blocks))
+
+    def _prepared(self, X: pd.DataFrame, blocks: Sequence[slice]) -> Iterator[np.ndarray]:
         """Each of these consecutive blocks. A call to a pipeline is slow to start, so one serves several blocks."""
         if not blocks:
             return
@@ -51,7 +54,7 @@ class TreeEngine(ModelEngine):
             start, stop = batch[0].start, batch[-1].stop
             prepared = self._prepare(self.predictor.transform(X if stop - start == len(X) else X.iloc[start:stop]))
             for block in batch:
-                yield self.forest.select(prepared[block.start - start : block.stop - start])
+                yield prepared[block.start - start : block.stop - start]
 
     def select(self, transformed: Any) -> np.ndarray:
         return self.forest.select(self._prepare(transformed))
@@ -66,8 +69,11 @@ class TreeEngine(ModelEngine):
     ) -> np.ndarray:
         """Call `work(encoded rows, their part of out)` for every block."""
         blocks = self.blocks(len(X), bytes_per_row)
-        jobs = (partial(work, rows, out[block]) for rows, block in zip(self.encoded(X, blocks), blocks, strict=True))
-        threads.run(jobs, len(blocks))
+
+        def job(prepared: np.ndarray, block: slice) -> None:
+            work(self.forest.select(prepared), out[block])
+
+        threads.run((partial(job, *each) for each in zip(self._prepared(X, blocks), blocks, strict=True)), len(blocks))
         return out
 
     def raw(self, X: pd.DataFrame) -> np.ndarray:
