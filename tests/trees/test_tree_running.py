@@ -40,7 +40,9 @@ def test_threads_blocks_and_memory_limits_change_no_bit(fitted, monkeypatch):
     expected = everything(*fitted)
     threads.set_count(3)
     monkeypatch.setattr(tree, "BLOCK_ROWS", 277)
-    monkeypatch.setattr(tree, "KEPT_BYTES", 30_000)
+    monkeypatch.setattr(tree, "REPLACED_ROWS", 277)
+    monkeypatch.setattr(tree, "UNPACKED_BYTES", 0)
+    monkeypatch.setattr(tree, "KEPT_BYTES", 15_000)  # some blocks, but not all
     for found, wanted in zip(everything(*fitted), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)
 
@@ -78,6 +80,20 @@ def test_memory_beyond_the_output_does_not_grow_with_the_rows(fitted):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - values.nbytes < 100 * 2**20
+
+
+def test_a_shuffle_never_holds_all_dummies_of_all_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"kind": pd.Categorical(rng.integers(100, size=400_000))})
+    model = zoo.one_hot(zoo.estimator("tree", max_depth=None)).fit(X[:2000], X.kind.cat.codes[:2000])
+    engine, picks = Explainer(model, X[:10]).engine, rng.permutation(len(X))
+    threads.set_count(2)
+    tracemalloc.start()
+    found = engine.bind(X).replaced(["kind"], None, picks[None])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(found.ravel(), X.kind.cat.codes.to_numpy()[picks], atol=1e-9)
+    assert peak < 0.7 * 8 * len(engine.owners) * len(X)
 
 
 def test_rows_that_reach_the_same_leaves_tie_exactly(fitted):

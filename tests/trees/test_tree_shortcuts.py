@@ -25,11 +25,12 @@ MODELS = {
     "zero is missing": ("lightgbm", {"n_estimators": 12, "zero_as_missing": True}),
 }
 LIMITS = {
-    "blocks": (tree, "REPLACED_ROWS", 100),
-    "no kept starts": (tree, "START_BYTES", 0),
-    "no sweeps": (replace, "MOST_LEAVES_SWEPT", 0),
-    "few sets at once": (replace, "SETS_AT_ONCE", 3),
-    "no merged donors": (donors, "MOST_CODES", 0),
+    "blocks": (tree, {"REPLACED_ROWS": 100}),
+    "packed and thinned": (tree, {"REPLACED_ROWS": 100, "UNPACKED_BYTES": 0, "THINNED_BYTES": 0, "LENT_BYTES": 0}),
+    "no kept starts": (tree, {"START_BYTES": 0}),
+    "no sweeps": (replace, {"MOST_LEAVES_SWEPT": 0}),
+    "few sets at once": (replace, {"SETS_AT_ONCE": 3}),
+    "no merged donors": (donors, {"MOST_CODES": 0}),
 }
 
 
@@ -71,9 +72,8 @@ def test_every_way_to_replace_columns_gives_the_same_bits_and_the_models_answer(
     for (names, lenders, picks), found in zip(asked, usual, strict=True):
         expected = zoo.margin(model, changed(X[:ROWS], names, X if lenders is None else lenders, picks))
         zoo.assert_close(found.reshape(expected.shape), expected, model)
-    for label, limit in LIMITS.items():
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(*limit)
+    for label, (module, limits) in LIMITS.items():
+        with mock.patch.multiple(module, **limits):
             for found, wanted in zip(answers(), usual, strict=True):
                 np.testing.assert_array_equal(found, wanted, err_msg=label)
 

@@ -1,5 +1,6 @@
 """The rows that lend their values to replaced columns, with those merged that no split tells apart."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,20 @@ class Donors(NamedTuple):
         return Donors(self.place, self.values.take(wanted, axis=1)), places.astype(np.uint32)
 
 
-def distinct(forest: Forest, columns: np.ndarray, values: np.ndarray) -> tuple[Donors, np.ndarray]:
-    """One donor of each kind, in rising order, and each donor's kind. If kinds are very many, each stays its own."""
+def distinct(forest: Forest, columns: np.ndarray, blocks: Iterable[np.ndarray]) -> tuple[Donors, np.ndarray]:
+    """One donor of each kind, in rising order, and each donor's kind. If kinds are very many, each stays its own.
+
+    Each block of (columns, donors) is thinned out as it comes, so a million rows of dummies never exist at once.
+    """
+    thinned = [_distinct(forest, columns, values) for values in blocks]
+    if len(thinned) == 1:
+        return thinned[0]
+    donors, kinds = _distinct(forest, columns, np.hstack([few.values for few, _ in thinned]))
+    starts = np.cumsum([0] + [few.values.shape[1] for few, _ in thinned[:-1]])
+    return donors, np.concatenate([kinds[start:][own] for start, (_, own) in zip(starts, thinned, strict=True)])
+
+
+def _distinct(forest: Forest, columns: np.ndarray, values: np.ndarray) -> tuple[Donors, np.ndarray]:
     splits, tests = forest.splits, forest.trees.first_split[-1]
     kinds, count = np.zeros(values.shape[1], dtype=np.intp), 1
     scratch = np.empty(len(kinds), dtype=np.uint32)

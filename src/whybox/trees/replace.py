@@ -4,6 +4,7 @@ A sweep is the quickest way where the donors are of few kinds. Otherwise each pr
 in small trees and by walking in large ones. All ways give the same numbers.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -59,8 +60,8 @@ class Replacer:
             add_own_leaves(self._forest.trees, digit.value, positions.leaf, total)
         return Start(positions, totals)
 
-    def question(self, columns: np.ndarray, values: np.ndarray) -> Question:
-        """What if the used `columns` held other values? Those are (columns, donors)."""
+    def question(self, columns: np.ndarray, values: Iterable[np.ndarray]) -> Question:
+        """What if the used `columns` held other values? Those come in blocks of (columns, donors)."""
         splits = self._forest.splits
         donors, kinds = distinct(self._forest, columns, values)
         replaced = np.flatnonzero(donors.place[splits.column[: self._forest.trees.first_split[-1]]] >= 0)

@@ -15,7 +15,7 @@ def compile_kernels(everything: bool = False) -> None:
         forest = _chain(splits)
         replacer = Replacer(forest)
         replacer.predict(rows)
-        question = replacer.question(np.zeros(1, dtype=np.intp), rows)
+        question = replacer.question(np.zeros(1, dtype=np.intp), [rows])
         replacer.fill(rows, None, question, np.zeros((1, 1), dtype=np.intp), None, np.zeros((1, 2, 1)))
     Shapley(forest, rows).fill_values(rows, np.zeros((2, 1, 1)))
     Shapley(forest, rows).fill_interactions(rows, np.zeros((2, 1, 1, 1)))

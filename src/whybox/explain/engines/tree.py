@@ -1,6 +1,6 @@
 """The path for tree models: the kernels of `whybox.trees`, fed block by block through the user's pipeline."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,15 +15,18 @@ from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
 from whybox.trees.ensemble import Ensemble
 from whybox.trees.layout import WORD, lay_out
+from whybox.trees.packing import Packed
 from whybox.trees.replace import Replacer, Start
 from whybox.trees.shapley import Shapley
 
 BLOCK_ROWS = 8000  # not a power of two, whose strides would collide in the cache
 REPLACED_ROWS = 6000
 SCRATCH_BYTES = 400 * 2**20  # for all threads together
-KEPT_BYTES = 400 * 2**20  # of encoded rows that `bind` keeps; the rest is encoded again for each question
+UNPACKED_BYTES = 128 * 2**20  # of encoded rows that `bind` keeps as they are; more are packed
+KEPT_BYTES = 320 * 2**20  # of packed rows; the rest is encoded again for each question
 START_BYTES = 64 * 2**20  # of what `bind` keeps about the rows' ways through the trees
 LENT_BYTES = 64 * 2**20
+THINNED_BYTES = 16 * 2**20  # of donors, from which on they are thinned out block by block
 MOST_REMEMBERED = 50_000  # rows that the engine keeps bound from one method to the next
 
 
@@ -86,7 +89,7 @@ class TreeEngine(ModelEngine):
         bound = self._last_bound
         if bound is None or not (bound.X.equals(X) and bound.X.dtypes.equals(X.dtypes)):
             bound = _TreeRows(self, X.copy(deep=False))
-            small = len(X) <= MOST_REMEMBERED and 8 * len(X) * len(self.owners) <= KEPT_BYTES // 10
+            small = len(X) <= MOST_REMEMBERED and 8 * len(X) * len(self.owners) <= UNPACKED_BYTES // 3
             self._last_bound = bound if small else None
         return bound
 
@@ -114,8 +117,7 @@ class _TreeRows(Rows):
         self._engine, self.X = engine, X
         replacer = engine.replacer
         self._blocks = engine.blocks(len(X), replacer.scratch_bytes, most=REPLACED_ROWS)
-        kept = [block for block in self._blocks if 8 * len(engine.owners) * block.stop <= KEPT_BYTES]
-        self._kept = list(engine.encoded(X, kept))
+        self._kept = list(self._worth_keeping(engine.encoded(X, self._blocks)))
         self._first_rows: dict[str, pd.Series] = {}
         self._last_lent: tuple[pd.DataFrame | None, np.ndarray] = None, np.empty(0)
         self._starts: dict[int, Start | None] = {}
@@ -128,12 +130,26 @@ class _TreeRows(Rows):
         self._run(work)
         self.raw.flags.writeable = False  # these rows may be handed out again
 
-    def _encoded(self) -> Iterator[np.ndarray]:
+    def _worth_keeping(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray | Packed]:
+        if 8 * len(self._engine.owners) * len(self.X) <= UNPACKED_BYTES:
+            yield from blocks
+            return
+        size = 0
+        for encoded in blocks:
+            packed = Packed(self._engine.forest, encoded)
+            if (size := size + packed.nbytes) > KEPT_BYTES:
+                return
+            yield packed
+
+    def _encoded(self) -> Iterator[np.ndarray | Packed]:
         yield from self._kept
         yield from self._engine.encoded(self.X, self._blocks[len(self._kept) :])
 
     def _run(self, work: Callable[[slice, np.ndarray], None]) -> None:
-        jobs = (partial(work, block, encoded) for block, encoded in zip(self._blocks, self._encoded(), strict=True))
+        def job(block: slice, encoded: np.ndarray | Packed) -> None:
+            work(block, encoded[:])
+
+        jobs = (partial(job, *each) for each in zip(self._blocks, self._encoded(), strict=True))
         threads.run(jobs, len(self._blocks))
 
     def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
@@ -158,25 +174,26 @@ class _TreeRows(Rows):
         self._run(work)
         return out
 
-    def _given(self, columns: Sequence[str], used: np.ndarray, donors: pd.DataFrame | None) -> np.ndarray:
-        """The donors' encoded columns. Values that these rows hold too need no call to the pipeline, which is slow."""
+    def _given(self, columns: Sequence[str], used: np.ndarray, donors: pd.DataFrame | None) -> Iterable[np.ndarray]:
+        """The donors' encoded columns, in blocks. Values that these rows hold too need no call to the slow pipeline."""
         engine, (last, lent) = self._engine, self._last_lent
-        if donors is not None and donors is last:
-            return lent[used]
-        twins = {} if donors is None else {engine.positions[name]: self._twins(name, donors[name]) for name in columns}
-        if donors is not None and any(rows is None for rows in twins.values()):
+        own = (encoded[used] for encoded in self._encoded())
+        if donors is None:
+            return own if 8 * len(used) * len(self.X) > THINNED_BYTES else [np.hstack(list(own))]
+        if donors is last:
+            return [lent[used]]
+        twins = {engine.positions[name]: self._twins(name, donors[name]) for name in columns}
+        if any(rows is None for rows in twins.values()):
             small = 8 * len(engine.owners) * len(donors) <= LENT_BYTES
             names = list(self.X.columns.intersection(donors.columns)) if small else columns
             parts = (completed(donors.iloc[block], names, self.X) for block in engine.blocks(len(donors)))
             if not small:
-                return np.hstack([engine.encode(part)[used] for part in parts])
+                return (engine.encode(part)[used] for part in parts)
             lent = np.hstack([engine.encode(part) for part in parts])
             self._last_lent = donors, lent
-            return lent[used]
-        own = np.hstack([encoded[used] for encoded in self._encoded()])
-        if donors is None:
-            return own
-        return np.array([values[twins[owner]] for values, owner in zip(own, engine.owners[used], strict=True)])
+            return [lent[used]]
+        held = zip(np.hstack(list(own)), engine.owners[used], strict=True)
+        return [np.array([values[twins[owner]] for values, owner in held])]
 
     def _twins(self, name: str, values: pd.Series) -> np.ndarray | None:
         """For each value a row that holds it, or None if some value has none."""
