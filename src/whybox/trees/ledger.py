@@ -9,26 +9,28 @@ import numpy as np
 
 from whybox.trees.jit import helper, inlined, kernel, unsigned
 
-ROWS_WRITTEN = 16  # together; few, because the ledger's layout and the result's cross
+ROWS_TURNED = 8  # at a time from the ledger's layout to the result's: a cache line of each account
 
 
 class Ledger(NamedTuple):
-    totals: np.ndarray  # (accounts, rows); only the used ones are filled
-    used: np.ndarray  # per account: whether any tree touched it
+    totals: np.ndarray  # (lines, rows), in the order of first use, so that unused accounts take up no memory
+    line_of: np.ndarray  # per account; -1 if no tree has touched it
     pages: np.ndarray  # (pages, groups): the current tree's credit
     page_of: np.ndarray  # per account; -1 if the current tree has not touched it
     account_of: np.ndarray  # per page
     open_pages: np.ndarray  # one number
+    open_lines: np.ndarray  # one number
 
     @classmethod
     def empty(cls, accounts: int, rows: int) -> "Ledger":
         return cls(
             totals=np.empty((accounts, rows)),
-            used=np.zeros(accounts, dtype=np.bool_),
+            line_of=np.full(accounts, -1, dtype=np.int64),
             pages=np.empty((accounts, rows)),
             page_of=np.full(accounts, -1, dtype=np.int64),
             account_of=np.empty(accounts, dtype=np.int64),
             open_pages=np.zeros(1, dtype=np.int64),
+            open_lines=np.zeros(1, dtype=np.int64),
         )
 
 
@@ -55,10 +57,12 @@ def post(ledger: Ledger, group_of_row: np.ndarray) -> None:
     """Add the current tree's credit to each row's totals, and clear the pages."""
     for number in range(ledger.open_pages[0]):
         account = ledger.account_of[number]
-        if not ledger.used[account]:
-            ledger.totals[account][:] = 0.0
-        add_picked(ledger.totals[account], ledger.pages[number], group_of_row, 1.0)
-        ledger.page_of[account], ledger.used[account] = -1, True
+        if ledger.line_of[account] < 0:
+            ledger.line_of[account] = ledger.open_lines[0]
+            ledger.totals[ledger.line_of[account]][:] = 0.0
+            ledger.open_lines[0] += 1
+        add_picked(ledger.totals[ledger.line_of[account]], ledger.pages[number], group_of_row, 1.0)
+        ledger.page_of[account] = -1
     ledger.open_pages[0] = 0
 
 
@@ -68,24 +72,46 @@ def add_picked(target: np.ndarray, source: np.ndarray, picks: np.ndarray, factor
         target[position] += factor * source[picks[position]]
 
 
-@kernel
 def write_pairs(ledger: Ledger, features: np.ndarray, divisor: float, out: np.ndarray) -> None:
-    """Fill (rows, features, features, outputs). A player's own account holds its whole SHAP value until here."""
-    outputs, scale = out.shape[3], 1 / divisor
-    for start in range(0, len(out), ROWS_WRITTEN):
-        end = min(start + ROWS_WRITTEN, len(out))
-        for account in range(len(features) * outputs):
-            first, output = divmod(account, outputs)
-            if not ledger.used[pair_number(first, first) * outputs + output]:
-                continue
-            own = ledger.totals[pair_number(first, first) * outputs + output][start:end]
-            cells = out[start:end, features[first], :, output]
-            for second in range(len(features)):
-                pair = unsigned(pair_number(first, second) * outputs + output)
-                if second != first and ledger.used[pair]:
-                    credit, other = ledger.totals[pair][start:end], unsigned(features[second])
-                    for row in range(len(credit)):
-                        cells[row, other] = scale * credit[row]
-                        own[row] -= credit[row]
-            for row in range(len(own)):
-                cells[row, features[first]] = scale * own[row]
+    """Fill (rows, features, features, outputs), which is contiguous and holds zeros."""
+    cells, lines = np.empty((2, 2 * ledger.open_lines[0]), dtype=np.uint32)
+    turned = np.empty((ROWS_TURNED, ledger.open_lines[0]))
+    _write_pairs(ledger, features, *out.shape[2:], 1 / divisor, cells, lines, turned, out.reshape(len(out), -1))
+
+
+@kernel
+def _write_pairs(
+    ledger: Ledger,
+    features: np.ndarray,
+    width: int,
+    outputs: int,
+    scale: float,
+    cells: np.ndarray,
+    lines: np.ndarray,
+    turned: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The cells are listed first, so that the result, which can take gigabytes, is written from front to back."""
+    count = 0
+    for first in range(len(features)):
+        for second in range(len(features)):
+            for output in range(outputs):
+                line = ledger.line_of[pair_number(first, second) * outputs + output]
+                if line < 0:
+                    continue
+                cells[count], lines[count] = (features[first] * width + features[second]) * outputs + output, line
+                count += 1
+                # Until here, a player's own account has held its whole SHAP value.
+                own = ledger.totals[ledger.line_of[pair_number(first, first) * outputs + output]]
+                for row in range(0 if first == second else len(own)):
+                    own[row] -= ledger.totals[line, row]
+    for start in range(0, len(out), ROWS_TURNED):
+        rows = min(ROWS_TURNED, len(out) - start)
+        for line in range(turned.shape[1]):
+            totals = ledger.totals[line][start:]
+            for row in range(rows):
+                turned[row, line] = scale * totals[row]
+        for row in range(rows):
+            target, source = out[start + row], turned[row]
+            for number in range(count):
+                target[cells[number]] = source[lines[number]]

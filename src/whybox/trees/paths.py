@@ -28,7 +28,7 @@ class Path(NamedTuple):
     end: np.ndarray  # the node after the subtree
     slot: np.ndarray  # that of the player tested just above
     before: np.ndarray  # (depth, background words): `failing` of that player, before the test
-    by_count: np.ndarray  # (depth, background words, k): the background rows that fail exactly k players so far
+    failures: np.ndarray  # (depth, background words, binary digits): how many players each background row fails
     # Per slot.
     player: np.ndarray
     failing: np.ndarray  # (background words, slots): the background rows that fail the player so far
@@ -36,15 +36,13 @@ class Path(NamedTuple):
     @classmethod
     def empty(cls, forest: Forest, rows: int, background: Background) -> "Path":
         depth, slots, words = forest.depth + 1, forest.path_players, len(background.everyone)
-        by_count = np.zeros((depth, words, slots + 1), dtype=np.int64)
-        by_count[0, :, 0] = background.everyone
         return cls(
             live=np.zeros(depth, dtype=np.int64),
             failed=np.empty((depth, max(4, slots // WORD + 1), rows), dtype=np.int64),
             end=np.zeros(depth, dtype=np.int64),
             slot=np.zeros(depth, dtype=np.uint32),
             before=np.zeros((depth, words), dtype=np.int64),
-            by_count=by_count,
+            failures=np.zeros((depth, words, int(slots).bit_length()), dtype=np.int64),
             player=np.zeros(slots, dtype=np.int64),
             failing=np.zeros((words, slots), dtype=np.int64),
         )
@@ -106,17 +104,26 @@ def step_down(
     for word in range(len(path.failing)):
         before, astray = path.failing[word, slot], background.right[split, word] ^ flip
         path.before[here, word], path.failing[word, slot] = before, before | astray
-        _count_failures(path.by_count[above, word], trees.players[parent], astray & ~before, path.by_count[here, word])
+        _count_failures(path.failures[above, word], astray & ~before, path.failures[here, word])
     return live
 
 
 @inlined
-def _count_failures(above: np.ndarray, players: int, newly: int, here: np.ndarray) -> None:
-    moving = 0
-    for count in range(players + 1):
-        here[count], moving = above[count] & ~newly | moving, above[count] & newly
-    if players + 1 < len(here):
-        here[unsigned(players + 1)] = moving
+def _count_failures(above: np.ndarray, newly: int, here: np.ndarray) -> None:
+    """Add one to the count of each of these rows."""
+    for digit in range(len(above)):
+        here[digit], newly = above[digit] ^ newly, above[digit] & newly
+
+
+@inlined
+def fewest_failures(failures: np.ndarray, rows: int) -> tuple[int, int]:
+    """The lowest count among some background rows, and those that have it."""
+    count = 0
+    for digit in range(len(failures) - 1, -1, -1):
+        without = rows & ~failures[unsigned(digit)]
+        all_have_it = signed(without == 0)
+        count, rows = 2 * count + all_have_it, without | rows & -all_have_it
+    return count, rows
 
 
 @inlined

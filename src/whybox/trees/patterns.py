@@ -14,10 +14,10 @@ import numpy as np
 
 from whybox.trees.background import Background
 from whybox.trees.decisions import Groups, group_rows
-from whybox.trees.jit import count_bits, inlined, kernel, lowest_bit, unsigned
+from whybox.trees.jit import count_bits, inlined, kernel, signed, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 from whybox.trees.ledger import Ledger, add_picked, page, pair_number, post
-from whybox.trees.paths import GROUP, Path, back_up, start_path, step_down
+from whybox.trees.paths import EVEN, GROUP, Path, back_up, fewest_failures, start_path, step_down
 
 MOST_FOR_LOOK_UP = 16  # players; on longer paths few rows share a pattern
 
@@ -27,19 +27,26 @@ class Leaf(NamedTuple):
     pattern_of: np.ndarray  # per live group: its place among them
     seen: np.ndarray  # per possible pattern: its place, or -1
     credit: np.ndarray  # a row of patterns for each slot, or for each place in the lower triangle of slots
-    own_slots: np.ndarray  # those of one pattern
     per_slot: np.ndarray  # (2, slots)
+    # Per pattern.
+    failed: np.ndarray  # how many players it fails
+    loss: np.ndarray  # what each of those loses
+    fitting: np.ndarray  # the background rows, of one word, whose mixes with it reach the leaf
+    listed: np.ndarray
 
     @classmethod
-    def empty(cls, forest: Forest, rows: int, pairs: bool) -> "Leaf":
+    def empty(cls, forest: Forest, rows: int, words: int, pairs: bool) -> "Leaf":
         slots = forest.path_players
         return cls(
             patterns=np.empty((slots // WORD + 1, rows), dtype=np.int64),
             pattern_of=np.empty(rows, dtype=np.uint32),
             seen=np.full(1 << min(slots, MOST_FOR_LOOK_UP) if rows > 1 else 0, -1, dtype=np.int32),
             credit=np.empty(rows * (slots * (slots + 1) // 2 if pairs else slots)),
-            own_slots=np.empty(slots, dtype=np.uint32),
             per_slot=np.empty((2, slots), dtype=np.int64),
+            failed=np.empty(rows, dtype=np.int64),
+            loss=np.empty(rows),
+            fitting=np.empty((words, rows), dtype=np.int64),
+            listed=np.empty(rows, dtype=np.uint32),
         )
 
 
@@ -70,21 +77,41 @@ def add_credit(
                 node, depth = path.end[unsigned(trees.depth[here])], trees.depth[here] - 1
                 continue
             node, depth = node + 1, trees.depth[here]
-            if trees.right[here] < 0 and not _is_zero(trees.value, trees.item[here]):
-                patterns = _distinct(path.failed[depth], trees.players[here], live, leaf)
-                _share_out(
-                    background.everyone,
-                    path.by_count[depth],
-                    path.failing,
-                    trees.players[here],
-                    patterns,
-                    pairs,
-                    background.weight,
-                    leaf,
-                )
-                _hand_out(trees, tree, here, patterns, pairs, outputs, pruned, path, leaf, ledger)
+            if trees.right[here] >= 0 or _is_zero(trees.value, trees.item[here]):
+                continue
+            if live == 1 and not pairs:  # told that there is one group, the compiler drops the loops over patterns
+                _visit(trees, tree, here, 1, background, False, outputs, pruned, path, leaf, ledger)
+            else:
+                _visit(trees, tree, here, live, background, pairs, outputs, pruned, path, leaf, ledger)
         back_up(depth, 0, path)
         post(ledger, groups.of_row)
+
+
+@inlined
+def _visit(
+    trees: Trees,
+    tree: int,
+    node: int,
+    live: int,
+    background: Background,
+    pairs: bool,
+    outputs: int,
+    pruned: bool,
+    path: Path,
+    leaf: Leaf,
+    ledger: Ledger,
+) -> None:
+    depth, players = trees.depth[node], trees.players[node]
+    patterns = _distinct(path.failed[depth], players, live, leaf)
+    for word in range(len(path.failing)):
+        fitting, everyone = leaf.fitting[word], background.everyone[word]
+        if pruned and len(path.failing) <= 2:  # dropping groups has already found what fits
+            for group in range(live):
+                fitting[leaf.pattern_of[group]] = path.failed[depth, EVEN + word, group] & everyone
+        else:
+            _fit(leaf.patterns, players, path.failing[word], everyone, patterns, fitting)
+    _share_out(background.weight, path.failures[depth], path.failing, players, patterns, pairs, leaf)
+    _hand_out(trees, tree, node, live, patterns, pairs, outputs, pruned, path, leaf, ledger)
 
 
 @inlined
@@ -121,6 +148,7 @@ def _hand_out(
     trees: Trees,
     tree: int,
     node: int,
+    live: int,
     patterns: int,
     pairs: bool,
     outputs: int,
@@ -130,65 +158,84 @@ def _hand_out(
     ledger: Ledger,
 ) -> None:
     """Give each live group its pattern's credit, times the leaf's value."""
-    depth, cell = trees.depth[node], 0
-    pattern_of, group = leaf.pattern_of[: path.live[depth]], path.failed[depth, GROUP]
-    for first in range(trees.players[node]):
-        for second in range(first + 1 if pairs else 1):
-            who = pair_number(path.player[first], path.player[second]) if pairs else path.player[first]
-            for part in range(len(trees.value)):
-                value, earned = trees.value[part, unsigned(trees.item[node])], leaf.credit[unsigned(cell * patterns) :]
-                if value == 0:
-                    continue
-                credit = ledger.pages[page(ledger, who * outputs + trees.output[tree] + part, path.live[0])]
+    pattern_of, group, groups = leaf.pattern_of[:live], path.failed[trees.depth[node], GROUP], path.live[0]
+    for part in range(len(trees.value)):
+        value, output, cell = trees.value[part, unsigned(trees.item[node])], trees.output[tree] + part, unsigned(0)
+        for first in range(trees.players[node] if value else 0):
+            for second in range(first + 1 if pairs else 1):
+                who = pair_number(path.player[first], path.player[second]) if pairs else path.player[first]
+                credit = ledger.pages[page(ledger, who * outputs + output, groups)]
                 if pruned:
-                    for place in range(len(pattern_of)):
-                        credit[unsigned(group[place])] += value * earned[pattern_of[place]]
+                    for place in range(live):
+                        credit[unsigned(group[place])] += value * leaf.credit[cell + pattern_of[place]]
                 else:
-                    add_picked(credit, earned, pattern_of, value)
-            cell += 1
+                    add_picked(credit, leaf.credit[cell:], pattern_of, value)
+                cell += unsigned(patterns)
 
 
 @inlined
 def _share_out(
-    everyone: np.ndarray,
-    by_count: np.ndarray,
+    weight: np.ndarray,
+    failures: np.ndarray,
     failing: np.ndarray,
     players: int,
     patterns: int,
     pairs: bool,
-    weight: np.ndarray,
     leaf: Leaf,
 ) -> None:
     """Fill `leaf.credit` for a leaf of value 1. With `pairs`, the triangle's diagonal holds the SHAP values."""
-    credit, own = leaf.credit, leaf.own_slots
+    credit, loss, failed = leaf.credit, leaf.loss, leaf.failed
     credit[: patterns * (players * (players + 1) // 2 if pairs else players)] = 0.0
     for pattern in range(patterns):
-        n, loss = 0, 0.0
+        loss[pattern], failed[pattern] = 0.0, 0
         for part in range((players - 1) // WORD + 1):
-            bits = leaf.patterns[part, pattern]
-            while bits:
-                own[unsigned(n)], n, bits = part * WORD + lowest_bit(bits), n + 1, bits & bits - 1
-        for word in range(len(failing)):
-            fails, remaining, k = failing[word], everyone[word], -1
-            for number in range(n):
-                remaining &= ~fails[own[number]]
-            while remaining:
-                k += 1
-                rows = remaining & by_count[word, unsigned(k)]
-                if rows == 0:
-                    continue
-                remaining ^= rows
+            failed[pattern] += count_bits(leaf.patterns[part, pattern])
+    for word in range(len(failing)):
+        fails, fitting, remaining = failing[word], leaf.fitting[word], 0
+        for pattern in range(patterns):
+            remaining |= fitting[pattern]
+        while remaining:
+            k, alike = fewest_failures(failures[word], remaining)
+            remaining ^= alike
+            for place in range(_list_meeting(fitting, patterns, alike, leaf.listed)):
+                pattern = leaf.listed[place]
+                rows, n = fitting[pattern] & alike, failed[pattern]
                 if pairs:
                     _share_among_pairs(fails, players, pattern, patterns, rows, k, n, weight, leaf)
                     continue
                 # These rows fail none of the pattern's own players, which therefore gain nothing here.
                 gain, cell = weight[unsigned(k + 1), unsigned(n + 2)], unsigned(pattern)
-                loss += weight[unsigned(k + 2), unsigned(n + 1)] * count_bits(rows)
+                loss[pattern] += weight[unsigned(k + 2), unsigned(n + 1)] * count_bits(rows)
                 for slot in range(players):
                     credit[cell] += gain * count_bits(rows & fails[slot])
                     cell += unsigned(patterns)
-        for number in range(0 if pairs else n):
-            credit[unsigned(own[number] * patterns + pattern)] = -loss
+    for slot in range(0 if pairs else players):
+        start, own = unsigned(slot * patterns), leaf.patterns[unsigned(slot // WORD)]
+        for pattern in range(patterns):
+            credit[start + unsigned(pattern)] -= loss[pattern] * np.int32(own[pattern] >> slot % WORD & 1)
+
+
+@inlined
+def _fit(
+    patterns: np.ndarray, players: int, failing: np.ndarray, everyone: int, count: int, fitting: np.ndarray
+) -> None:
+    """Find for each pattern the background rows that fail none of its players."""
+    for pattern in range(count):
+        fitting[pattern] = everyone
+    for slot in range(players):
+        own, fails = patterns[unsigned(slot // WORD)], failing[slot]
+        for pattern in range(count):
+            fitting[pattern] &= ~(fails & -(own[pattern] >> slot % WORD & 1))
+
+
+@inlined
+def _list_meeting(sets: np.ndarray, length: int, rows: int, listed: np.ndarray) -> int:
+    """List the sets that hold any of the rows. A branch here would be mispredicted half the time."""
+    count = unsigned(0)
+    for place in range(length):
+        listed[count] = place
+        count += unsigned(sets[place] & rows != 0)
+    return signed(count)
 
 
 @inlined

@@ -26,13 +26,13 @@ class Shapley:
         """Scratch space, at most."""
         forest, slots = self._forest, self._forest.path_players
         path = (forest.depth + 2) * (slots // WORD + 4) + slots * (slots + 1 if pairs else 1)
-        return 8 * ((2 if pairs else 3) * self._accounts(pairs) + forest.key_words + path + 8)
+        return 8 * ((2 if pairs else 4) * self._accounts(pairs) + forest.key_words + path + 8)
 
     def fill_values(self, X: np.ndarray, out: np.ndarray) -> None:
         """`out` is (rows, features, outputs), and holds zeros."""
         forest, ledger = self._forest, self._credit(X, pairs=False)
-        totals = ledger.totals
-        totals[~ledger.used] = 0
+        totals = ledger.totals[ledger.line_of]
+        totals[ledger.line_of < 0] = 0
         out[:, forest.features] = totals.T.reshape(len(out), len(forest.features), self._outputs) / forest.divisor
 
     def fill_interactions(self, X: np.ndarray, out: np.ndarray) -> None:
@@ -50,7 +50,7 @@ class Shapley:
             rule, stack = quadrature.rules(forest.path_players), quadrature.Stack.empty(forest)
             quadrature.add_credit(forest.trees, forest.splits, X, rule, pairs, self._outputs, groups, stack, ledger)
         for part in self._parts():
-            scratch = Path.empty(forest, rows, part), patterns.Leaf.empty(forest, rows, pairs)
+            scratch = Path.empty(forest, rows, part), patterns.Leaf.empty(forest, rows, len(part.everyone), pairs)
             patterns.add_credit(forest.trees, forest.splits, X, part, pairs, self._outputs, groups, *scratch, ledger)
         return ledger
 
