@@ -33,6 +33,8 @@ class Metric:
     tasks: tuple[Task, ...]
     formula: Formula
     bounds: tuple[float, float] = (0.0, 1.0)
+    # A loss of y and the weights alone. With one, the score is the share of it that the formula's loss saves.
+    relative_to: Callable[[np.ndarray, np.ndarray], Measured] | None = None
 
     @property
     def sign(self) -> int:
@@ -51,6 +53,7 @@ class Metric:
         weights = np.ones(len(y)) if weights is None else np.asarray(weights, dtype=float)
         total = weights.sum()
         shares = weights / total if total > 0 else None
+        reference = self.relative_to(y, shares) if self.relative_to and shares is not None and y.ndim == 1 else None
 
         def measure(response: np.ndarray) -> Measured:
             response = np.asarray(response, dtype=float)
@@ -59,6 +62,8 @@ class Metric:
             if shares is not None and np.isfinite(response).all():
                 with np.errstate(divide="ignore", invalid="ignore"):
                     score, derivative = self.formula(y, response, shares)
+                    if reference:
+                        score, derivative = _saved(score, derivative, *reference)
                 if np.isfinite(score):
                     return float(score), shares * derivative
             return np.nan, np.full(len(y), np.nan)
@@ -176,11 +181,13 @@ def _mape(y: np.ndarray, p: np.ndarray, w: np.ndarray) -> Measured:
     return _mean(np.where(w > 0, np.abs((y - p[:, 0]) / y), 0), w)
 
 
-def _r2(y: np.ndarray, p: np.ndarray, w: np.ndarray) -> Measured:
-    mse, of_mse = _mse(y, p, w)
+def _variance(y: np.ndarray, w: np.ndarray) -> Measured:
     shifted = y - y[w.argmax()]  # so that a constant target has a variance of exactly zero
-    variance, of_variance = _mean((shifted - w @ shifted) ** 2, w)
-    return 1 - mse / variance, mse / variance**2 * of_variance - 1 / variance * of_mse
+    return _mean((shifted - w @ shifted) ** 2, w)
+
+
+def _saved(loss: float, of_loss: np.ndarray, reference: float, of_reference: np.ndarray) -> Measured:
+    return 1 - loss / reference, loss / reference**2 * of_reference - 1 / reference * of_loss
 
 
 _BINARY: tuple[Task, ...] = ("binary",)
@@ -213,7 +220,7 @@ METRICS = {
         Metric("mse", "MSE", False, _NUMBERS, _mse, _LOSS),
         Metric("mae", "MAE", False, _NUMBERS, _mae, _LOSS),
         Metric("mape", "MAPE", False, _NUMBERS, _mape, _LOSS),
-        Metric("r2", "R²", True, _NUMBERS, _r2, (-np.inf, 1.0)),
+        Metric("r2", "R²", True, _NUMBERS, _mse, (-np.inf, 1.0), relative_to=_variance),
     )
 }
 DEFAULT_METRIC: dict[Task, str] = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}

@@ -21,6 +21,7 @@ MODELS = {
     "large": ("forest", {}),
     "small and large": ("xgboost", {"n_estimators": 12, "max_depth": 9, "gamma": 0.05, "min_child_weight": 0}),
     "symmetric": ("catboost", {"n_estimators": 6, "max_depth": 8}),
+    "stumps": ("lightgbm", {"n_estimators": 13, "num_leaves": 2}),  # symmetric too, but with a tree for each class
     "levels": ("lightgbm", {"n_estimators": 12, "min_data_per_group": 1, "max_cat_to_onehot": 1}),
     "zero is missing": ("lightgbm", {"n_estimators": 12, "zero_as_missing": True}),
 }

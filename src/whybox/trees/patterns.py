@@ -31,7 +31,7 @@ class Leaf(NamedTuple):
     # Per pattern.
     failed: np.ndarray  # how many players it fails
     loss: np.ndarray  # what each of those loses
-    fitting: np.ndarray  # the background rows, of one word, whose mixes with it reach the leaf
+    fitting: np.ndarray  # (background words, patterns): the rows whose mixes with it reach the leaf
     listed: np.ndarray
 
     @classmethod

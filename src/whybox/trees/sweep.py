@@ -39,7 +39,9 @@ def sweep(
     if marks.symmetric:
         words = np.zeros((len(marks.fits), 1 + count), dtype=np.int64)
         _symmetric_words(trees, splits, marks, donors, words)
-        _symmetric_steps(trees, values, positions.leaf, words, first, np.empty(forest.leaves, dtype=np.int64), steps)
+        _symmetric_steps(
+            trees, values, positions.leaf, words, first, np.empty((2, forest.leaves), dtype=np.int64), steps
+        )
     else:
         lenders = RowSets.of(forest, donors.values, donors.place)
         lenders.everyone[0] &= ~first
@@ -217,21 +219,34 @@ def _symmetric_steps(
     own_leaf: np.ndarray,
     words: np.ndarray,
     first: int,
-    table: np.ndarray,
+    tables: np.ndarray,
     steps: np.ndarray,
 ) -> None:
     """In a symmetric tree all rows of one leaf take the same step."""
     for donor in range(first, steps.shape[1]):
-        for tree in range(len(words)):
-            replaced, old, new = words[tree, 0], words[tree, donor], words[tree, donor + 1]
-            if replaced == 0 or (donor and new == old):
-                continue
-            for part in range(len(values)):
+        for output in range(len(steps)):
+            step, waiting = steps[output, donor], -1  # trees go in twos, which saves every other write
+            for tree in range(len(words)):
+                replaced, old, new = words[tree, 0], words[tree, donor], words[tree, donor + 1]
+                part = output - trees.output[tree]
+                if replaced == 0 or (donor and new == old) or not 0 <= part < len(values):
+                    continue
                 value = values[part][trees.first_leaf[tree] : trees.first_leaf[tree + 1]]
+                table = tables[int(waiting >= 0)]
                 for leaf in range(len(value)):
                     kept = leaf & ~replaced
                     table[leaf] = value[unsigned(kept | new)] - value[unsigned(kept | old if donor else leaf)]
-                add_looked_up(steps[trees.output[tree] + part, donor], table, own_leaf[tree])
+                if waiting >= 0:
+                    _add_both(step, tables[0], own_leaf[waiting], table, own_leaf[tree])
+                waiting = tree if waiting < 0 else -1
+            if waiting >= 0:
+                add_looked_up(step, tables[0], own_leaf[waiting])
+
+
+@helper
+def _add_both(step: np.ndarray, one: np.ndarray, in_one: np.ndarray, other: np.ndarray, in_other: np.ndarray) -> None:
+    for row in range(len(step)):
+        step[row] += one[in_one[row]] + other[in_other[row]]
 
 
 @kernel
