@@ -81,9 +81,11 @@ def by_library(model: Any, X: np.ndarray, background: np.ndarray | None, pairs: 
 
     count = int(os.environ["OMP_NUM_THREADS"])
     if isinstance(model, catboost.CatBoost):
-        reference = None if background is None else catboost.Pool(background)
+        rows, reference = catboost.Pool(X), None
+        if background is not None:  # then it insists on labels, which change no value
+            rows, reference = (catboost.Pool(part, np.arange(len(part)) % 2) for part in (X, background))
         kind = "ShapInteractionValues" if pairs else "ShapValues"
-        return model.get_feature_importance(catboost.Pool(X), type=kind, reference_data=reference, thread_count=count)
+        return model.get_feature_importance(rows, type=kind, reference_data=reference, thread_count=count)
     if isinstance(model, xgboost.XGBModel):
         return model.get_booster().predict(xgboost.DMatrix(X), pred_contribs=not pairs, pred_interactions=pairs)
     return model.predict(X, pred_contrib=True)
@@ -138,9 +140,12 @@ def dependence_by_sklearn(pipeline: Pipeline, X: pd.DataFrame, grids: dict[str, 
         inspection.partial_dependence(pipeline, X, [name], custom_values={name: grid}, kind="both")
 
 
-def timed(side: Callable[..., Any], cpu: bool, twice: bool, *arguments: Any) -> float:
-    work = partial(side, *arguments)
-    return seconds(work, cpu=cpu, repeats=2, enough=LIMIT) if twice else seconds(work, cpu=cpu)
+def timed(side: Callable[..., Any], cpu: bool, repeats: int, *arguments: Any) -> float:
+    return seconds(partial(side, *arguments), cpu=cpu, repeats=repeats)
+
+
+def timed_in_a_row(side: Callable[..., Any], cpu: bool, *arguments: Any) -> float:
+    return seconds(partial(side, *arguments), cpu=cpu, repeats=3, enough=LIMIT / 3)
 
 
 class Bench:
@@ -172,24 +177,25 @@ class Bench:
         if pairs:
             X = X[: INTERACTION_BYTES // (8 * X.shape[1] ** 2)]
         arguments = self.pipeline[-1], X, self.background if job == "interventional" else None, pairs
-        # A virtual machine can take seconds to provide a gigabyte that it has not used lately. So where the answer is
-        # that large, whybox and the fastest peer each run twice in a row.
+        # A virtual machine can take seconds to provide a gigabyte that it has not used lately. So an answer that
+        # large gets two lines: a single run, and the best of three in a row for whybox and for the fastest peer.
         large = pairs and 8 * len(X) * X.shape[1] ** 2 > 2**30
-        ours, theirs, others = timed(by_whybox, self.options.cpu, large, *arguments), {}, []
+        cpu, repeats = self.options.cpu, 1 if large else 3
+        ours, theirs, others = timed(by_whybox, cpu, repeats, *arguments), {}, []
         offered = peers(self.model, job)
         for name, peer in offered.items():
             limit = min([LIMIT, max(3, ENOUGH * ours), *(max(3, 1.2 * time) for time in theirs.values())])
             try:
-                theirs[name] = self.worker.call(limit, timed, peer, self.options.cpu, False, *arguments)
+                theirs[name] = self.worker.call(limit, timed, peer, cpu, repeats, *arguments)
             except TimeoutError:
                 others.append(f"{name} stopped at {limit:.1f}")
             except RuntimeError as failure:
                 others.append(f"{name} failed ({failure})")
+        self.report(job, len(X), ours, theirs, tuple(others), limit)
         if theirs and large:
             name = min(theirs, key=theirs.__getitem__)
-            again = self.worker.call(4 * LIMIT, timed, offered[name], self.options.cpu, True, *arguments)
-            theirs[name] = min(theirs[name], again)
-        self.report(job, len(X), ours, theirs, tuple(others), limit)
+            again = min(theirs[name], self.worker.call(4 * LIMIT, timed_in_a_row, offered[name], cpu, *arguments))
+            self.report(f"{job}, in a row", len(X), timed_in_a_row(by_whybox, cpu, *arguments), {name: again})
 
     def against_sklearn(self, job: str, ours: Callable[[], Any], theirs: Callable[[], Any]) -> None:
         own = self.seconds(ours)
