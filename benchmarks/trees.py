@@ -5,7 +5,7 @@
 Every side gets the same number of threads, and its time includes reading the model. For SHAP all sides get the same
 bare model and one-hot table, so they compute the same numbers. Permutation importance and partial dependence get the
 same Pipeline. After 3 s a peer is stopped once it is behind another peer, or has taken 30 times as long as
-whybox, or 60 s. If all are stopped, the ratio is a lower bound.
+whybox, or 60 s. If all are stopped, the ratio is a lower bound. The job `memory` is slow, and runs only if named.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -255,6 +256,26 @@ class Bench:
         threads.set_count(self.options.threads)
         self.report("interventional, two threads", len(X), times[1], {"one thread": times[0]})
 
+    def memory(self) -> None:
+        """The peak of all arrays on a million rows, beyond the input and the result."""
+        rows = np.arange(10_000 if self.options.quick else 1_000_000) % len(self.X)
+        X, y = self.X.iloc[rows].reset_index(drop=True), self.y.iloc[rows].reset_index(drop=True)
+        explainer = Explainer(self.pipeline, self.X[:100])
+        jobs = {
+            "SHAP": partial(explainer.shap, X),
+            "permutation": partial(explainer.permutation_importance, X, y),
+            "PDP with ICE": partial(explainer.partial_dependence, X, X.select_dtypes(float).columns[0]),
+        }
+        if 8 * X.size * X.shape[1] <= INTERACTION_BYTES:
+            jobs["interactions"] = partial(explainer.shap_interactions, X)
+        for job, work in jobs.items():
+            tracemalloc.start()
+            result = work()
+            kept, peak = tracemalloc.get_traced_memory()
+            tracemalloc.stop()
+            del result
+            print_row(self.data, self.model, f"{job}, memory", len(X), f"{(peak - kept) / 2**20:.0f} MB", "", "")
+
 
 def compilation() -> None:
     """All kernels in a new process, first with an empty cache. Importing Numba counts."""
@@ -276,7 +297,7 @@ def main() -> None:
     parser.add_argument("--cpu", action="store_true", help="count CPU time, for a busy machine")
     parser.add_argument("--data", nargs="+", choices=DATA_SETS)
     parser.add_argument("--models", nargs="+", choices=MODELS)
-    parser.add_argument("--jobs", nargs="+", choices=JOBS)
+    parser.add_argument("--jobs", nargs="+", choices=(*JOBS, "memory"))
     options = parser.parse_args()
     jobs = options.jobs or (JOBS[:-1] if options.quick else JOBS)
     # CatBoost's predictions take every core whatever it is told, so equal threads need equal cores.
