@@ -82,6 +82,19 @@ def test_memory_beyond_the_output_does_not_grow_with_the_rows(fitted):
     assert peak - values.nbytes < 100 * 2**20
 
 
+def test_a_large_background_makes_the_blocks_smaller(fitted, monkeypatch):
+    X = zoo.numeric(fitted[1])[["a", "b"]]
+    many = X.iloc[np.arange(64_000) % len(X)]
+    explainer = Explainer(zoo.estimator("tree", max_depth=2).fit(X, X.a), many)
+    explainer.shap(X[:1])
+    monkeypatch.setattr(tree, "SCRATCH_BYTES", 8 * 2**20)
+    tracemalloc.start()
+    explainer.shap(many[:8000])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * tree.SCRATCH_BYTES
+
+
 def test_a_shuffle_never_holds_all_dummies_of_all_rows():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"kind": pd.Categorical(rng.integers(100, size=400_000))})

@@ -26,7 +26,8 @@ class Shapley:
         """Scratch space, at most."""
         forest, slots = self._forest, self._forest.path_players
         path = (forest.depth + 2) * (slots // WORD + 4) + slots * (slots + 1 if pairs else 1)
-        return 8 * ((2 if pairs else 4) * self._accounts(pairs) + forest.key_words + path + 8)
+        background_words = 0 if self._first_part is None else len(self._first_part.everyone)
+        return 8 * ((2 if pairs else 4) * self._accounts(pairs) + forest.key_words + background_words + path + 11)
 
     def fill_values(self, X: np.ndarray, out: np.ndarray) -> None:
         """`out` is (rows, features, outputs), and holds zeros."""
