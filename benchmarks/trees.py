@@ -141,14 +141,6 @@ def dependence_by_sklearn(pipeline: Pipeline, X: pd.DataFrame, grids: dict[str, 
         inspection.partial_dependence(pipeline, X, [name], custom_values={name: grid}, kind="both")
 
 
-def timed(side: Callable[..., Any], cpu: bool, repeats: int, *arguments: Any) -> float:
-    return seconds(partial(side, *arguments), cpu=cpu, repeats=repeats)
-
-
-def timed_in_a_row(side: Callable[..., Any], cpu: bool, *arguments: Any) -> float:
-    return seconds(partial(side, *arguments), cpu=cpu, repeats=3, enough=LIMIT / 3)
-
-
 class Bench:
     def __init__(self, options: argparse.Namespace, data: str, model: str, worker: Stoppable) -> None:
         self.options, self.data, self.model, self.worker = options, data, model, worker
@@ -181,13 +173,13 @@ class Bench:
         # A virtual machine can take seconds to provide a gigabyte that it has not used lately. So an answer that
         # large gets two lines: a single run, and the best of three in a row for whybox and for the fastest peer.
         large = pairs and 8 * len(X) * X.shape[1] ** 2 > 2**30
-        cpu, repeats = self.options.cpu, 1 if large else 3
-        ours, theirs, others = timed(by_whybox, cpu, repeats, *arguments), {}, []
-        offered = peers(self.model, job)
+        clock, own = partial(self.seconds, repeats=1 if large else 3), partial(by_whybox, *arguments)
+        offered = {name: partial(peer, *arguments) for name, peer in peers(self.model, job).items()}
+        ours, theirs, others = clock(own), {}, []
         for name, peer in offered.items():
             limit = min([LIMIT, max(3, ENOUGH * ours), *(max(3, 1.2 * time) for time in theirs.values())])
             try:
-                theirs[name] = self.worker.call(limit, timed, peer, cpu, repeats, *arguments)
+                theirs[name] = self.worker.call(limit, clock, peer)
             except TimeoutError:
                 others.append(f"{name} stopped at {limit:.1f}")
             except RuntimeError as failure:
@@ -195,8 +187,9 @@ class Bench:
         self.report(job, len(X), ours, theirs, tuple(others), limit)
         if theirs and large:
             name = min(theirs, key=theirs.__getitem__)
-            again = min(theirs[name], self.worker.call(4 * LIMIT, timed_in_a_row, offered[name], cpu, *arguments))
-            self.report(f"{job}, in a row", len(X), timed_in_a_row(by_whybox, cpu, *arguments), {name: again})
+            in_a_row = partial(self.seconds, repeats=3, enough=LIMIT / 3)
+            again = min(theirs[name], self.worker.call(4 * LIMIT, in_a_row, offered[name]))
+            self.report(f"{job}, in a row", len(X), in_a_row(own), {name: again})
 
     def against_sklearn(self, job: str, ours: Callable[[], Any], theirs: Callable[[], Any]) -> None:
         own = self.seconds(ours)
