@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from whybox.data import limits
-from whybox.data.ingest import ingest, stream_rows
+from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
+from whybox.data.streaming import stream_rows
 from whybox.errors import InputError
 
 

@@ -1,30 +1,28 @@
 """From a source and the config to a Dataset."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
 
 from whybox.data import remarks
-from whybox.data.cleaning import clean, find_columns
+from whybox.data.cleaning import find_columns
 from whybox.data.columns import ColumnReader, counted
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.formats import Request
 from whybox.data.hashing import hash_cells, hash_rows, mix
 from whybox.data.inheriting import inherited
 from whybox.data.limits import check_size
-from whybox.data.reading import blocks, find_column, read_table, rename_to, stack, tidy, without_extra_rows
+from whybox.data.reading import find_column, read_table, rename_to, stack, tidy
 from whybox.data.roles import Roles, placement_of, segments_of, weights_of
-from whybox.data.settings import DataSettings, ReadSettings
+from whybox.data.settings import DataSettings
 from whybox.data.sources import SourceUnavailable, describe
-from whybox.data.spelling import Marks, respelt
+from whybox.data.spelling import Marks
 from whybox.errors import InputError, listed
 from whybox.findings import Finding
 
-__all__ = ["SourceUnavailable", "ingest", "stream_rows"]
+__all__ = ["SourceUnavailable", "ingest"]
 
 _STAMP = re.compile(r"(?i)(^|[\W_])(date|time|timestamp|batch|run|version|snapshot|export|extract|load|file)")
 
@@ -171,48 +169,3 @@ def _load(settings: DataSettings, table: pd.DataFrame | None, request: Request) 
             raise InputError(f"{describe(settings.split.test_data)} (`split.test_data`) lacks {listed(absent)}.")
         table = stack([table, test[[name for name in table if name in test]]])
     return source, table, np.arange(len(table)) >= rows
-
-
-def stream_rows(
-    path: str,
-    schema: Schema,
-    read_settings: ReadSettings | None = None,
-    chunk_rows: int = 50_000,
-    findings: list[Finding] | None = None,
-) -> Iterator[tuple[pd.DataFrame, pd.DataFrame | None]]:
-    """A version's features for the rows of a source, a block at a time and in file order. No target is needed.
-
-    With each block come the columns that identify its rows, as written: the config's id, or else those inferred to be
-    ids. Both frames are indexed by the row's position, where empty rows do not count. What the reader had to decide,
-    such as to skip a totals row, is added to `findings`.
-    """
-    read = read_settings or ReadSettings()
-    ids = (schema.id,) if schema.id else tuple(name for name, column in schema.columns.items() if column.kind == "id")
-    request = Request(read, schema.features, ids, chunk_rows, [] if findings is None else findings)
-    columns = {name: schema.columns[name] for name in schema.features}
-    file, done = None, 0
-    for block, following in pairwise(chain(blocks(str(path), request), [None])):
-        assert block is not None
-        ends_file = following is None or following.file != block.file
-        rows = without_extra_rows(rename_to(block.rows, schema.columns), block.file, request, ends_file=ends_file)
-        if block.file != file:
-            # A file's first block is its header. JSON Lines has none, and may omit the keys of its gaps.
-            for name, column in columns.items():
-                if name not in rows and (rows.empty or not column.missing):
-                    find_column(name, rows, block.file, "a feature of the model")
-            file = block.file
-        if rows.empty:
-            continue
-        rows = rows.set_axis(pd.RangeIndex(done, done + len(rows)))
-        cells = rows.reindex(columns=list(columns))
-        marks = Marks.of((cells[name] for name, column in columns.items() if column.kind == "numeric"), read)
-        columns = {name: respelt(name, cells[name], column, marks) for name, column in columns.items()}
-        try:
-            features = clean(cells, {name: column.rule() for name, column in columns.items()})
-        except ValueError as error:
-            raise InputError(f"{block.file}: {error} Correct it, or leave the cell empty.") from None
-        present = [name for name in ids if name in rows]
-        yield features, rows[present] if present else None
-        done += len(rows)
-    if not done:
-        raise InputError(f"{describe(str(path))} has no rows.")

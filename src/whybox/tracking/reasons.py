@@ -14,8 +14,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from whybox.archive import FORMAT_VERSION
-from whybox.data.ingest import stream_rows
 from whybox.data.settings import ReadSettings
+from whybox.data.streaming import stream_rows
 from whybox.errors import InputError
 from whybox.explain.cases import Portable
 from whybox.findings import Finding
