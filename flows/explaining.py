@@ -15,6 +15,7 @@ from whybox.tasks.attempt import recorded
 from whybox.tasks.outcome import adopted, refused
 from whybox.tasks.workers import workers
 from whybox.tracking import registry
+from whybox.tracking.loading import model_tag
 from whybox.tracking.reasons import write_reasons
 
 
@@ -38,6 +39,7 @@ def explain(model_uri: str, config: Config | str | Path, out: str | Path | None 
             with workers(config.dask) as pool:
                 explained = explanation.explain(config, found.model, split, metric, pool)
             outcome = adopted(outcome.record, split, explained, found.family, found.inputs)
+            attempt.tags |= model_tag(model_uri)
         summary = publishing.publish_explanation(config, attempt, outcome, model_uri, out)
     return conclude(outcome.record, summary)
 

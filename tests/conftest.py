@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 import whybox  # noqa: F401  (switches telemetry off before a test imports a library)
 
 # The tests must never reach a developer's own servers, profiles or CI summary.
-for variable in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "WHYBOX_HOME", "GITHUB_STEP_SUMMARY"):
+for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "PREFECT_API_URL", "WHYBOX_HOME", "GITHUB_STEP_SUMMARY"):
     os.environ.pop(variable, None)
 os.environ["OMP_WAIT_POLICY"] = "passive"  # tests share the cores, and spinning threads would starve each other
 PREFECT_HOME = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
@@ -52,6 +52,7 @@ def prefect_server(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WHYBOX_HOME", str(tmp_path_factory.mktemp("server")))
         server = LocalServer()
+    assert server.adopt()
     url = os.environ.pop("PREFECT_API_URL")
     server.wait()
     with temporary_settings({"PREFECT_API_URL": url, "PREFECT_LOGGING_TO_API_ENABLED": False}):

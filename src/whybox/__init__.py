@@ -1,5 +1,6 @@
 """Retrain a tabular model, explain it, and stop a retrain whose reasons changed."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 switch_off_telemetry()
+# Prefect reads this as it is imported. Its default of 20 s is too short on a busy machine.
+os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "120")
 
 # Imported on first use, so that `whybox --help` does not wait for NumPy and scikit-learn.
 _PUBLIC = {

@@ -10,9 +10,10 @@ from whybox.result import Result
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class History(Result):
-    """Per version: number, created, champion, winner, metric, score, verdict, reliance and promotions.
+    """Per version: number, created, champion, winner, metric, score, verdict, reliance, promotions and problem.
 
     Reliance is each feature's share of the version's total mean |SHAP|, which compares across model families.
+    The problem is None unless the version's stored summary is missing or damaged.
     """
 
     name: str

@@ -27,7 +27,7 @@ def _names(text: str) -> list[str]:
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "source": {"metavar": "DATA|CONFIG.yaml", "help": "a data file, folder, glob or URL; or a config"},
-    "model": {"metavar": "MODEL_URI", "help": "such as models:/NAME/3 or models:/NAME@champion"},
+    "model": {"metavar": "MODEL_URI", "help": "such as models:/NAME/3, models:/NAME@champion or a folder"},
     "name": {"metavar": "NAME", "help": "the registered model"},
     "--target": {"metavar": "COL", "help": "the column to predict"},
     "--task": {"choices": ["binary", "multiclass", "regression"], "help": "default: inferred from the target"},

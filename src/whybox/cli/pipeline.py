@@ -63,12 +63,17 @@ def why(arguments: Namespace) -> dict[str, Any]:
 
 
 def _prefect_server() -> LocalServer | None:
-    if os.environ.get("PREFECT_API_URL"):
-        os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "whybox")
-        return None
-    os.environ.setdefault("PREFECT_LOGGING_TO_API_ENABLED", "false")  # nobody reads a temporary server's logs
-    log.info("Starting Prefect's temporary server")
-    return LocalServer()
+    return None if os.environ.get("PREFECT_API_URL") else LocalServer()
+
+
+def _choose_prefect(server: LocalServer | None) -> LocalServer | None:
+    """The temporary server, unless Prefect's settings name one."""
+    if server and server.adopt():
+        os.environ.setdefault("PREFECT_LOGGING_TO_API_ENABLED", "false")  # nobody reads a temporary server's logs
+        log.info("Starting Prefect's temporary server")
+        return server
+    os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "whybox")
+    return None
 
 
 def _run_flow(name: str, server: LocalServer | None = None, **parameters: Any) -> dict[str, Any]:
@@ -79,16 +84,22 @@ def _run_flow(name: str, server: LocalServer | None = None, **parameters: Any) -
         from whybox.data.sources import list_files
 
         list_files(source)
+    from whybox.tracking.readiness import require_place
     from whybox.tracking.store import connect, require_answer
 
     require_answer()
+    stores = name in ("run", "audit", "explain")
+    if stores:
+        require_place()
+    server = _choose_prefect(server)
     flow = getattr(flows, name)
-    connect()
+    if stores:
+        connect()
     if server:
         server.wait()
     else:
         require_prefect()
-    if name in ("run", "audit", "explain"):
+    if stores:
         from whybox.report.page import vega_bundle
 
         threading.Thread(target=vega_bundle).start()  # reading and validating leave a core free
@@ -101,5 +112,8 @@ def require_prefect() -> None:
 
     with get_client(httpx_settings={"timeout": 10}, sync_client=True) as client:
         if error := client.api_healthcheck():
-            address = redact(os.environ["PREFECT_API_URL"])
-            raise Unavailable(f"Cannot reach Prefect at {address} ({error}). Start it, or unset PREFECT_API_URL.")
+            address = redact(str(client.api_url).rstrip("/"))
+            raise Unavailable(
+                f"Cannot reach Prefect at {address} ({error}). Start it, or unset PREFECT_API_URL, "
+                "in the environment or in Prefect's profile."
+            )

@@ -4,10 +4,9 @@ import logging
 import os
 import signal
 import socket
-import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from whybox.errors import InputError, suggest
@@ -19,25 +18,20 @@ log = logging.getLogger("whybox")
 
 def ui(arguments: Namespace) -> dict[str, Any]:
     uri = tracking_uri()
-    if not is_server(uri):
-        _become_mlflow_server(uri, arguments.port)
-    return {"url": browser_address(uri)}
+    if is_server(uri):
+        return {"url": browser_address(uri)}
+    _serve_mlflow(arguments.port)
+    return {"url": None}
 
 
-def _become_mlflow_server(uri: str, port: int) -> NoReturn:
+def _serve_mlflow(port: int) -> None:
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on port {port} ({error}). Give another with --port.") from None
-    from whybox.tracking.store import connect
+    from whybox.tracking.ui import serve_ui
 
-    connect()
-    log.info("The MLflow UI is starting at http://127.0.0.1:%d (Ctrl-C stops it)", port)
-    # Through the environment, since a database URI may hold a password and arguments are public.
-    os.environ |= {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    options += ["--artifacts-destination", str(home("artifacts")), "--uvicorn-opts", "--log-level warning"]
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", "server", *options])
+    serve_ui(port)
 
 
 def schedule(arguments: Namespace) -> dict[str, Any]:
@@ -59,6 +53,7 @@ def schedule(arguments: Namespace) -> dict[str, Any]:
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"
     os.environ.setdefault("PREFECT_LOGGING_LOGGERS_PREFECT_TASK_RUNS_LEVEL", "WARNING")
     server = None if os.environ.get("PREFECT_API_URL") else LocalServer(scheduling=True, port=arguments.port)
+    server = server if server and server.adopt() else None
     from whybox.flows.scheduling import cron_schedule, serve
 
     when = cron_schedule(arguments.cron, arguments.timezone)

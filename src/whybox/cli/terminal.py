@@ -174,13 +174,19 @@ def show_promote(answer: Answer) -> None:
     _line(f"{answer['name']}@champion is now version {answer['version']}.{before}")
 
 
+def _score(version: Answer) -> str:
+    if version["metric"]:
+        return f"{version['metric']} {_number(version['score'])}"
+    return "summary unreadable" if version["problem"] else "not explained"
+
+
 def show_history(answer: Answer) -> None:
     rows = [
         [
             f"{entry['version']}{' @champion' if entry['champion'] else ''}",
             entry["created"][:16].replace("T", " "),
             entry["winner"] or "-",
-            f"{entry['metric']} {_number(entry['score'])}" if entry["metric"] else "not explained",
+            _score(entry),
             entry["verdict"] or "-",
             ", ".join(f"{feature} {share:.0%}" for feature, share in list(entry["reliance"].items())[:3]),
         ]
@@ -192,6 +198,9 @@ def show_history(answer: Answer) -> None:
         rows,
         left=tuple(range(6)),
     )
+    for entry in answer["versions"]:
+        if entry["problem"]:
+            _line(entry["problem"], STYLES["warning"])
     moves = sorted(
         (note["at"], entry["version"], note["by"], note["reason"])
         for entry in answer["versions"]
@@ -205,7 +214,7 @@ def show_history(answer: Answer) -> None:
 
 
 def show_ui(answer: Answer) -> None:
-    _line(f"The MLflow UI is at {answer['url']}")
+    _line(f"The MLflow UI is at {answer['url']}" if answer["url"] else "The MLflow UI has stopped.")
 
 
 def show_schedule(answer: Answer) -> None:

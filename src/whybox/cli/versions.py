@@ -6,13 +6,14 @@ from typing import Any
 
 from whybox.archive import FORMAT_VERSION
 from whybox.errors import InputError
-from whybox.home import home
+from whybox.home import home, home_path, is_writable
 from whybox.tracking import promotion, registry
-from whybox.tracking.store import require_answer
+from whybox.tracking.store import require_answer, require_writable
 
 
 def promote(arguments: Namespace) -> dict[str, Any]:
     require_answer()
+    require_writable()
     entry = registry.find(arguments.name, arguments.version)
     before = promotion.promote(entry, arguments.reason)
     moved = {"name": entry.name, "version": entry.version, "replaced": before and before.version}
@@ -27,7 +28,8 @@ def history(arguments: Namespace) -> dict[str, Any]:
     require_answer()
     found = read_history(arguments.name)
     chart = None
-    if any(version["score"] is not None for version in found.versions):
+    has_place = arguments.out or is_writable(home_path() / "history.svg")
+    if has_place and any(version["score"] is not None for version in found.versions):
         chart = Path(arguments.out or home() / "history.svg")
         chart.parent.mkdir(parents=True, exist_ok=True)
         found.plot().save(chart, inline=chart.suffix == ".html")

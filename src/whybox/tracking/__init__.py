@@ -2,6 +2,10 @@
 
 import os
 
+from whybox.proxies import bypass_for_loopback
+
+bypass_for_loopback()
+
 # MLflow's own retries would hang for four minutes on a server that is down. Tasks retry instead, and say so.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")

@@ -1,7 +1,6 @@
 """A model in MLflow, loaded with what whybox stored beside it."""
 
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
@@ -10,50 +9,67 @@ from whybox.audit.judge import Version
 from whybox.data.dataset import Schema
 from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings, ReadSettings
-from whybox.errors import InputError, Unavailable, WhyboxError
+from whybox.errors import InputError, WhyboxError
 from whybox.models.foreign import adapted
-from whybox.tracking import registry, stored
+from whybox.scratch import process_folder
+from whybox.secrets import redact
+from whybox.tracking import runs, stored
+from whybox.tracking.addresses import Address, locate
 from whybox.tracking.flavours import Foreign, load_foreign
+from whybox.tracking.location import local_path
 from whybox.tracking.packaging import is_packaged, read_model, read_schema
-from whybox.tracking.store import download, mlflow_client
-
-
-@cache
-def _downloads() -> TemporaryDirectory[str]:
-    """Kept until the process ends, since a pyfunc may read its files at any time."""
-    return TemporaryDirectory(prefix="whybox-")
+from whybox.tracking.store import download, names_in
 
 
 def fetch_model(uri: str) -> tuple[Any, Schema] | Foreign:
     """One of whybox's own models with its schema, or one from elsewhere."""
-    source = uri
-    if entry := registry.resolve(uri):
-        with mlflow_client() as client:
-            source = client.get_model_version_download_uri(entry.name, str(entry.version))
+    return _fetch(locate(uri))
+
+
+def _fetch(address: Address) -> tuple[Any, Schema] | Foreign:
+    # Kept until the process ends, since a pyfunc may read its files at any time.
+    folder = download(_model_location(address), Path(mkdtemp(dir=process_folder())))
     try:
-        folder = download(source, Path(mkdtemp(dir=_downloads().name)))
-    except Unavailable:
-        raise
-    except (WhyboxError, OSError) as error:
-        raise InputError(f"There is no model at {uri} ({error}). Name one such as models:/NAME/3.") from None
-    if not (folder / "MLmodel").is_file():
-        raise InputError(f"{uri} is not an MLflow model. Name one such as models:/NAME/3.")
-    return (read_model(folder), read_schema(folder)) if is_packaged(folder) else load_foreign(folder, uri)
+        return (read_model(folder), read_schema(folder)) if is_packaged(folder) else load_foreign(folder, address.uri)
+    except WhyboxError as error:
+        if address.label in str(error):
+            raise
+        raise type(error)(f"{address.label}: {error}") from error
+
+
+def _model_location(address: Address) -> str:
+    location = address.location()
+    if location.startswith("models:"):
+        return location
+    names = names_in(location)
+    if "MLmodel" in names:
+        return location
+    if {"stored", "model"} <= names:  # a whole run, or what `--out` wrote
+        return f"{location}/model"
+    if address.entry:
+        place = redact(str(local_path(location) or location))
+        raise stored.Damaged(f"MLmodel of {address.label} is missing. Restore {place} from a backup.")
+    raise InputError(f"There is no MLflow model at {address.label}. Name one such as models:/NAME/3.")
+
+
+def model_tag(uri: str) -> dict[str, str]:
+    """The tag by which a run that explains this model is found again, under any of the model's URIs."""
+    with TemporaryDirectory() as scratch:
+        return runs.model_tag(download(f"{_model_location(locate(uri))}/MLmodel", Path(scratch)))
 
 
 def load_version(uri: str) -> Version | None:
     """The model as a function of cleaned columns, with its reference. None if whybox has never explained it."""
-    if entry := registry.resolve(uri):
-        uri = entry.uri  # an alias may move between two requests
-    run_id = stored.explaining_run(uri)
-    if run_id is None:
+    address = locate(uri)
+    results = stored.results_of(address)
+    if results is None:
         return None
-    reference, found = stored.read(run_id, stored.REFERENCE), fetch_model(uri)
+    reference, found = results.read(stored.REFERENCE), _fetch(address)
     if isinstance(found, Foreign):
-        model = adapted(found.model, stored.read(run_id, stored.INPUTS), reference.schema, found.is_pyfunc)
+        model = adapted(found.model, results.read(stored.INPUTS), reference.schema, found.is_pyfunc)
     else:
         model = found[0]
-    return Version(f"{entry.name} version {entry.version}" if entry else uri, model, reference)
+    return Version(address.label, model, reference)
 
 
 def require_version(uri: str) -> Version:

@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,21 +21,22 @@ def promote(entry: Entry, reason: str | None) -> Entry | None:
         raise InputError(
             f"Version {entry.version} of {entry.name!r} failed its audit. To promote it anyway, say why with --reason."
         )
-    with only_mover(entry.name):
+    with only_mover(entry.name) as confirm_lock:
         before = aliased(entry.name)
-        _move(entry, before, reason or "")
+        _move(entry, before, reason or "", confirm_lock)
         return before
 
 
 def promote_over(entry: Entry, judged_against: Entry | None) -> bool:
     """Promote a version that passed, unless the champion is no longer the one that it was judged against."""
-    with only_mover(entry.name):
+    with only_mover(entry.name) as confirm_lock:
         before = aliased(entry.name)
         if before and before.version == entry.version:
             return True  # an earlier try moved it, and only its answer was lost
         if (before and before.version) != (judged_against and judged_against.version):
             return False
-        _move(entry, before, f"passed the audit against version {before.version}" if before else "first champion")
+        reason = f"passed the audit against version {before.version}" if before else "first champion"
+        _move(entry, before, reason, confirm_lock)
         return True
 
 
@@ -43,7 +45,7 @@ def promotions(entry: Entry) -> list[dict[str, Any]]:
     return [json.loads(value) for key, value in sorted(entry.tags.items()) if key.startswith(PROMOTION)]
 
 
-def _move(entry: Entry, before: Entry | None, reason: str) -> None:
+def _move(entry: Entry, before: Entry | None, reason: str, confirm_lock: Callable[[], None]) -> None:
     now = datetime.now(UTC)
     note = {
         "by": _who(),
@@ -52,9 +54,11 @@ def _move(entry: Entry, before: Entry | None, reason: str) -> None:
         "replaced": before and before.version,
     }
     with mlflow_client() as client:
+        confirm_lock()
         # The note first: a champion without one would be worse than a note without a move.
         key = f"{PROMOTION}{now:%Y%m%dT%H%M%S%f}"
         client.set_model_version_tag(entry.name, str(entry.version), key, json.dumps(note, ensure_ascii=False))
+        confirm_lock()
         client.set_registered_model_alias(entry.name, CHAMPION, str(entry.version))
 
 
@@ -64,5 +68,5 @@ def _who() -> str:
             return os.environ[variable]
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return f"uid {os.getuid()}"
+    except (KeyError, OSError, ImportError):  # a container's user may have no name
+        return f"uid {os.getuid()}" if os.name == "posix" else "unknown"

@@ -1,12 +1,13 @@
 """Streaming a file of rows through a stored version, for each row's prediction and reasons."""
 
 import logging
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -19,7 +20,9 @@ from whybox.data.streaming import stream_rows
 from whybox.errors import InputError
 from whybox.explain.cases import Portable
 from whybox.findings import Finding
+from whybox.home import is_writable
 from whybox.report.spreadsheet import as_text
+from whybox.scratch import scratch_folder
 from whybox.tracking.loading import require_version, with_reference_rows
 from whybox.tracking.store import require_answer
 
@@ -55,6 +58,8 @@ def write_reasons(
     out = Path(out)
     if out.suffix.lower() not in FORMATS:
         raise InputError(f"--out {str(out)!r} must end in one of {', '.join(FORMATS)}.")
+    if out.is_dir() or not is_writable(out.parent):
+        raise InputError(f"Cannot write to {str(out)!r}: it is a folder, or in a read-only one. Give another --out.")
     if out.resolve() == Path(rows).resolve():
         raise InputError(f"--out would replace the rows in {rows}. Name another file.")
     require_answer()
@@ -68,16 +73,21 @@ def write_reasons(
     findings: list[Finding] = []
     blocks = stream_rows(rows, schema, read, min(MOST_BLOCK_ROWS, BLOCK_CELLS // len(schema.features)), findings)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out.parent, prefix=".whybox-") as aside:
-        count = _write(explain_blocks(subject, blocks, top), Path(aside, out.name))
-        Path(aside, out.name).replace(out)
+    # The long work goes into a file without a name, which the system removes however this process ends.
+    with TemporaryFile(dir=out.parent) as draft:
+        count = _write(explain_blocks(subject, blocks, top), draft, out.suffix.lower())
+        draft.seek(0)
+        with scratch_folder(out.parent) as aside:
+            with (aside / out.name).open("wb") as whole:
+                shutil.copyfileobj(draft, whole)
+            (aside / out.name).replace(out)
     about = {"model_uri": model_uri, "rows": count, "out": str(out), "scale": subject.explainer.raw_scale}
     return {"format_version": FORMAT_VERSION, **about, "findings": [asdict(finding) for finding in findings]}
 
 
-def _write(tables: Iterable[pd.DataFrame], file: Path) -> int:
-    kind, count, writer = file.suffix.lower(), 0, None
-    with file.open("wb") as sink, ExitStack() as stack:
+def _write(tables: Iterable[pd.DataFrame], sink: IO[bytes], kind: str) -> int:
+    count, writer = 0, None
+    with ExitStack() as stack:
         for table in tables:
             if kind == ".jsonl":
                 sink.write(table.to_json(orient="records", lines=True, double_precision=15, date_format="iso").encode())

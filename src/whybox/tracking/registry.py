@@ -1,18 +1,22 @@
 """Model versions, and the page that each has in the MLflow UI."""
 
+import logging
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from whybox.errors import InputError, suggest
-from whybox.secrets import redact
+from whybox.tracking.location import registry_uri, tracking_uri
 from whybox.tracking.runs import Run
-from whybox.tracking.store import mlflow_client, unless_absent, unless_present
+from whybox.tracking.store import every_page, exists, mlflow_client, store_name, unless_absent, unless_present
 
 CHAMPION = "champion"
 EXPLANATION = "whybox.run_id"  # the run that holds a version's results
 # Markdown that shows as nothing. What stands outside these two lines is a person's.
 OPENING, CLOSING = "[//]: # (whybox rewrites from here)", "[//]: # (whybox rewrites up to here)"
+MAX_DESCRIPTION = 5000  # characters in the column of MLflow's databases
+
+log = logging.getLogger("whybox")
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,32 @@ def _entry(found: Any) -> Entry:
     return Entry(found.name, int(found.version), dict(found.tags), found.creation_timestamp)
 
 
+def effective_uri() -> str:
+    """The registry in use. On Databricks, MLflow's default is Unity Catalog."""
+    return registry_uri() or re.sub(r"^databricks", "databricks-uc", tracking_uri())
+
+
+def is_unity_catalog() -> bool:
+    return effective_uri().startswith("databricks-uc")
+
+
+def _search(client: Any, condition: str) -> list[Any]:
+    return list(every_page(client.search_model_versions, condition, max_results=1000))
+
+
+def _whole(client: Any, found: Any) -> Entry:
+    """Unity Catalog's search results lack their tags."""
+    return _entry(client.get_model_version(found.name, str(found.version)) if is_unity_catalog() else found)
+
+
 def register(name: str, run: Run, tags: dict[str, str], description: str) -> Entry:
     """Make the run's model a version, with its page, in one request."""
     with mlflow_client() as client:
         unless_present(client.create_registered_model, name)
         # An earlier try may have succeeded, and only its answer been lost.
-        earlier = client.search_model_versions(f"run_id = '{run.id}'")
-        if earlier:
-            return _entry(earlier[0])
+        for earlier in _search(client, f"name = {name!r}"):  # not every registry can search by run
+            if earlier.run_id == run.id:
+                return _whole(client, earlier)
         tags = {**tags, EXPLANATION: run.id}
         return _entry(
             client.create_model_version(
@@ -57,7 +79,18 @@ def attach(entry: Entry, run: Run, tags: dict[str, str], description: str) -> No
     """Link a run's explanation to a version that was registered elsewhere."""
     with mlflow_client() as client:
         written = client.get_model_version(entry.name, str(entry.version)).description or ""
-        client.update_model_version(entry.name, str(entry.version), merge_description(written, description))
+        link = f"[Open the report]({run.report_path})"
+        longest_first = [
+            merge_description(written, description),
+            merge_description(written, link),
+            f"{_without_ours(written)}\n\n{link}",
+        ]
+        if text := next((text for text in longest_first if len(text) <= MAX_DESCRIPTION), None):
+            client.update_model_version(entry.name, str(entry.version), text)
+        else:
+            log.warning(
+                "The description of %s has no room for a link. Its tag %s names the run.", entry.uri, EXPLANATION
+            )
         for key, value in {**tags, EXPLANATION: run.id}.items():
             client.set_model_version_tag(entry.name, str(entry.version), key, value)
 
@@ -71,6 +104,10 @@ def merge_description(written: str, ours: str) -> str:
     return f"{written.replace(OPENING, '').replace(CLOSING, '')}\n\n{block}".lstrip("\n")
 
 
+def _without_ours(written: str) -> str:
+    return merge_description(written, "").replace(merge_description("", ""), "").rstrip()
+
+
 def aliased(name: str, alias: str = CHAMPION) -> Entry | None:
     with mlflow_client() as client:
         model = unless_absent(client.get_registered_model, name)
@@ -80,42 +117,61 @@ def aliased(name: str, alias: str = CHAMPION) -> Entry | None:
 
 def versions(name: str) -> list[Entry]:
     """Every version of a model, oldest first."""
+    found = _versions_found(name)
     with mlflow_client() as client:
-        if unless_absent(client.get_registered_model, name) is None:
-            known = [model.name for model in client.search_registered_models(max_results=1000)]
-            hint = suggest(name, known) if known else "It holds no models: check WHYBOX_HOME and MLFLOW_TRACKING_URI."
-            raise InputError(f"There is no model {name!r} in MLflow at {redact(client.tracking_uri)}. {hint}")
-        found: list[Entry] = []
-        token = None
-        while True:
-            page = client.search_model_versions(f"name = {name!r}", max_results=1000, page_token=token)
-            found += map(_entry, page)
-            if not (token := page.token):
-                return sorted(found, key=lambda entry: entry.version)
+        return [_whole(client, version) for version in found]
 
 
-def find(name: str, number: int | str) -> Entry:
-    """One version, by number or as "latest"."""
-    if str(number).isdecimal():
+def _versions_found(name: str) -> list[Any]:
+    known = []
+    if exists(effective_uri()):
         with mlflow_client() as client:
-            if found := unless_absent(client.get_model_version, name, str(number)):
+            if unless_absent(client.get_registered_model, name):
+                return sorted(_search(client, f"name = {name!r}"), key=lambda found: int(found.version))
+            known = [model.name for model in client.search_registered_models(max_results=1000)]
+    hint = suggest(name, known) if known else "It holds no models: check WHYBOX_HOME and MLFLOW_TRACKING_URI."
+    raise InputError(f"There is no model {name!r} in MLflow at {store_name()}. {hint}")
+
+
+def made_from(source: str) -> list[Entry]:
+    """The versions that were registered from a URI such as models:/MODEL_ID, newest first."""
+    if not source.startswith(("models:/", "runs:/")) or is_unity_catalog():
+        return []
+    with mlflow_client() as client:
+        return sorted(map(_entry, _search(client, f"source_path = {source!r}")), key=lambda entry: -entry.created)
+
+
+def find(name: str, which: int | str) -> Entry:
+    """One version: by its number, as "latest", or as the newest in a stage."""
+    if str(which).isdecimal() and exists(effective_uri()):
+        with mlflow_client() as client:
+            if found := unless_absent(client.get_model_version, name, str(which)):
                 return _entry(found)
-    known = versions(name)
-    if known and str(number).lower() == "latest":
-        return known[-1]
+    known = _versions_found(name)
+    for found in reversed(known):
+        if str(which).lower() in ("latest", (found.current_stage or "none").lower()):
+            return find(name, found.version)
     newest = f"Its newest is {known[-1].version}." if known else "It has none yet."
-    raise InputError(f"The model {name!r} has no version {number}. {newest}")
+    wanted = which if str(which).isdecimal() or not known else f"in the stage {which!r}"
+    raise InputError(f"The model {name!r} has no version {wanted}. {newest}")
+
+
+def download_uri(entry: Entry) -> str:
+    if effective_uri().startswith("databricks"):
+        return entry.uri  # only through this URI does MLflow fetch the credentials for its files
+    with mlflow_client() as client:
+        return str(client.get_model_version_download_uri(entry.name, str(entry.version)))
 
 
 def resolve(uri: str) -> Entry | None:
-    """The version behind models:/NAME/VERSION or models:/NAME@ALIAS. None for any other kind of URI."""
-    match = re.fullmatch(r"models:/([^/]+)([/@])([^/@]+)", uri)
+    """The version behind models:/NAME/VERSION, /STAGE, /latest or @ALIAS. None for any other kind of URI."""
+    match = re.fullmatch(r"models:/([^/]+)([/@])([^/@]+)/?", uri)
     if match is None:
         return None
     name, mark, which = match.groups()
     if mark == "/":
         return find(name, which)
-    if entry := aliased(name, which):
+    if exists(effective_uri()) and (entry := aliased(name, which)):
         return entry
     newest = find(name, "latest")
     raise InputError(f"The model {name!r} has no @{which}. Name a version instead, such as {newest.uri}.")

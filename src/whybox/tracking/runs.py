@@ -1,21 +1,21 @@
 """MLflow runs. Every call here can be repeated after a lost connection without doubling anything."""
 
+import hashlib
 import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from whybox.errors import InputError
-from whybox.home import home
 from whybox.record import Record
-from whybox.tracking.location import browser_address, is_database, tracking_uri
-from whybox.tracking.store import mlflow_client, unless_present
+from whybox.tracking.location import artifact_root, browser_address, is_database, local_path, tracking_uri
+from whybox.tracking.store import every_page, mlflow_client, unless_present
 
 ATTEMPT = "whybox.attempt"  # one value per process's try, shared with its child runs
+MODEL = "whybox.model"  # the SHA-256 of the MLmodel file of the model that a run explains
 PARENT = "mlflow.parentRunId"
 LONGEST_PARAMETER = 6000
 
@@ -37,15 +37,15 @@ class Run:
         """A link to the report, or its file where no server holds it."""
         if address := browser_address(tracking_uri()):
             return f"{address}/{self.report_path}"
-        parts = urlsplit(self.artifact_uri)
-        return f"{unquote(parts.path) if parts.scheme == 'file' else self.artifact_uri}/report.html"
+        file = f"{self.artifact_uri}/report.html"
+        return str(local_path(file) or file)
 
 
 def start_run(name: str, attempt: str, tags: dict[str, str]) -> Run:
     """A run in the experiment of this model."""
     with mlflow_client() as client:
         if client.get_experiment_by_name(name) is None:
-            artifacts = home("artifacts").as_uri() if is_database(client.tracking_uri) else None
+            artifacts = artifact_root(tracking_uri()).as_uri() if is_database(client.tracking_uri) else None
             # Without the tag, the UI opens the experiment on its pages for language models.
             unless_present(
                 client.create_experiment, name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
@@ -141,6 +141,21 @@ def upload(run: Run, path: Path) -> None:
     """A file, or a folder's content, to the top of the run's artifacts."""
     with mlflow_client() as client:
         (client.log_artifacts if path.is_dir() else client.log_artifact)(run.id, str(path))
+        if (described := path / "model" / "MLmodel").is_file():
+            _log(client, run.id, tags=model_tag(described))
+
+
+def model_tag(mlmodel: Path) -> dict[str, str]:
+    return {MODEL: hashlib.sha256(mlmodel.read_bytes()).hexdigest()}
+
+
+def last_run_of_model(mlmodel: Path) -> str | None:
+    """The id of the newest run that explained the model with this MLmodel file."""
+    with mlflow_client() as client:
+        experiments = [found.experiment_id for found in every_page(client.search_experiments)]
+        explained = f"tags.`{MODEL}` = '{model_tag(mlmodel)[MODEL]}' and attributes.status = 'FINISHED'"
+        runs = client.search_runs(experiments, explained, max_results=1, order_by=["start_time DESC"])
+        return runs[0].info.run_id if runs else None
 
 
 def last_audit(name: str) -> tuple[str, dict[str, str]] | None:

@@ -4,41 +4,75 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import requests
 import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.artifacts import download_artifacts
+from mlflow.artifacts import download_artifacts, list_artifacts
 from mlflow.exceptions import MlflowException
 
-from whybox.errors import Unavailable, WhyboxError
-from whybox.home import home
+from whybox.errors import InputError, Unavailable, WhyboxError
+from whybox.home import home, home_path, is_writable
 from whybox.secrets import redact
-from whybox.tracking.location import is_database, is_server, local_database, local_uri, tracking_uri
+from whybox.tracking import database
+from whybox.tracking.location import is_database, is_server, local_path, registry_uri, sqlite_file, tracking_uri
 
 Found = TypeVar("Found")
 PATIENCE = 7  # seconds for a first answer
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
+_DAMAGED = "is damaged. Restore it from a backup."
+# MLflow reports these as it does an outage, but no retry can help. Only their wording tells them apart.
+_LASTING = {
+    "out-of-date database schema": (
+        "has the schema of another MLflow version. Back it up and run `mlflow db upgrade {uri}`, or, "
+        "if a newer MLflow wrote it, install that."
+    ),
+    "readonly database": "is read-only. Make it writable, or work on a copy of its folder.",
+    "unable to open database file": "cannot be opened. Check its path and permissions.",
+    "file is not a database": _DAMAGED,
+    "database disk image is malformed": _DAMAGED,
+    "malformed database schema": _DAMAGED,
+    "database or disk is full": "cannot be written. The disk is full. Free some space.",
+}
 
 
 @contextmanager
 def mlflow_client() -> Iterator[MlflowClient]:
     """A client whose failures come out as whybox's own errors, without secrets."""
-    uri = tracking_uri()
+    registry = registry_uri()
+    if registry and registry.startswith("uc:"):
+        raise InputError(
+            "MLflow's client for open-source Unity Catalog has no tags or aliases, and whybox needs both. "
+            "Unset MLFLOW_REGISTRY_URI, or name an MLflow server in it."
+        )
+    with _failures_explained():
+        yield _connect(database.opened(tracking_uri()), registry and database.opened(registry))
+
+
+@contextmanager
+def _failures_explained() -> Iterator[None]:
     try:
-        yield _connect(uri)
-    except (MlflowException, requests.RequestException, sqlalchemy.exc.SQLAlchemyError) as error:
-        passing = not isinstance(error, MlflowException) or error.get_http_status_code() in (429, 500, 502, 503, 504)
-        cause = " ".join(redact(str(error)).split())[:400]
-        if passing:
-            raise Unavailable(f"MLflow at {redact(uri)} is not answering: {cause}") from None
-        raise WhyboxError(f"MLflow at {redact(uri)} refused a request: {cause}") from None
+        yield
+    except (MlflowException, requests.RequestException, sqlalchemy.exc.SQLAlchemyError, sqlite3.Error) as error:
+        cause = " ".join(redact(str(error)).split())
+        for wording, meaning in _LASTING.items():
+            if wording in cause:
+                advice = meaning.format(uri=redact(tracking_uri()))
+                raise WhyboxError(f"The database of MLflow at {store_name()} {advice}") from None
+        if not isinstance(error, MlflowException) or error.get_http_status_code() in (429, 500, 502, 503, 504):
+            raise Unavailable(f"MLflow at {store_name()} is not answering: {cause[:400]}") from None
+        raise WhyboxError(f"MLflow at {store_name()} refused a request: {cause[:400]}") from None
+
+
+def store_name() -> str:
+    """The store in use, for a message."""
+    tracking, registry = tracking_uri(), registry_uri()
+    return redact(tracking) + (f" (registry: {redact(registry)})" if registry not in (None, tracking) else "")
 
 
 def connect() -> None:
@@ -47,46 +81,30 @@ def connect() -> None:
         return
 
 
+def exists(uri: str) -> bool:
+    """False for a SQLite store that has yet to be made. Looking for a model must not make one."""
+    file = sqlite_file(uri)
+    return file is None or file.exists()
+
+
 @cache
-def _connect(uri: str) -> MlflowClient:
-    if not is_database(uri):
-        return MlflowClient(uri)
+def _connect(tracking: str, registry: str | None) -> MlflowClient:
+    file = sqlite_file(tracking)
+    if not is_database(tracking) or (file and file.stat().st_size) or not is_writable(home_path()):
+        return MlflowClient(tracking, registry)
     # The first client makes the tables, and processes that do so together crash.
     with FileLock(home() / "store.lock"):
-        if uri == local_uri() and not local_database().exists():
-            _create_local_store()
-        client = MlflowClient(uri)
-        client.search_registered_models(max_results=1)
-    return client
-
-
-def _create_local_store() -> None:
-    """Made aside and then moved, so a kill cannot leave half a schema, and its many steps need not be synced."""
-    with TemporaryDirectory(dir=home(), ignore_cleanup_errors=True) as aside:
-        draft, whole = Path(aside, "draft.db"), Path(aside, "whole.db")
-
-        def unsynced(connection: Any, _: Any) -> None:
-            if isinstance(connection, sqlite3.Connection) and connection.execute("PRAGMA database_list").fetchone()[
-                2
-            ] == str(draft):
-                connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
-
-        sqlalchemy.event.listen(sqlalchemy.Pool, "connect", unsynced)
-        try:
-            MlflowClient(f"sqlite:///{draft}").search_experiments(max_results=1)
-        finally:
-            sqlalchemy.event.remove(sqlalchemy.Pool, "connect", unsynced)
-        # MLflow keeps the draft open, so a copy is moved.
-        with closing(sqlite3.connect(draft)) as source, closing(sqlite3.connect(whole)) as copy:
-            source.backup(copy)
-        whole.replace(local_database())
+        return MlflowClient(tracking, registry)
 
 
 def require_answer() -> None:
     """Fail within seconds when a remote MLflow is down, whether it refuses connections or never answers."""
-    uri = tracking_uri()
-    if uri.startswith("sqlite") or not (is_server(uri) or is_database(uri)):
-        return
+    for variable, uri in {"MLFLOW_TRACKING_URI": tracking_uri(), "MLFLOW_REGISTRY_URI": registry_uri()}.items():
+        if uri and not uri.startswith("sqlite") and (is_server(uri) or is_database(uri)):
+            _require_answer_from(uri, variable)
+
+
+def _require_answer_from(uri: str, variable: str) -> None:
     answer: Future[Any] = Future()
 
     def ask() -> None:
@@ -103,9 +121,13 @@ def require_answer() -> None:
         answer.result(PATIENCE)
     except Exception as error:  # noqa: BLE001
         cause = " ".join(redact(str(error)).split())[:300] or f"no answer within {PATIENCE} s"
-        raise Unavailable(
-            f"Cannot reach MLflow at {redact(uri)} ({cause}). Start it, or correct MLFLOW_TRACKING_URI."
-        ) from None
+        raise Unavailable(f"Cannot reach MLflow at {redact(uri)} ({cause}). Start it, or correct {variable}.") from None
+
+
+def require_writable() -> None:
+    for uri in filter(None, [tracking_uri(), registry_uri()]):
+        if file := sqlite_file(uri):
+            database.require_writable(file)
 
 
 def unless_absent(get: Callable[..., Found], *names: Any) -> Found | None:
@@ -126,7 +148,25 @@ def unless_present(create: Callable[..., Any], *arguments: Any) -> None:
             raise
 
 
-def download(artifact_uri: str, folder: Path) -> Path:
-    with mlflow_client() as client:
-        uri = client.tracking_uri
-        return Path(download_artifacts(artifact_uri, dst_path=str(folder), tracking_uri=uri))
+def every_page(search: Callable[..., Any], *arguments: Any, **options: Any) -> Iterator[Any]:
+    token = None
+    while True:
+        page = search(*arguments, **options, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def download(location: str, folder: Path) -> Path:
+    with _failures_explained():
+        stores = {"tracking_uri": tracking_uri(), "registry_uri": registry_uri()}
+        return Path(download_artifacts(location, dst_path=str(folder), **stores))
+
+
+def names_in(location: str) -> set[str]:
+    """The files and folders directly inside a folder of artifacts. Empty if there is no such folder."""
+    if folder := local_path(location):
+        return {path.name for path in folder.iterdir()} if folder.is_dir() else set()
+    with _failures_explained():
+        found = unless_absent(lambda: list_artifacts(location, tracking_uri=tracking_uri()))
+        return {file.path.rpartition("/")[2] for file in found or []}
