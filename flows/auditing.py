@@ -8,7 +8,7 @@ from whybox.config import Config, as_config
 from whybox.flows.ending import conclude, unchanged
 from whybox.flows.training import learn
 from whybox.summary import Summary
-from whybox.tasks import data, judging, outputs, publishing, versions
+from whybox.tasks import data, judging, outputs, publishing, repeating, versions
 from whybox.tasks.attempt import recorded
 
 
@@ -26,19 +26,20 @@ def audit(
 
     Gives the summary, or raises `whybox.Rejected` if the verdict is "fail". `promote` moves @champion on a pass.
     `first_champion` allows that there is no champion yet, and then makes one on a pass. `skip_unchanged` repeats the
-    last verdict without training when nothing that it rests on has changed. `junit` and `markdown` name files for CI.
+    last verdict without training when nothing that it rests on has changed, and `promote` then applies to the version
+    that got it. `junit` and `markdown` name files for CI.
     """
     config = as_config(config)
     outputs.prepare(out, junit, markdown)
     entry, champion = versions.champion(config, first_champion)
     dataset = data.ingest(config, champion=champion.reference.schema if champion else None)
-    inputs = judging.inputs_key(config, dataset)
-    if skip_unchanged and (earlier := judging.same_audit(config.model_name, inputs, entry)):
-        return unchanged(earlier)
+    inputs, promote = repeating.inputs_key(config, dataset), promote or entry is None
+    if skip_unchanged and (earlier := repeating.same_audit(config.model_name, inputs, entry)):
+        return unchanged(repeating.promote_earlier(earlier, entry, promote))
     with recorded(config.model_name, "audit") as attempt:
         outcome = judging.judge(config, learn(config, dataset), dataset, champion)
-        summary = publishing.publish(config, attempt, outcome, out, champion=entry, promote=promote or entry is None)
-        attempt.tags |= judging.audit_tags(inputs, entry, summary)
+        summary = publishing.publish(config, attempt, outcome, out, champion=entry, promote=promote)
+        attempt.tags |= repeating.audit_tags(inputs, entry, summary)
     outputs.write_for_ci(outcome.record, summary, junit, markdown)
     return conclude(outcome.record, summary)
 

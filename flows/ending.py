@@ -31,10 +31,12 @@ def conclude(record: Record, summary: Summary) -> Any:
 def unchanged(earlier: Summary) -> Any:
     """The last verdict again. People have heard of a failure already, so there is no new event."""
     message = f"Nothing has changed since the last audit, so its verdict stands: {earlier['verdict']}."
+    if earlier["promoted"]:
+        message += f" Version {earlier['version']} is now @champion."
     log.info("%s", message)
     link = f" [Its report]({earlier['report']})" if earlier["report"].startswith("http") else ""
     create_markdown_artifact(message + link, key="whybox-summary")
-    summary = earlier | {"unchanged": True, "promoted": False}
+    summary = earlier | {"unchanged": True}
     rejection = Rejected.of(summary)
     return _failed(rejection) if rejection else Completed(name="Unchanged", message=message, data=summary)
 

@@ -13,13 +13,17 @@ import whybox
 from whybox.config import Config
 from whybox.data.splitting import Split
 from whybox.home import home
-from whybox.provenance import library_versions
+from whybox.models.candidates import Candidate
+from whybox.provenance import library_versions, recipe_of
 
 KEPT_DAYS = 7
 
 
 class Checkpoints:
-    """Keyed on the data, its split, the config, and the versions of whybox's code and its libraries."""
+    """Keyed on the data, its split, the config, and the versions of whybox's code and its libraries.
+
+    A fit is also keyed on its candidate, which holds the user's own code and names the libraries of that.
+    """
 
     def __init__(self, config: Config, fingerprint: str, split: Split) -> None:
         settings = config.model_dump_json(include={"metric", "selection_rows"})
@@ -32,24 +36,25 @@ class Checkpoints:
         self.folder = home("checkpoints") / key.hexdigest()[:32]
         _remove_old(self.folder.parent)
 
-    def get(self, *what: object) -> Any:
+    def get(self, candidate: Candidate, fold: int | None = None) -> Any:
         try:
-            return pickle.loads(self._file(what).read_bytes())
+            return pickle.loads(self._file(candidate, fold).read_bytes())
         except FileNotFoundError:
             return None
 
-    def put(self, value: Any, *what: object) -> None:
+    def put(self, value: Any, candidate: Candidate, fold: int | None = None) -> None:
         # A twin run that has just finished may remove the folder at any moment. Then this fit is not needed again.
         with suppress(FileNotFoundError):
             self.folder.mkdir(exist_ok=True)
             unfinished = self.folder / f"{uuid.uuid4().hex}.part"
             unfinished.write_bytes(pickle.dumps(value))
-            unfinished.replace(self._file(what))
+            unfinished.replace(self._file(candidate, fold))
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _file(self, what: object) -> Path:
+    def _file(self, candidate: Candidate, fold: int | None) -> Path:
+        what = recipe_of(candidate), fold
         return self.folder / f"{hashlib.sha256(repr(what).encode()).hexdigest()[:32]}.pkl"
 
 

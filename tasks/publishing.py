@@ -22,6 +22,8 @@ from whybox.tracking.packaging import save_model
 from whybox.tracking.registry import Entry
 from whybox.tracking.stored import INPUTS, RECORD, REFERENCE, SUMMARY
 
+CHECKED_ROWS = 256  # on which a model shows whether it needs its secrets
+
 log_record = patient_stage(runs.log_record)
 upload = patient_stage(runs.upload)
 register = patient_stage(registry.register)
@@ -42,7 +44,7 @@ def publish(
         with TemporaryDirectory() as scratch:
             folder, record = Path(scratch), outcome.record
             if outcome.model is not None:
-                save_model(outcome.model, record.schema, folder / "model")
+                _save_model(outcome, folder / "model")
             summary = store(config, attempt, outcome, folder)
             if outcome.model is None:
                 attempt.status = "FAILED"
@@ -60,6 +62,16 @@ def publish(
     if outcome.checkpoints:
         outcome.checkpoints.clear()
     return summary
+
+
+def _save_model(outcome: Outcome, folder: Path) -> None:
+    winner = outcome.reference and outcome.reference.candidate
+    assert winner is not None
+    assert outcome.split is not None
+    train, secrets = outcome.split.train, winner.secrets
+    save_model(
+        outcome.model, outcome.record.schema, folder, getattr(train, "headers", ()), secrets, train.X[:CHECKED_ROWS]
+    )
 
 
 def publish_explanation(
@@ -116,8 +128,9 @@ def write_locally(record: Record, out: str | Path | None) -> Summary:
 def write_files(outcome: Outcome, summary: Summary, folder: Path) -> None:
     write_artifacts(outcome.record, folder)
     archive.save(outcome.record, folder / RECORD)
-    if outcome.reference:
-        archive.save(outcome.reference, folder / REFERENCE)
+    if reference := outcome.reference:
+        candidate = reference.candidate and replace(reference.candidate, secrets={})
+        archive.save(replace(reference, candidate=candidate), folder / REFERENCE)
     if outcome.inputs:
         archive.save(outcome.inputs, folder / INPUTS)
     (folder / "config.yaml").write_text(outcome.record.config, "utf-8")

@@ -1,6 +1,6 @@
 """Comparing the candidates, and refitting the winner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
@@ -13,6 +13,9 @@ from whybox.models.candidates import Candidate, candidates_from
 from whybox.models.crossvalidation import Folds, FoldScore, fit_fold, folds_of
 from whybox.models.fitting import fit_model
 from whybox.models.leaderboard import Choice, choose
+from whybox.models.rescaling import precision_findings
+from whybox.models.settings import BASELINE
+from whybox.secrets import without_values
 from whybox.tasks.checkpoints import Checkpoints
 from whybox.tasks.stage import log, stage
 from whybox.tasks.workers import Shared, Workers
@@ -29,7 +32,9 @@ class Comparison:
 @stage
 def fit(candidate: Candidate, folds: Shared[Folds], fold: int, metric: Metric) -> tuple[FoldScore, Pipeline | None]:
     with threadpool_limits(1, "openmp"):
-        return fit_fold(candidate, folds.value, fold, metric)
+        score, model = fit_fold(candidate, folds.value, fold, metric)
+    failure = score.failure and without_values(score.failure, candidate.secrets.values())
+    return replace(score, failure=failure), model
 
 
 def cross_validate(config: Config, split: Split, metric: Metric, pool: Workers, saved: Checkpoints) -> Comparison:
@@ -57,6 +62,8 @@ def cross_validate(config: Config, split: Split, metric: Metric, pool: Workers, 
 
     scores = [[fits[at, fold][0] for fold in numbers] for at in range(len(candidates))]
     choice = choose(candidates, scores, folds, metric)
+    if any(candidate.encoding == "trees" and candidate.name != BASELINE for candidate in candidates):
+        choice = replace(choice, findings=[*choice.findings, *precision_findings(folds.rows.X)])
     return Comparison(choice, folds, [fits[choice.position, fold][1] for fold in numbers])
 
 

@@ -22,13 +22,13 @@ from whybox.data.settings import DataSettings
 from whybox.errors import InputError, suggest
 from whybox.explain.settings import ExplainSettings
 from whybox.models.settings import BUILT_IN, ModelSettings
-from whybox.secrets import redact
+from whybox.secrets import is_secret_name, redact_data
 
 if TYPE_CHECKING:
     from whybox.data.dataset import Schema
 
-MOST_BYTES = 1_000_000
-MOST_VALUES = 200_000  # after YAML aliases are expanded
+MAX_BYTES = 1_000_000
+MAX_VALUES = 200_000  # after YAML aliases are expanded
 SUFFIXES = (".yaml", ".yml")
 
 
@@ -45,7 +45,6 @@ class Config(DataSettings):
     selection_rows: int = Field(40_000, ge=100, description="The most training rows that candidates are compared on.")
     explain: ExplainSettings = Field(ExplainSettings(), description="What is explained.")
     audit: AuditSettings = Field(AuditSettings(), description="The policy that a retrain must meet.")
-    store_rows: bool = Field(True, description="Whether artifacts may hold feature values of single rows.")
     reference_rows: str | None = Field(None, description="A file of rows for a champion that stores none.")
     dask: str | None = Field(None, description="A Dask scheduler's address, or `local`, for fits and row blocks.")
 
@@ -76,7 +75,7 @@ class Config(DataSettings):
     @model_serializer(mode="wrap", when_used="json")
     def _without_secrets(self, serialize: SerializerFunctionWrapHandler) -> Any:
         """Prefect shows a flow's parameters in this form, and runs store it."""
-        return _redacted(serialize(self))
+        return redact_data(serialize(self), by_name=False)
 
     @property
     def model_name(self) -> str:
@@ -101,14 +100,6 @@ class Config(DataSettings):
         return to_yaml({"format_version": self.format_version, "name": self.model_name, "seed": self.seed, **given})
 
 
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
-
-
 def to_yaml(value: Any, inline: bool = False) -> str:
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.default_flow_style, writer.sort_base_mapping_type_on_output, writer.width = inline, False, 10**6  # type: ignore[assignment]
@@ -131,7 +122,8 @@ def _describe(problem: Any) -> str:
         return f"`{place}` is required."
     message = problem["msg"].removeprefix("Value error, ").replace("valid tuple", "list, such as [a, b]")
     if problem["type"] != "value_error":
-        message += f", not {redact(repr(problem['input']))[:80]}."
+        secret = any(map(is_secret_name, problem["loc"]))
+        message += f", not {repr(redact_data(problem['input'], by_name=True, secret=secret))[:80]}."
     return f"in `{place}`, {message[0].lower()}{message[1:]}" if place else message
 
 
@@ -142,7 +134,11 @@ def load_config(path: str | Path, **overrides: Any) -> Config:
     for holder, key in ((given, "data"), (given, "reference_rows"), (given.get("split"), "test_data")):
         if isinstance(holder, dict) and isinstance(holder.get(key), str) and "://" not in holder[key]:
             holder[key] = os.path.normpath(path.parent / Path(holder[key]).expanduser())
-    return make_config(given | overrides, str(path))
+    config = make_config(given | overrides, str(path))
+    for model in config.models:
+        if model.estimator:
+            model._folder = path.parent.resolve()
+    return config
 
 
 def as_config(config: Config | str | Path) -> Config:
@@ -152,8 +148,8 @@ def as_config(config: Config | str | Path) -> Config:
 def _read_yaml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no config file {str(path)!r}. `whybox init DATA --target COL` writes one.")
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path} is larger than the {MOST_BYTES:,} bytes that a config may have.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the {MAX_BYTES:,} bytes that a config may have.")
     try:
         # YAML 1.2, in which Yes and No are words and a repeated key is an error.
         given = YAML(typ="safe", pure=True).load(path.read_bytes())
@@ -166,7 +162,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} holds no settings. It needs at least the lines `data: FILE` and `target: COLUMN`.")
     pending: list[Any] = [given]
     for value in pending:
-        if len(pending) > MOST_VALUES:
-            raise InputError(f"{path} holds more than {MOST_VALUES:,} values once its aliases are expanded.")
+        if len(pending) > MAX_VALUES:
+            raise InputError(f"{path} holds more than {MAX_VALUES:,} values once its aliases are expanded.")
         pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return given

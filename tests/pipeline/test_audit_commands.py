@@ -6,11 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from commands import QUICK, champion, loans, mlflow, saved, version_numbers
 
 import whybox
 from whybox import flows
+from whybox.data.ingest import ingest
+from whybox.tasks import repeating
 from whybox.tracking import claims, promotion, registry
 
 
@@ -115,6 +118,62 @@ def test_unchanged_inputs_repeat_the_verdict_and_register_nothing(cli):
     assert version_numbers() == [1, 2, 3]
     cli("promote", "loans", 2, "--reason", "intended")
     assert scheduled(config.model_copy(update={"seed": 1})) == "Completed"
+
+
+def test_a_config_is_the_same_by_any_path_and_an_earlier_pass_can_still_be_promoted(cli):
+    cli("audit", saved(loans()), *QUICK, "--first-champion")
+    saved(loans(seed=1))
+    Path("c.yaml").write_text("name: loans\ndata: loans.csv\ntarget: repaid\nmodels: [linear]")
+
+    def scheduled(config, promote):
+        summary = flows.audit(config, promote=promote, skip_unchanged=True)
+        return summary.get("unchanged", False), summary["promoted"], champion()
+
+    assert scheduled("c.yaml", promote=False) == (False, False, 1)
+    assert scheduled(Path("c.yaml").resolve(), promote=False) == (True, False, 1)
+    assert scheduled(Path("c.yaml").resolve(), promote=True) == (True, True, 2)
+    assert scheduled("c.yaml", promote=True) == (True, False, 2)
+    cli("promote", "loans", 1)
+    assert scheduled("c.yaml", promote=True) == (True, False, 1)  # a person's roll-back stands
+    assert version_numbers() == [1, 2]
+
+
+def test_whatever_a_verdict_rests_on_makes_a_scheduled_audit_run_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = loans(300).assign(postcode=lambda rows: "P" + (rows.age % 7).astype(str))
+    unlabelled = table[:5].assign(repaid=None, income=1.0)
+    code = "from sklearn.linear_model import LogisticRegression\nclass Mine(LogisticRegression):\n    pass"
+    rising = {"type": "expect_column_values_to_be_increasing", "column": "age"}
+
+    def key(rows=table, test=table[:50], old=table, code=code, token="abc", folder="", **settings):
+        Path("mine.py").write_text(code)
+        config = whybox.Config(
+            data=folder + saved(rows),
+            target="repaid",
+            drop=["postcode"],
+            split={"test_data": folder + saved(test, "test.csv")},
+            reference_rows=folder + saved(old, "old.csv"),
+            models=[{"name": "mine", "estimator": "mine.Mine"}, {"name": "lightgbm", "params": {"token": token}}],
+            **settings,
+        )
+        return repeating.inputs_key.fn(config, ingest(config))
+
+    assert key() == key(rows=table[::-1], old=table[::-1], code=f"# A remark\n{code}", folder=f"{tmp_path}/")
+    assert key(rows=pd.concat([table, unlabelled])) == key(rows=pd.concat([table, unlabelled]), folder=f"{tmp_path}/")
+    keys = [
+        key(),
+        key(rows=table.assign(postcode=table.postcode.array[::-1])),
+        key(rows=pd.concat([table, unlabelled])),
+        key(test=table[:50].assign(postcode="P1")),
+        key(old=table.assign(income=table.income + 1)),
+        key(code=code.replace("pass", "threshold = 0.2")),
+        key(token="abd"),
+        key(expectations=[rising]),
+        key(expectations=[rising], rows=table[::-1]),
+        key(expectations=[rising], rows=pd.concat([table, unlabelled])),
+        key(expectations=[rising], rows=pd.concat([table, unlabelled.assign(age=1)])),
+    ]
+    assert [keys.index(one) for one in keys] == list(range(len(keys)))
 
 
 def test_of_audits_that_promote_at_once_only_one_moves_the_champion(cli):

@@ -7,6 +7,7 @@ from commands import loans, saved
 import whybox.conf
 from whybox.config import Config, load_config
 from whybox.errors import InputError
+from whybox.secrets import redact
 
 PLAIN = """data: données.csv
 target: repaid
@@ -64,6 +65,38 @@ def test_the_stored_config_opens_again_and_has_no_password(tmp_path):
     remote = Config(data="ftp://me:hunter2@127.0.0.1/a.csv", target="y")
     assert "hunter2" in remote.data
     assert "hunter2" not in remote.to_yaml() + remote.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("https://host/x.csv?key=SECRET", "https://host/x.csv?key=***"),
+        ("https://host/x.csv?code=SECRET&page=2&sv=SECRET;1", "https://host/x.csv?code=***&page=2&sv=***"),
+        ("https://host/x.csv?SECRET", "https://host/x.csv?***"),
+        ("https://host/x.csv?SECRETSECRETSECRET==", "https://host/x.csv?***"),
+        ("zip://a.csv::https://host/x.zip?k=SECRET", "zip://a.csv::https://host/x.zip?k=***"),
+        ("s3://bucket/part-?.csv", "s3://bucket/part-?.csv"),
+    ],
+)
+def test_the_stored_config_has_no_query_value_of_a_url(given, shown):
+    config = Config(data=given, target="y", reference_rows=given, split={"test_data": given})
+    stored = config.model_dump(mode="json")
+    assert [stored["data"], stored["reference_rows"], stored["split"]["test_data"]] == [shown] * 3
+    assert redact(f"Cannot read '{given}': gone.") == f"Cannot read '{shown}': gone."
+
+
+def test_the_stored_config_hides_parameters_by_their_names_and_nothing_else(tmp_path):
+    secret = {"api_key": "a", "apiKey": "b", "hf_token": "c", "DB_PASSWORD": 12345678, "clientSecret": "d"}
+    plain = {"token_pattern": "w+", "max_token": 512, "tokenizer": "words", "monkey": "e", "use_auth": True}
+    params = secret | plain | {"headers": {"Authorization": "Bearer f"}, "url": "https://host/?q=g"}
+    model = {"name": "lightgbm", "params": params, "search": {"key": ["h", "i"]}}
+    config = Config(data="a.csv", target="y", columns={"token": "categorical"}, models=[model])
+    stored = load_config(written(tmp_path, config.to_yaml()))
+    hidden = dict.fromkeys(secret, "***") | {"headers": {"Authorization": "***"}, "url": "https://host/?q=***"}
+    assert (stored.models[0].params, stored.models[0].search) == (plain | hidden, {"key": ["***", "***"]})
+    assert stored.columns == config.columns
+    with pytest.raises(InputError, match=r"should be a valid list, not '\*\*\*'"):
+        load_config(written(tmp_path, "data: a\ntarget: y\nmodels: [{name: tree, search: {api_key: SECRET}}]"))
 
 
 @pytest.mark.parametrize("name", ["policy.yaml", "search.yaml", "database.yaml"])

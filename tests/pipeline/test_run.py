@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 import pytest
 from commands import QUICK, loans, mlflow, saved, served, version_numbers
 from sklearn.metrics import roc_auc_score
+from stored_bytes import every_byte
 
 import whybox
 from whybox.data.ingest import ingest
@@ -144,19 +144,6 @@ def test_data_that_fails_validation_leaves_a_record_and_no_version(cli):
     assert mlflow().get_run(summary["run_id"]).info.status == "FAILED"
     assert not whybox.load(f"runs:/{summary['run_id']}")["validation"].passed
     assert version_numbers() == []
-
-
-def every_byte(folder):
-    """All that is stored, with archives and Parquet files opened."""
-    import io
-
-    def opened(name, content):
-        if name.endswith(".zip"):
-            archive = zipfile.ZipFile(io.BytesIO(content))
-            return b"".join(opened(member, archive.read(member)) for member in archive.namelist())
-        return pd.read_parquet(io.BytesIO(content)).to_csv().encode() if name.endswith(".parquet") else content
-
-    return b"".join(opened(path.name, path.read_bytes()) for path in Path(folder).rglob("*") if path.is_file())
 
 
 def test_ids_text_and_dropped_columns_reach_no_artifact(cli):

@@ -1,7 +1,8 @@
 """The candidate models and their defaults."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from inspect import Parameter, signature
 from typing import Any
@@ -11,8 +12,11 @@ from sklearn.model_selection import ParameterGrid
 
 from whybox.errors import InputError, suggest
 from whybox.kinds import Task
+from whybox.models.bundling import Bundle, bundle_of
 from whybox.models.encoding import Style
 from whybox.models.settings import BASELINE, ModelSettings
+from whybox.models.wrappers import CalibratedClassifier
+from whybox.secrets import hidden_values, redact_data, restored, without_values
 
 # name: (classifier, regressor)
 ESTIMATORS = {
@@ -41,8 +45,24 @@ class Candidate:
     name: str
     estimator: str  # import path
     encoding: Style
-    params: dict[str, Any] = field(default_factory=dict)  # over the defaults
+    params: dict[str, Any] = field(default_factory=dict)  # over the defaults; redacted, so safe to show
     seed: int = 0
+    # Neither of these is compared: with edited code or a new key it is still the same kind of model.
+    bundle: Bundle | None = field(default=None, compare=False)  # the code of an estimator of the user's own
+    secrets: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)  # by variable; never stored
+
+    def with_secrets(self, known: dict[str, Any]) -> "Candidate":
+        """With the secrets that its parameters hide. The environment supplies those that are not known."""
+        try:
+            params = restored(self.params, {**os.environ, **known})
+        except KeyError as error:
+            raise InputError(
+                f"A secret in the `params` of {self.name!r} is stored only as ***. Set {error.args[0]} to its value."
+            ) from None
+        return replace(self, secrets=dict(hidden_values(params, self.params)))
+
+    def real_params(self) -> dict[str, Any]:
+        return dict(restored(self.params, self.with_secrets(self.secrets).secrets))
 
     @property
     def built_in(self) -> bool:
@@ -54,16 +74,14 @@ class Candidate:
 
     def build(self, task: Task, shape: tuple[int, int], classes: int, threads: int) -> Any:
         """The unfitted estimator, for encoded data of this shape."""
-        kind = estimator_class(self.estimator)
+        kind, params = estimator_class(self.estimator, self.bundle), self.real_params()
         if self.built_in:
-            return kind(**{**self._defaults(task, shape, classes, threads), **self.params})
-        estimator = kind(**self.params)
+            return kind(**{**self._defaults(task, shape, classes, threads), **params})
+        estimator = kind(**params)
         if "random_state" in estimator.get_params() and "random_state" not in self.params:
             estimator.set_params(random_state=self.seed)
         if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
-            from sklearn.calibration import CalibratedClassifierCV
-
-            return CalibratedClassifierCV(estimator, ensemble=False, cv=3)
+            return CalibratedClassifier(estimator, ensemble=False, cv=3)
         return estimator
 
     def _defaults(self, task: Task, shape: tuple[int, int], classes: int, threads: int) -> dict[str, Any]:
@@ -125,10 +143,10 @@ class Candidate:
         }
 
 
-def estimator_class(path: str) -> Any:
+def estimator_class(path: str, bundle: Bundle | None = None) -> Any:
     module, _, name = path.rpartition(".")
     try:
-        found = import_module(module)
+        found = bundle.load(module) if bundle else import_module(module)
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot import the estimator {path!r} ({error}). Write it like sklearn.svm.SVC.") from error
     if not hasattr(getattr(found, name, None), "get_params"):
@@ -143,28 +161,37 @@ def candidates_from(models: Sequence[ModelSettings], task: Task, seed: int) -> l
     found = []
     for model in models:
         path = model.estimator or ESTIMATORS[model.name][task == "regression"]
-        _check_estimator(model, path, task)
+        bundle = bundle_of_model(model)
         encoding = model.encoding or ("linear" if model.estimator or model.name == "linear" else "trees")
-        found += [
-            Candidate(model.name, path, encoding, {**model.params, **trial}, seed)
-            for trial in ParameterGrid(model.search)
-        ]
+        for trial in ParameterGrid(model.search):
+            params = {**model.params, **trial}
+            shown = redact_data(params, by_name=True)
+            candidate = Candidate(model.name, path, encoding, shown, seed, bundle)
+            found.append(candidate.with_secrets(dict(hidden_values(params, shown))))
+        _check_estimator(found[-1], task)
     return found
 
 
-def _check_estimator(model: ModelSettings, path: str, task: Task) -> None:
+def bundle_of_model(model: ModelSettings) -> Bundle | None:
+    """Its code as it is now, if it is the user's own."""
+    return bundle_of(model.estimator.rpartition(".")[0], model._folder) if model.estimator else None
+
+
+def _check_estimator(candidate: Candidate, task: Task) -> None:
     """Refuse before training what can only be a slip in the config."""
-    kind = estimator_class(path)
+    path, label = candidate.estimator, f"Model {candidate.name!r}"
+    kind = estimator_class(path, candidate.bundle)
     accepted = signature(kind.__init__).parameters
     if all(parameter.kind is not Parameter.VAR_KEYWORD for parameter in accepted.values()):
-        for name in {**model.params, **model.search}:
+        for name in candidate.params:
             if name not in accepted:
-                raise InputError(f"Model {model.name!r} has no parameter {name!r}. {suggest(name, list(accepted)[1:])}")
-    if model.estimator:
+                raise InputError(f"{label} has no parameter {name!r}. {suggest(name, list(accepted)[1:])}")
+    if not candidate.built_in:
         try:
-            estimator = kind(**model.params)
-        except TypeError as error:
-            raise InputError(f"Model {model.name!r} cannot be built: {error}. Set that under `params`.") from error
+            estimator = kind(**candidate.real_params())
+        except (TypeError, ValueError) as error:
+            cause = without_values(str(error), candidate.secrets.values())
+            raise InputError(f"{label} cannot be built: {cause}. Set that under `params`.") from None
         if not (is_regressor if task == "regression" else is_classifier)(estimator):
             wanted = "regressor" if task == "regression" else "classifier"
-            raise InputError(f"{path} does not suit a {task} task. Name a {wanted} for the model {model.name!r}.")
+            raise InputError(f"{path} does not suit a {task} task. Name a {wanted} for the model {candidate.name!r}.")

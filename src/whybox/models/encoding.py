@@ -19,13 +19,17 @@ MOST_INDICATOR_CELLS = 150_000_000  # of all categoricals together: 1.2 GB
 FEW_LEVELS = 32  # up to here every level is kept, however rare
 RARE = {"trees": 10, "linear": 2}  # rows: a rank learnt from few would overfit, but a penalty guards an indicator
 CYCLES = {"month": 12, "day_of_week": 7, "hour": 24}
+MIN_DIFFERENCE = 1e-6  # scikit-learn's trees take values within a tenth of this as equal
+MAX_MAGNITUDE = 2.0**100  # leaves room for sums in single precision
+SAMPLED_VALUES = 4096
 
 
 class Encoder(TransformerMixin, BaseEstimator):
     """Encodes each column by itself, so that every encoded column has one owner (`encoded_from_`).
 
     "trees" leaves gaps in place, and gives a categorical one column: its levels ranked by their mean target, so that
-    one split can part them well. "linear" fills and flags gaps, standardises, and gives each level a column.
+    one split can part them well. It shifts and scales only the numbers that single precision would flatten.
+    "linear" fills and flags gaps, standardises, and gives each level a column.
     """
 
     def __init__(self, style: Style = "trees", classes: int = 0) -> None:
@@ -70,6 +74,8 @@ class Encoder(TransformerMixin, BaseEstimator):
             rule["scaling"] = [_scaling(part) for part in parts.values()]
             rule["flag_gaps"] = bool(column.isna().any())
             rule["outputs"] += [" is missing"] * rule["flag_gaps"]
+        elif any(rescalings := [rescaling_for(landmarks(part)) for part in parts.values()]):
+            rule["rescaling"] = rescalings
         return rule
 
     def _learn_levels(self, column: pd.Series, outcome: np.ndarray, most_levels: int) -> Rule:
@@ -95,7 +101,8 @@ class Encoder(TransformerMixin, BaseEstimator):
             return
         parts = [part for _, part in self._numbers(column, rule)]
         if self.style == "trees":
-            yield from parts
+            for part, by in zip(parts, rule.get("rescaling") or [None] * len(parts), strict=True):
+                yield np.clip((part - by[0]) / by[1], -MAX_MAGNITUDE, MAX_MAGNITUDE) if by else part
             return
         for part, (fill, mean, spread) in zip(parts, rule["scaling"], strict=True):
             yield (np.where(np.isnan(part), fill, part) - mean) / spread
@@ -151,4 +158,48 @@ def _scaling(values: np.ndarray) -> list[float]:
     gaps = np.isnan(values)
     fill = 0.0 if gaps.all() else float(np.median(values[~gaps]))
     filled = np.where(gaps, fill, values)
-    return [fill, float(filled.mean()), float(filled.std()) if np.ptp(filled) > 0 else 1.0]
+    if not np.ptp(filled) > 0:
+        return [fill, float(filled.mean()), 1.0]
+    unit = power_of_two(np.ptp(filled))  # the squares of tiny values would be zero
+    return [fill, float(filled.mean()), float((filled / unit).std() * unit)]
+
+
+def power_of_two(size: float) -> float:
+    """The largest that is no larger than `size`. Dividing by it rounds nothing."""
+    return float(2.0 ** np.floor(np.log2(size)))
+
+
+def landmarks(values: np.ndarray) -> np.ndarray:
+    """Up to 21 of the distinct values, evenly spaced by rank from the smallest to the largest."""
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return present
+    nonzero = present[present != 0]  # a sample of a sparse column would hold little but zeros
+    distinct = np.unique(np.append(nonzero[:: len(nonzero) // SAMPLED_VALUES + 1], [present.min(), present.max()]))
+    marks = distinct[np.linspace(0, len(distinct) - 1, min(21, len(distinct))).astype(int)]
+    return marks[np.append(True, np.diff(marks) > 1e-15 * np.abs(marks[1:]))]  # 0.1 + 0.2 is no other value than 0.3
+
+
+def is_flattened(marks: np.ndarray, min_steps: int) -> bool:
+    """Whether a quarter of the landmarks are too close to the next for a tree model."""
+    return len(marks) > 1 and bool(
+        np.mean(_rounded_together(marks, min_steps) | (np.diff(marks) < MIN_DIFFERENCE)) >= 0.25
+    )
+
+
+def _rounded_together(marks: np.ndarray, min_steps: int) -> np.ndarray:
+    """Which landmarks are within so many steps of single precision of the next. Whole numbers may be held exactly."""
+    held_exactly = (np.abs(marks) <= 2**24) & (marks == marks.round())
+    return (np.diff(marks) < min_steps * 2.0**-24 * np.abs(marks[1:])) & ~held_exactly.all()
+
+
+def rescaling_for(marks: np.ndarray) -> list[float] | None:
+    """The offset and scale that keep values with these landmarks apart in a tree model. None if they need none."""
+    if len(marks) < 2 or not (is_flattened(marks, min_steps=64) or np.abs(marks).max() > MAX_MAGNITUDE):
+        return None
+    offset, steps, close = 0.0, np.diff(marks), _rounded_together(marks, min_steps=64)
+    if close.mean() >= 0.25:
+        at = np.flatnonzero(close)[close.sum() // 2]
+        unit = power_of_two(steps[at])
+        offset = float(np.round(marks[at] / unit) * unit)  # rounded, so that it is no row's own value
+    return [offset, power_of_two(max(steps.min(), 16 * np.abs(marks - offset).max() / MAX_MAGNITUDE))]

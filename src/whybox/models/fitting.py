@@ -7,8 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from whybox.models.bundling import Bundle
 from whybox.models.candidates import ROUNDS, Candidate
 from whybox.models.encoding import Encoder
+from whybox.models.rescaling import target_rescaling
+from whybox.models.wrappers import RescaledRegressor, without_rescaling
+from whybox.secrets import kept_out_of_errors
 
 if TYPE_CHECKING:
     from whybox.data.dataset import Dataset
@@ -25,15 +29,28 @@ def fit_model(candidate: Candidate, rows: "Dataset", threads: int = 1) -> Pipeli
     # Penalties are set against the sum of the weights, so their unit must not matter.
     weights = None if weights is None else weights / weights.mean()
     estimator = candidate.build(schema.task, (len(X), X.shape[1]), len(schema.classes), threads)
-    if candidate.stops_early(len(X)):
-        _fit_until_no_gain(candidate.name, estimator, X, y, weights, classify=schema.task != "regression")
-    elif weights is None:
-        estimator.fit(X, y)
-    else:
-        estimator.fit(X, y, sample_weight=weights)
+    if rescaling := target_rescaling(candidate, y):
+        y = (y - rescaling[0]) / rescaling[1]
+    with kept_out_of_errors(candidate.secrets.values()):
+        if candidate.stops_early(len(X)):
+            _fit_until_no_gain(candidate.name, estimator, X, y, weights, classify=schema.task != "regression")
+        elif weights is None:
+            estimator.fit(X, y)
+        else:
+            estimator.fit(X, y, sample_weight=weights)
     if candidate.name == "random_forest":
         estimator.set_params(n_jobs=1)  # threads would add the trees up in another order each time
+    return assembled(encoder, RescaledRegressor(estimator, *rescaling) if rescaling else estimator, candidate.bundle)
+
+
+def assembled(encoder: Encoder, estimator: Any, bundle: Bundle | None) -> Pipeline:
+    # The first step carries the bundle, so that a worker unpickles the estimator's code before the estimator.
+    encoder.bundle_ = bundle
     return Pipeline([("encode", encoder), ("model", estimator)])
+
+
+def bundle_in(model: Pipeline) -> Bundle | None:
+    return getattr(model[0], "bundle_", None)
 
 
 def _fit_until_no_gain(
@@ -62,7 +79,7 @@ def _fit_until_no_gain(
 
 def rounds_of(candidate: Candidate, model: Pipeline) -> int:
     """How many rounds of a fitted booster its predictions use."""
-    booster = model[-1]
+    booster = without_rescaling(model[-1])[0]
     if candidate.name == "lightgbm":
         return int(booster.best_iteration_ or booster.n_estimators_)
     if candidate.name == "xgboost":

@@ -2,16 +2,18 @@
 
 import json
 import math
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, field_serializer, model_validator
 
 from whybox.errors import suggest
+from whybox.secrets import redact_data
 from whybox.settings import Settings
 
 BASELINE = "baseline"
 BUILT_IN = (BASELINE, "linear", "tree", "random_forest", "lightgbm", "xgboost", "catboost")
-MOST_TRIALS = 64
+MAX_TRIALS = 64
 
 
 class ModelSettings(Settings):
@@ -22,6 +24,11 @@ class ModelSettings(Settings):
     params: dict[str, Any] = Field({}, description="Parameters of the estimator.")
     search: dict[str, list[Any]] = Field({}, description="Values to try for each parameter, in every combination.")
     encoding: Literal["trees", "linear"] | None = Field(None, description="How columns reach `estimator`.")
+    _folder: Path | None = PrivateAttr(None)  # the config's, where a module of the user's own is looked for first
+
+    @field_serializer("params", "search", when_used="json")
+    def _without_secrets(self, values: dict[str, Any]) -> Any:
+        return redact_data(values, by_name=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -39,6 +46,6 @@ class ModelSettings(Settings):
         except TypeError as error:
             raise ValueError(f"parameters are stored with the version, so they must be plain data: {error}.") from None
         trials = math.prod(map(len, self.search.values()))
-        if not 1 <= trials <= MOST_TRIALS:
-            raise ValueError(f"the search of {self.name!r} has {trials} combinations. Give it 1 to {MOST_TRIALS}.")
+        if not 1 <= trials <= MAX_TRIALS:
+            raise ValueError(f"the search of {self.name!r} has {trials} combinations. Give it 1 to {MAX_TRIALS}.")
         return self

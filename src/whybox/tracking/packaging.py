@@ -1,83 +1,120 @@
 """Writing a fitted model as an MLflow model that needs no whybox, and reading it back."""
 
 import json
-import pickle
 import shutil
 import warnings
-from importlib.metadata import packages_distributions, version
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import mlflow.pyfunc
-from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, ParamSchema, ParamSpec
-from mlflow.types import Schema as MlflowSchema
-from mlflow.types.schema import AnyType
+import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from whybox.archive import FORMAT_VERSION, require_known_format
 from whybox.data import cleaning
 from whybox.data.dataset import Schema
-from whybox.models import encoding
+from whybox.errors import InputError, WhyboxError
+from whybox.models import bundles, encoding, wrappers
+from whybox.models.bundling import Bundle, distributions_of
+from whybox.models.fitting import assembled, bundle_in
+from whybox.tracking import serving
+from whybox.tracking.pickling import Pickled
+from whybox.tracking.signature import signature_of
 
 PARTS = "whybox"  # the folder among the model's artifacts
+# 2 added checksums, rescaling and bundles. A reader of format 1 would predict without them, so it must refuse.
+MODEL_FORMAT = 2
+_ALWAYS_IMPORTED = {"builtins", "copyreg", "numpy", "pandas", "scipy", "sklearn", "whybox"}
 
 
-def save_model(model: Pipeline, schema: Schema, folder: Path) -> None:
-    encoder, estimator = model[0], model[-1]
+class DamagedModel(WhyboxError):
+    """A file of a stored model is missing or has changed."""
+
+
+def save_model(
+    model: Pipeline,
+    schema: Schema,
+    folder: Path,
+    headers: Iterable[str] = (),
+    secrets: dict[str, Any] | None = None,
+    rows: pd.DataFrame | None = None,
+) -> None:
+    """`secrets` are left out of the estimator, and `rows`, which are not stored, show whether it predicts without."""
+    encoder, estimator, bundle = model[0], model[-1], bundle_in(model)
+    pickled = Pickled(estimator, secrets or {})
     about = {
-        "format_version": FORMAT_VERSION,
+        "format_version": MODEL_FORMAT,
         "schema": schema.model_dump(mode="json"),
         "columns": schema.cleaning(),
         "encoding": encoder.style,
         "rules": encoder.rules_,
         "classes": schema.classes,
         "class_names": schema.class_names,
+        "bundle": bundle and asdict(bundle),
+        "needed_secrets": pickled.needed_secrets(estimator, None if rows is None else encoder.transform(rows)),
     }
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
         # MLflow asks for an input example, which would be a real person's row.
         warnings.filterwarnings("ignore", message="(?s).*input example")
-        parts = Path(scratch, PARTS)
+        parts, script = Path(scratch, PARTS), Path(serving.__file__)
         parts.mkdir()
         (parts / "model.json").write_text(json.dumps(about), "utf-8")
-        (parts / "estimator.pkl").write_bytes(pickle.dumps(estimator))
-        for module in (cleaning, encoding):
+        (parts / "estimator.pkl").write_bytes(pickled.content)
+        for module in (cleaning, encoding, wrappers, bundles):
             shutil.copy(str(module.__file__), parts)
+        checksums = {file.name: serving.checksum(file) for file in [*sorted(parts.iterdir()), script]}
+        (parts / serving.CHECKSUMS).write_text(json.dumps(checksums, indent=1), "utf-8")
         mlflow.pyfunc.save_model(
             str(folder),
-            python_model=str(Path(__file__).with_name("serving.py")),
+            python_model=str(script),
             artifacts={PARTS: str(parts)},
-            signature=_signature(schema),
-            pip_requirements=_requirements(estimator),
+            signature=signature_of(schema, headers),
+            pip_requirements=_requirements(
+                (pickled.modules - _ALWAYS_IMPORTED).union(bundle.libraries if bundle else ())
+            ),
         )
 
 
-def _signature(schema: Schema) -> ModelSignature:
-    # Any narrower type refuses whole numbers either with gaps or without. The model checks values itself.
-    inputs = MlflowSchema([ColSpec(AnyType(), name) for name in schema.features])
-    return ModelSignature(inputs=inputs, params=ParamSchema([ParamSpec("output", "string", "prediction")]))
-
-
-def _requirements(estimator: object) -> list[str]:
+def _requirements(modules: set[str]) -> list[str]:
     names = {"mlflow", "numpy", "pandas", "scikit-learn", "scipy"}
-    library = type(getattr(estimator, "estimator", None) or estimator).__module__.partition(".")[0]
-    if library != "sklearn":
-        names.update(packages_distributions().get(library, []))
+    names.update(name for module in modules for name in distributions_of().get(module, ()))
     return [f"{name}=={version(name)}" for name in sorted(names)]
 
 
 def is_packaged(folder: Path) -> bool:
     """Whether whybox trained the MLflow model in this folder."""
-    return (folder / "artifacts" / PARTS / "model.json").is_file()
+    return any((folder / "artifacts" / PARTS / name).is_file() for name in ("model.json", "estimator.pkl"))
 
 
 def read_schema(folder: Path) -> Schema:
-    return Schema.model_validate(json.loads((folder / "artifacts" / PARTS / "model.json").read_text("utf-8"))["schema"])
+    return Schema.model_validate(_read_about(folder)["schema"])
 
 
 def read_model(folder: Path) -> Pipeline:
-    parts = folder / "artifacts" / PARTS
-    about = json.loads((parts / "model.json").read_text("utf-8"))
-    require_known_format(about, "This model")
+    about = _read_about(folder)
+    with _own_errors():
+        estimator = serving.read_estimator(folder / "artifacts" / PARTS, about, vars(wrappers), bundles.install)
     encoder = encoding.Encoder(about["encoding"], len(about["classes"])).restore(about["rules"])
-    return Pipeline([("encode", encoder), ("model", pickle.loads((parts / "estimator.pkl").read_bytes()))])
+    return assembled(encoder, estimator, Bundle(**about["bundle"]) if about.get("bundle") else None)
+
+
+def _read_about(folder: Path) -> dict[str, Any]:
+    with _own_errors():
+        about = serving.read_about(folder / "artifacts" / PARTS, folder / serving.SCRIPT)
+    if about["format_version"] > MODEL_FORMAT:
+        raise InputError(f"This model was stored by a newer whybox (format {about['format_version']}). Upgrade whybox.")
+    return about
+
+
+@contextmanager
+def _own_errors() -> Iterator[None]:
+    try:
+        yield
+    except serving.Damaged as error:
+        raise DamagedModel(str(error)) from None
+    except serving.Refused as error:
+        raise InputError(str(error)) from None

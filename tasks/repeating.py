@@ -1,0 +1,106 @@
+"""Whether the last audit's verdict still stands."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+from whybox.config import Config
+from whybox.data.dataset import Dataset
+from whybox.data.formats import Request
+from whybox.data.reading import read_table
+from whybox.data.sources import describe
+from whybox.errors import InputError, WhyboxError
+from whybox.models.candidates import candidates_from
+from whybox.provenance import library_versions, recipe_of
+from whybox.summary import Summary
+from whybox.tasks.judging import today
+from whybox.tasks.stage import patient_stage, stage
+from whybox.tracking import promotion, registry, runs, stored
+from whybox.tracking.registry import Entry
+
+# Files count by their content and models by their recipes, wherever they lie. Dask changes no result.
+_NOT_COMPARED = {"data": True, "reference_rows": True, "split": {"test_data"}, "dask": True, "models": True}
+_HASH_ROUNDS = 200_000
+
+
+@stage
+def inputs_key(config: Config, dataset: Dataset) -> str:
+    """A digest of all that a verdict rests on, but for the champion."""
+    try:
+        candidates = candidates_from(config.models, dataset.schema.task, config.seed)
+    except InputError:  # training reports it, unless the data fails first
+        candidates = []
+    inputs = (
+        dataset.source_digest,
+        _remarks(config, dataset),
+        _reference_digest(config),
+        config.model_dump(exclude=_NOT_COMPARED),  # type: ignore[arg-type]
+        [recipe_of(candidate) for candidate in candidates],
+        config.audit.active_waivers(today()),
+        library_versions(),
+    )
+    # The key is stored, so a secret in it must be slow to guess.
+    rounds = _HASH_ROUNDS if any(candidate.secrets for candidate in candidates) else 1
+    return hashlib.pbkdf2_hmac("sha256", repr(inputs).encode(), config.model_name.encode(), rounds).hex()
+
+
+def _remarks(config: Config, dataset: Dataset) -> list[str]:
+    """What reading found, such as rows without a target, less the files' names."""
+    text = [finding.message for finding in dataset.findings]
+    for source in sorted(map(describe, filter(None, [config.data, config.split.test_data])), key=len, reverse=True):
+        text = [message.replace(source, "") for message in text]
+    return text
+
+
+def _reference_digest(config: Config) -> str | None:
+    if config.reference_rows is None:
+        return None
+    try:
+        table = read_table(config.reference_rows, Request(config.read, expected=(str(config.target),)))
+    except WhyboxError:  # a champion that needs the file has read it already, so this one does not
+        return None
+    rows = np.sort(pd.util.hash_pandas_object(table, index=False).to_numpy())
+    return hashlib.sha256(repr(list(table)).encode() + rows.tobytes()).hexdigest()
+
+
+def audit_tags(inputs: str, champion: Entry | None, summary: Summary) -> dict[str, str]:
+    return {
+        "whybox.verdict": summary["verdict"],
+        "whybox.inputs": inputs,
+        "whybox.champion": str(champion.version if champion else "none"),
+        "whybox.champion_run": _run_of(champion),
+        "whybox.version": str(summary["version"] or "unregistered"),
+    }
+
+
+def _run_of(champion: Entry | None) -> str:
+    """The run that holds the champion's reference. It changes when a model from elsewhere is explained anew."""
+    return champion.tags[registry.EXPLANATION] if champion else "none"
+
+
+@patient_stage
+def same_audit(name: str, inputs: str, champion: Entry | None) -> Summary | None:
+    """The last audit's summary, if it had these inputs and the champion is its champion or its own version."""
+    run_id, tags = runs.last_audit(name) or ("", {})
+    if tags.get("whybox.inputs") != inputs or _run_of(champion) not in (tags["whybox.champion_run"], run_id):
+        return None
+    summary: Summary = stored.read(run_id, stored.SUMMARY)
+    return summary if summary["version"] is None or _version_of(summary) else None
+
+
+@patient_stage
+def promote_earlier(earlier: Summary, champion: Entry | None, promote: bool) -> Summary:
+    """Promote the version of an earlier pass if asked. One that has been champion was rolled back, and stays so."""
+    entry = _version_of(earlier) if promote and earlier["verdict"] == "pass" else None
+    if entry is None or (champion and (entry.version == champion.version or promotion.promotions(entry))):
+        return earlier | {"promoted": False}
+    return earlier | {"promoted": promotion.promote_over(entry, champion)}
+
+
+def _version_of(summary: Summary) -> Entry | None:
+    """None if someone has deleted it."""
+    try:
+        return registry.resolve(summary["model_uri"])
+    except InputError:
+        return None
