@@ -3,6 +3,7 @@
 import ast
 import io
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def test_the_file_stands_alone():
     tree = ast.parse(Path(cleaning.__file__).read_text(encoding="utf-8"))
     modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
     modules |= {name.name for node in ast.walk(tree) if isinstance(node, ast.Import) for name in node.names}
-    assert modules <= {"re", "unicodedata", "collections.abc", "typing", "numpy", "pandas"}
+    assert modules <= {"re", "hashlib", "unicodedata", "collections.abc", "typing", "numpy", "pandas"}
 
 
 def test_the_gaps_are_those_of_pandas():
@@ -46,8 +47,11 @@ def test_any_slice_as_pandas_reads_it_gives_the_training_features(cells, kind, k
         trained = values(dataset.X["x"].iloc[np.argsort(dataset.y)])
         rules = json.loads(json.dumps(dataset.schema.cleaning()))
         for rows in [slice(None), slice(1, 3), *(slice(row, row + 1) for row in range(len(cells)))]:
-            served = clean(pd.read_csv(io.StringIO(table[rows].to_csv(index=False))), rules)
-            assert values(served["x"]) == trained[rows]
+            text = table[rows].to_csv(index=False)
+            assert values(clean(pd.read_csv(io.StringIO(text), dtype=str), rules)["x"]) == trained[rows]
+            # Where pandas has merged labels, training has said so and serving may refuse. It never guesses.
+            with suppress(*[ValueError] * any(found.code == "labels_need_text" for found in dataset.findings)):
+                assert values(clean(pd.read_csv(io.StringIO(text)), rules)["x"]) == trained[rows]
 
 
 def test_none_is_a_level_and_what_pandas_merges_with_it_is_reported(customers, read):

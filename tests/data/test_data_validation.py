@@ -97,13 +97,14 @@ def test_a_mistaken_expectation_is_bad_input(customers, expectation, message):
         check(customers, expectations=[expectation])
 
 
-@pytest.mark.parametrize("frame", [{"x": pd.Series(dtype=float)}, {"x": [np.nan]}, {"other": [1]}])
-def test_nothing_to_check_is_no_pass(frame):
-    expectations = [
-        Expectation(type="expect_column_values_to_not_be_null", column="x"),
-        Expectation(type="expect_column_values_to_be_between", column="x", min_value=0),
-    ]
-    assert [outcome.passed for outcome in run_expectations(pd.DataFrame(frame), expectations)] == [False, False]
+def test_an_expectation_that_checks_nothing_says_so(customers):
+    between = {"type": "expect_column_values_to_be_between", "min_value": 0}
+    expectations = [between | {"column": "score"}, between | {"column": "age", "row_condition": "age > 200"}]
+    expectations[1]["condition_parser"] = "pandas"
+    result = check(customers.assign(score=np.nan), expectations=expectations)
+    assert [(found.code, found.severity) for found in result.findings] == [
+        ("expectation_checked_nothing", "warning")
+    ] * 2
 
 
 def test_the_same_expectation_twice_gets_two_outcomes():

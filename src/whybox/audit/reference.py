@@ -10,7 +10,7 @@ from whybox.audit import links
 from whybox.audit.effects import Unit, shares_of
 from whybox.audit.links import Links
 from whybox.audit.noise import RefitNoise, measure_noise
-from whybox.data.cleaning import find_columns, token
+from whybox.data.cleaning import find_columns, find_levels
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.leaks import single_column_scores
 from whybox.data.memory import RowMemory
@@ -165,9 +165,7 @@ def vifs_of(X: pd.DataFrame) -> dict[str, float]:
 
 def class_positions(wanted: Schema, among: Schema) -> np.ndarray:
     """Where each class of one schema stands in another, or -1."""
-    return pd.Index([token(name) for name in among.class_names], dtype=object).get_indexer(
-        [token(name) for name in wanted.class_names]
-    )
+    return np.array(find_levels(wanted.class_names, among.class_names), dtype=np.intp)
 
 
 def target_for(dataset: Dataset, schema: Schema) -> np.ndarray:

@@ -1,19 +1,25 @@
 """One column after another: as the config says, as an earlier version read it, or as inferred."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from whybox.data import remarks
-from whybox.data.cleaning import PANDAS_GAPS, clean_column, token
+from whybox.data.cleaning import PANDAS_GAPS, clean_column, read_numbers, token
 from whybox.data.dataset import Column, Schema
 from whybox.data.inference import DEFAULT_MARKERS, Inference
+from whybox.data.inheriting import inherited_column, inherited_task
+from whybox.data.labels import hide_rare
 from whybox.data.roles import Roles
 from whybox.data.settings import ColumnSettings, DataSettings
 from whybox.data.spelling import Marks, respelt
 from whybox.data.target import Target, cleaned, known_target, read_target
 from whybox.errors import InputError
 from whybox.findings import Finding
+
+INFERRED_REASONS = ("an id", "a row counter", "free text")
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,8 @@ class ColumnReader:
 
     settings: DataSettings
     roles: Roles
-    trained: Schema | None
+    trained: Schema | None  # its features are read as it read them
+    champion: Schema | None  # its kinds are defaults
     marks: Marks
     findings: list[Finding]
     features: dict[str, pd.Series] = field(default_factory=dict)
@@ -34,10 +41,15 @@ class ColumnReader:
         if self.trained:
             column = self.trained.columns.get(self.trained.target) or Column(kind="numeric")
             return known_target(inference.name, cells, self._adapted(inference, column), self.trained)
-        target = read_target(inference, self.settings)
+        inference, target = self._choose_target(inference)
         self.findings.extend(inference.findings)
         self.read_as_missing[inference.name] = inference.read_as_missing
         return target
+
+    def has_no_weight(self, cells: pd.Series) -> np.ndarray:
+        """Which of these weights are 0. Weights that cannot be used at all are refused later."""
+        column = self._examine(cells).column()
+        return read_numbers(cells, column.rule())[0] == 0
 
     def read(self, cells: pd.Series) -> Column:
         inference = self._examine(cells)
@@ -47,7 +59,9 @@ class ColumnReader:
         purpose = self.roles.purposes.get(name)
         if self.trained and name in self.trained.columns:
             purpose = purpose or self.trained.columns[name].left_out
-        column = Column(kind="id") if name == self.roles.id else self._infer(inference, purpose)
+        inference, column = (
+            (inference, Column(kind="id")) if name == self.roles.id else self._choose(inference, purpose)
+        )
         if purpose or column.left_out:
             if not purpose:  # such a column may be left out by mistake
                 self.findings.extend(found for found in inference.findings if found.code == "numbers_and_words")
@@ -69,7 +83,30 @@ class ColumnReader:
             "missing": (*(label for label in self.settings.missing if label not in given.not_missing), *given.missing),
             "not_missing": (*self.settings.not_missing, *given.not_missing),
         }
-        return Inference(name, cells, given.model_copy(update=general), self.marks, name == self.roles.target)
+        is_target, hides_rare = name == self.roles.target, not self.settings.store_rows
+        return Inference(name, cells, given.model_copy(update=general), self.marks, is_target, hides_rare)
+
+    def _choose_target(self, inference: Inference) -> tuple[Inference, Target]:
+        if self.champion and self.champion.target == inference.name:
+            as_before = replace(inference, findings=[])
+            with suppress(InputError):  # as in `_choose`
+                return as_before, read_target(as_before, inherited_task(self.settings, self.champion, inference.cells))
+        return inference, read_target(inference, self.settings)
+
+    def _choose(self, inference: Inference, purpose: str | None) -> tuple[Inference, Column]:
+        """The champion's kind if the cells can be read as that, and otherwise what a first run would infer."""
+        before = self.champion.columns.get(inference.name) if self.champion else None
+        if before and (not before.left_out or before.left_out in INFERRED_REASONS):
+            settings = inherited_column(inference.settings, before, inference.cells)
+            as_before = replace(inference, settings=settings, findings=[])
+            with suppress(InputError):  # if a first run cannot read it either, its message is the one to give
+                column = as_before.column()
+                if column.left_out:
+                    return as_before, column.model_copy(update={"left_out": before.left_out or column.left_out})
+                if column.kind in ("numeric", "datetime"):
+                    cleaned(inference.cells, inference.name, column)
+                return as_before, column
+        return inference, self._infer(inference, purpose)
 
     def _infer(self, inference: Inference, purpose: str | None) -> Column:
         try:
@@ -92,6 +129,9 @@ class ColumnReader:
         values = pd.Series(cleaned(cells, name, column))
         if column.levels:
             with_unseen = clean_column(cells, name, {**column.rule(), "kind": "categorical"})
+            if not self.settings.store_rows:
+                hidden = hide_rare(with_unseen.value_counts().iloc[len(column.levels) :])
+                with_unseen, values = with_unseen.rename_categories(hidden), values.cat.rename_categories(hidden)
             self.findings.extend(remarks.on_unseen(name, with_unseen, column))
         self._keep(cells, column, values)
         return counted(column, values)
@@ -100,15 +140,16 @@ class ColumnReader:
         self.features[str(cells.name)] = values
         # Another version may take these dates for labels, or these markers for values.
         blanked = bool(column.levels) and values.isna().sum() > cells.isna().sum()
-        if column.kind == "datetime" or blanked or column.markers != DEFAULT_MARKERS:
-            self.written[str(cells.name)] = cells
+        hidden = bool(column.levels) and not self.settings.store_rows
+        if column.kind == "datetime" or blanked or hidden or column.strays or column.markers != DEFAULT_MARKERS:
+            self.written[str(cells.name)] = cells.reset_index(drop=True)
 
     def _leave_out(self, cells: pd.Series, column: Column, reason: str | None) -> Column:
         """The description keeps none of the column's values."""
-        self.written[str(cells.name)] = cells
+        self.written[str(cells.name)] = cells.reset_index(drop=True)
         if cells.dtype == "str":
             cells = cells.mask(cells.str.strip().isin([*PANDAS_GAPS, *DEFAULT_MARKERS]))
-        private = {"levels": (), "gap_level": None, "markers": DEFAULT_MARKERS, "left_out": reason}
+        private = {"levels": (), "gap_level": None, "markers": DEFAULT_MARKERS, "strays": (), "left_out": reason}
         return counted(column.model_copy(update=private), cells)
 
 

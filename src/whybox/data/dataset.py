@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from whybox.data.cleaning import clean, clean_column, find_columns, read_dates, read_numbers
+from whybox.data.cleaning import EXACT_BELOW, clean, clean_column, find_columns, read_dates, read_numbers
+from whybox.data.hashing import table_digest
 from whybox.findings import Finding
 from whybox.kinds import ColumnKind, Task
 
@@ -27,6 +28,7 @@ class Column(BaseModel):
     levels: tuple[str, ...] = ()
     gap_level: str | None = None  # the level, such as None, that stands for everything pandas reads as a gap
     markers: tuple[str, ...] = ()  # values that mean a gap, besides those of pandas
+    strays: tuple[str, ...] = ()  # pseudonyms of the stray text among its numbers or dates, which is read as missing
     date_format: str | None = None
     decimal: str | None = None
     thousands: str | None = None
@@ -37,7 +39,8 @@ class Column(BaseModel):
         spelling = self.model_dump(
             mode="json", include={"gap_level", "date_format", "decimal", "thousands", "unit"}, exclude_none=True
         )
-        return {"kind": self.kind, "levels": list(self.levels), "missing": list(self.markers), **spelling}
+        lists = {"levels": list(self.levels), "missing": list(self.markers), "strays": list(self.strays)}
+        return {"kind": self.kind, **lists, **spelling}
 
 
 class Schema(BaseModel):
@@ -48,12 +51,21 @@ class Schema(BaseModel):
     classes: tuple[bool | int | float | str, ...] = ()  # as pandas reads them; a binary task's positive class is last
     class_names: tuple[str, ...] = ()
     id: str | None = None
+    group: str | None = None  # the column whose groups stay together in the split, named in the config or inferred
     features: tuple[str, ...]
     columns: dict[str, Column]
 
     def cleaning(self) -> dict[str, dict[str, Any]]:
         """The `columns` argument of `cleaning.clean`, as plain JSON."""
         return {name: self.columns[name].rule() for name in self.features}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SourceTable:
+    """Every row of the source, in its order and before any cleaning. It is never stored."""
+
+    cells: pd.DataFrame
+    text_columns: frozenset[str]  # those that the source itself declares to be text, as a CSV file cannot
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -71,6 +83,8 @@ class Dataset:
     digests: np.ndarray  # uint64: a hash of all that the row contributes to a run
     placement: pd.DataFrame  # what the split goes by: any of the columns time, group, fold and test
     written: pd.DataFrame  # as read, the columns that X lacks or has altered. It holds ids and text: never store it
+    source_table: SourceTable | None = None  # kept only for expectations
+    headers: tuple[str, ...] = ()  # the column names as the source spells them
 
     def __len__(self) -> int:
         return len(self.y)
@@ -82,6 +96,13 @@ class Dataset:
     def fingerprint(self) -> str:
         """A digest of the cleaned columns that a run uses, whatever the order of rows and columns or the format."""
         return sha256(np.sort(self.digests).astype("<u8").tobytes()).hexdigest()[:32]
+
+    @cached_property
+    def source_digest(self) -> str:
+        """A digest of all that a check could see, left-out columns included. Row order counts only for expectations."""
+        parts = {"features": self.X, "written": self.written, "rest": pd.DataFrame({"y": self.y, "row": self.digests})}
+        tables = [pd.concat(parts, axis=1), *([self.source_table.cells.reset_index()] if self.source_table else [])]
+        return sha256(repr([*map(table_digest, tables), self.schema]).encode()).hexdigest()[:32]
 
     def take(self, positions: np.ndarray | slice | list[int]) -> Self:
         """The rows at these positions, or where a mask is true."""
@@ -131,6 +152,6 @@ class Dataset:
             return pd.Series(read_dates(cells, column.rule())[0])
         if column.kind in ("id", "constant") and cells.dtype.kind != "b":
             numbers, words = read_numbers(cells, column.rule())
-            if not words and not (np.abs(numbers) >= 2.0**53).any():
+            if not words and not (np.abs(numbers) >= EXACT_BELOW).any():
                 return pd.Series(numbers)
         return pd.Series(clean_column(cells, name, column.rule(), strict=False))

@@ -52,6 +52,14 @@ def hash_rows(table: pd.DataFrame, names: Iterable[str]) -> np.ndarray:
     return total
 
 
+def table_digest(table: pd.DataFrame) -> str:
+    """A digest of every cell exactly as it is, whatever the order of the rows. It may change with pandas' version."""
+    rows = np.zeros(len(table), dtype=np.uint64)
+    for name, cells in table.items():
+        rows += mix(pd.util.hash_pandas_object(cells, index=False).to_numpy(), str(name))
+    return blake2b(np.sort(mix(rows)).tobytes(), digest_size=16).hexdigest()
+
+
 def occurrence(values: np.ndarray) -> np.ndarray:
     """How many equal values come before each one, as uint64."""
     return pd.Series(values).groupby(values, sort=False).cumcount().to_numpy(dtype=np.uint64)

@@ -8,39 +8,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.data import spelling
-from whybox.data.cleaning import LARGEST, PANDAS_GAPS, distinct_text, parse_dates, parse_numbers, token
+from whybox.data import identifiers, spelling
+from whybox.data.cleaning import (
+    EXACT_BELOW,
+    LARGEST,
+    PANDAS_GAPS,
+    distinct_text,
+    parse_dates,
+    parse_numbers,
+    pseudonym,
+    token,
+)
 from whybox.data.dataset import Column
+from whybox.data.labels import MIN_SHOWN_ROWS, hide_rare, labels_of, lookalikes, meant, sort_levels
 from whybox.data.limits import MAX_LEVELS
-from whybox.data.settings import ColumnSettings, Label
+from whybox.data.settings import ColumnSettings
 from whybox.errors import InputError, listed, suggest
 from whybox.findings import Finding, Severity
 from whybox.kinds import ColumnKind
 
 # Besides what pandas reads as a gap: the question mark of many public data sets, and spreadsheets' error values.
 DEFAULT_MARKERS = ("?", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "\\N")
-YES, NO = ("true", "yes", "y", "on"), ("false", "no", "n", "off")
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|idx|row|row.?(no|num|number)|unnamed: \d+)$)|[a-z]I[Dd]$"
-)
 _TEXT_NAME = re.compile(
     r"(?i)(^|[\W_])(title|text|comments?|description|notes?|e.?mail|address|url|phone|surname)$|^((first|last|full).?)?name$"
 )
+# Stray text that says nothing about anybody, and so may be quoted however rare it is.
+_PLACEHOLDER = re.compile(r"(?i)\W{1,5}|unknown|unk|missing|none|null|nil|error|pending|refused|tb[acd]|n\W?[ad]\W?|x+")
 _FEW = 10  # numbers that could as well be labels
 _MOST_STRAYS = 20
-
-
-def meant(labels: Iterable[Label], values: Iterable[str]) -> list[str]:
-    """The config's labels as tokens. YAML reads Yes and off as booleans, which stand for the column's own word."""
-    labels = list(labels)
-    words = {value.lower(): value for value in values} if any(isinstance(label, bool) for label in labels) else {}
-    return [
-        token(next((words[word] for word in (YES if label else NO) if word in words), label))
-        if isinstance(label, bool)
-        else token(label)
-        for label in labels
-    ]
+_MAX_CODES = 250  # as many levels as a model keeps
 
 
 @dataclass
@@ -52,31 +49,35 @@ class Inference:
     settings: ColumnSettings  # with the config's general markers added
     marks: spelling.Marks
     is_target: bool = False
+    hides_rare: bool = False  # whether rare labels are known only by pseudonyms
     findings: list[Finding] = field(default_factory=list)
     read_as_missing: dict[str, int] = field(default_factory=dict)  # rows by marker
 
     def column(self) -> Column:
         """The kind and the way to read the column. Its counts are filled in after cleaning."""
-        given = self.settings
+        given, self._strays = self.settings, tuple[str, ...]()
         self._kind = given.kind or ("ordinal" if given.order else "datetime" if given.date_format else None)
         if self._kind in ("id", "text", "constant"):
             return Column(kind=self._kind, left_out=f"set to {self._kind} in the config")
-        if self.cells.dtype.kind in "iuf" and self._kind in (None, "numeric"):
-            self._markers = [*DEFAULT_MARKERS, *meant(given.missing, ())]
-            return self._numeric(self.cells.to_numpy(dtype="float64"), {})
+        holds_numbers = self.cells.dtype.kind in "iuf" and self._kind in (None, "numeric")
+        long = holds_numbers and self.cells.dtype.kind != "f" and self.cells.max() > EXACT_BELOW
+        if holds_numbers and not (long and self._are_long_codes(pd.Index(self.cells.unique()))):
+            self._markers = [*DEFAULT_MARKERS, *self._missing(())]
+            if numeric := self._numeric(self.cells.to_numpy(dtype="float64"), {}):
+                return numeric
         if self.cells.dtype.kind == "M" and self._kind in (None, "datetime"):
-            return Column(kind="datetime", markers=(*DEFAULT_MARKERS, *meant(given.missing, ())))
+            return Column(kind="datetime", markers=(*DEFAULT_MARKERS, *self._missing(())))
 
         codes, text = distinct_text(self.cells)
         counts = np.bincount(codes + 1, minlength=len(text) + 1)
         self._blanks = int(counts[0])
         self._all = pd.Series(counts[1:], index=pd.Index(text)).groupby(level=0, sort=False).sum()
         self._real = meant(given.not_missing, self._all.index)
-        self._markers = [m for m in DEFAULT_MARKERS if m not in self._real] + meant(given.missing, self._all.index)
+        self._markers = [m for m in DEFAULT_MARKERS if m not in self._real] + self._missing(self._all.index)
         present = self._all[~self._all.index.isin([*PANDAS_GAPS, *self._markers])]
         column = None
         # Numbers and dates have digits, and most columns of labels have none.
-        candidate = len(present) and (self._kind or present.index.str.contains("[0-9]").any())
+        candidate = len(present) and not holds_numbers and (self._kind or present.index.str.contains("[0-9]").any())
         if self._kind in (None, "datetime") and candidate:
             column = self._as_dates(present)
         if column is None and self._kind in (None, "numeric") and candidate:
@@ -84,13 +85,16 @@ class Inference:
         if column is None and self._kind in ("numeric", "datetime"):
             column = Column(kind=self._kind, markers=tuple(self._markers), date_format=given.date_format)
         column = column or self._as_levels()
-        gaps = self._all[self._all.index.isin([*PANDAS_GAPS, *DEFAULT_MARKERS, *meant(given.missing, self._all.index)])]
+        gaps = self._all[self._all.index.isin([*PANDAS_GAPS, *DEFAULT_MARKERS, *self._markers])]
         self.read_as_missing = {
             word: int(rows)
             for word, rows in gaps.items()
             if word and word not in column.levels and not (column.gap_level and word in PANDAS_GAPS)
         }
         return column
+
+    def _missing(self, values: Iterable[str]) -> list[str]:
+        return [token(value) for value in meant(self.settings.missing, values)]
 
     def _find(self, code: str, severity: Severity, message: str) -> None:
         self.findings.append(Finding(code, severity, f"{self.name!r} {message}", (self.name,)))
@@ -99,17 +103,21 @@ class Inference:
         return f"`columns.{self.name}.{key}`"
 
     def _set_aside(self, strays: pd.Series, among: str) -> None:
-        """Stray words become markers of a gap, which the served model then knows too."""
-        if len(strays):
-            words = sorted(strays.index)
-            self._markers += [token(word) for word in words]
-            self._find(
-                "stray_values",
-                "warning",
-                f"holds {among}, but also {listed((word[:30] for word in words), 5)} in {strays.sum():,} row(s), "
-                f"read as missing. Correct them, confirm them in {self._setting('missing')}, "
-                f"or set {self._setting('kind')}.",
-            )
+        """Stray text is read as missing. It may be anything, such as a phone number, so only pseudonyms are stored."""
+        if not len(strays):
+            return
+        self._strays = tuple(sorted(set(map(pseudonym, strays.index))))
+        quoted = sorted(word for word, rows in strays.items() if rows >= MIN_SHOWN_ROWS or _PLACEHOLDER.fullmatch(word))
+        what = listed((word[:30] for word in quoted), 5)
+        if len(quoted) < len(strays):
+            others = self.cells.astype("str").str.strip().isin(strays.index.difference(quoted))
+            what += f"{' and ' if quoted else ''}other text (see data row {others.idxmax() + 1:,})"
+        self._find(
+            "stray_values",
+            "warning",
+            f"holds {among}, but also {what} in {strays.sum():,} row(s), read as missing. Correct them, confirm them "
+            f"in {self._setting('missing')}, or set {self._setting('kind')}.",
+        )
 
     def _as_dates(self, present: pd.Series) -> Column | None:
         text, form = present.index.to_series(index=range(len(present))), self.settings.date_format
@@ -130,7 +138,7 @@ class Inference:
         elif text.str.fullmatch(r"[0-9]{8}(\.0)?").all():
             form = "%Y%m%d"
         form = form or spelling.date_format(self.name, text)
-        return Column(kind="datetime", date_format=form, markers=tuple(self._markers))
+        return Column(kind="datetime", date_format=form, markers=tuple(self._markers), strays=self._strays)
 
     def _as_numbers(self, present: pd.Series) -> Column | None:
         text = present.index.to_series(index=range(len(present)))
@@ -151,29 +159,53 @@ class Inference:
             whole = not rule and text[readable].str.fullmatch("[0-9]+").all()
             if whole and not self.is_target and text.str.match("0[0-9]").any():
                 return None  # leading zeros mark codes, such as postcodes
+            if self._are_long_codes(present.index):
+                return None
+            if len(strays) and readable.sum() <= 2 * _FEW and lookalikes(labels_of(text[readable]).values()):
+                return None  # such as the versions 3.1, 3.10 and beta
             self._set_aside(strays, "numbers")
-        if rule.keys() & {"unit", "thousands"}:
-            example = text[np.nanargmax(numbers)] if not np.isnan(numbers).all() else None
-            if example and not self.marks.settings.thousands and not re.fullmatch("[0-9]+", example):
-                read = f"such as {example!r}, read as {np.nanmax(numbers):.12g}"
+        if rule.keys() & {"unit", "thousands"} and not self.marks.settings.thousands and not np.isnan(numbers).all():
+            # The example has the column's spelling and made-up digits, since a real one is some row's value.
+            digits = iter("1234567890" * 10)
+            example = re.sub("[0-9]", lambda _: next(digits), text[np.nanargmax(numbers)][:100])
+            if not example.isdecimal():
+                read = f"written like {example!r}, which is read as {parse_numbers(pd.Series([example]), rule)[0]:.12g}"
                 self._find("formatted_numbers", "note", f"holds numbers with a unit or thousands mark, {read}.")
         return self._numeric(np.repeat(numbers, present.to_numpy()), rule)
 
-    def _numeric(self, numbers: np.ndarray, rule: dict[str, Any]) -> Column:
+    def _numeric(self, numbers: np.ndarray, rule: dict[str, Any]) -> Column | None:
+        """None if the numbers are codes."""
         if infinite := int((np.abs(numbers) > LARGEST).sum()):
             self._find("infinite_values", "warning", f"is infinite in {infinite:,} row(s), which are read as missing.")
-        column = Column(kind="numeric", markers=tuple(self._markers), **rule)
+        column = Column(kind="numeric", markers=tuple(self._markers), strays=self._strays, **rule)
         finite = numbers[np.abs(numbers) <= LARGEST]
         if self._kind or self.is_target or rule or not len(finite) or (finite != np.floor(finite)).any():
             return column
         values, rows = pd.unique(finite), len(self.cells)
         if spelling.are_compact_dates(values):
-            return Column(kind="datetime", date_format="%Y%m%d", markers=column.markers)
-        if _is_counter(values, rows):
+            return Column(kind="datetime", date_format="%Y%m%d", markers=column.markers, strays=self._strays)
+        if identifiers.is_counter(values, rows):
             return Column(kind="id", left_out="a row counter")
-        if _ID_NAME.search(self.name) and len(values) >= max(_FEW, 0.3 * rows):
+        if identifiers.is_named_id(self.name, len(values), rows):
             return Column(kind="id", left_out="an id")
+        if len(values) > 2 and identifiers.is_named_code(self.name) and not self._strays and not infinite:
+            if len(values) <= _MAX_CODES:
+                remedy = f"If their size means something, set {self._setting('kind')} to numeric."
+                self._find("numeric_codes", "note", f"is named like a code, so its numbers are categories. {remedy}")
+                return None
+            self._find(
+                "numeric_codes",
+                "warning",
+                f"is named like a code, but its {len(values):,} values are too many for categories, so it is used as "
+                f"a number. Group the codes, drop the column, or set {self._setting('kind')}.",
+            )
         return column
+
+    def _are_long_codes(self, values: pd.Index) -> bool:
+        """Whether these distinct values are whole numbers that a float cannot hold, and not times in nanoseconds."""
+        if self._kind or len(values) > _MAX_CODES or not values.astype("str").str.fullmatch("[0-9]{1,300}").all():
+            return False
+        return len(values) <= len(self.cells) / 2 and max(map(int, values)) > EXACT_BELOW
 
     def _as_levels(self) -> Column:
         counts = self._all[~self._all.index.isin([*PANDAS_GAPS, *self._markers])]
@@ -183,23 +215,24 @@ class Inference:
             raise InputError(
                 f"Column {self.name!r} has {len(counts):,} levels, and the limit is {MAX_LEVELS:,}. Group or drop it."
             )
-        # Of the spellings of one level, such as 01 and 1, the commonest is shown.
-        ranked = counts.sort_index().sort_values(kind="stable").index
-        shown = {token(value): value if re.fullmatch("[0-9]+", value) else token(value) for value in ranked}
-        shown = {key: level for key, level in shown.items() if key not in self._markers}
-        order = meant(self.settings.order, self._all.index)
+        labels = labels_of(value for value in counts.index if token(value) not in self._markers)
+        levels = set(labels.values())
+        order = meant(self.settings.order, sorted(levels))
         kept = [word for word in sorted(PANDAS_GAPS) if word in (*self._real, *order, "None") and word]
         kept = [word for word in kept if word in self._all.index and word not in self._markers]
         gap_level = None
         if self.is_target:
-            shown |= {word: word for word in kept}
+            levels.update(kept)
         elif kept:
             gap_level = max(kept, key=lambda word: self._all[word])
-            shown[gap_level] = gap_level
+            levels.add(gap_level)
             self._report_merge(gap_level)
-        levels = self._ordered(shown, order, gap_level) if self._kind == "ordinal" else sort_levels(shown.values())
+        listing = self._ordered(levels, order, gap_level) if self._kind == "ordinal" else sort_levels(levels)
+        if self.hides_rare and not self.is_target and not order:
+            hidden = hide_rare(counts[list(labels)].groupby(list(labels.values())).sum())
+            listing = [hidden.get(level, level) for level in listing]
         kind: ColumnKind = "ordinal" if self._kind == "ordinal" else "categorical"
-        return Column(kind=kind, levels=tuple(levels), gap_level=gap_level, markers=tuple(self._markers))
+        return Column(kind=kind, levels=tuple(listing), gap_level=gap_level, markers=tuple(self._markers))
 
     def _report_merge(self, level: str) -> None:
         others = self._all[self._all.index.isin(PANDAS_GAPS - {level})].rename({"": "blank"})
@@ -208,21 +241,23 @@ class Inference:
         also = f" It includes {merged}, which pandas cannot tell from it when the model is served." if merged else ""
         self._find("gap_as_level", "note", f"has {level!r} as a real level ({self._all[level]:,} rows).{also}")
 
-    def _ordered(self, shown: dict[str, str], order: list[str], gap_level: str | None) -> list[str]:
+    def _ordered(self, levels: set[str], order: list[str], gap_level: str | None) -> list[str]:
         if not order:
-            if np.isnan(parse_numbers(pd.Series(list(shown), dtype="str"), {})).any():
+            if np.isnan(parse_numbers(pd.Series(list(levels), dtype="str"), {})).any():
                 raise InputError(f"Column {self.name!r} is ordinal: list its levels in {self._setting('order')}.")
-            return sort_levels(shown.values())
+            return sort_levels(levels)
         if len(set(order)) < len(order):
-            raise InputError(f"{self._setting('order')} lists a level twice.")
+            raise InputError(
+                f"{self._setting('order')} lists a level twice. Put quotes around labels such as '3.10' and '007'."
+            )
         if gap_level and gap_level not in order:
             raise InputError(f"Add {gap_level!r} to {self._setting('order')} or to {self._setting('missing')}.")
-        if unplaced := sorted(set(shown) - set(order)):
+        if unplaced := sorted(levels - set(order)):
             raise InputError(
                 f"Column {self.name!r} holds {listed(unplaced)}, which {self._setting('order')} lacks. "
                 f"{suggest(unplaced[0], order)}"
             )
-        return [shown.get(level, level) for level in order if level in shown or level not in PANDAS_GAPS]
+        return [level for level in order if level in levels or level not in PANDAS_GAPS]
 
     def _as_id_or_text(self, counts: pd.Series) -> Column | None:
         distinct, rows = len(counts), counts.sum()
@@ -234,19 +269,9 @@ class Inference:
         named = bool(_TEXT_NAME.search(self.name))
         if (mostly_distinct or distinct > 50) and (words >= 6 or length >= 60 or named):
             return Column(kind="text", left_out="free text")
-        if (
-            mostly_distinct
-            or distinct > MAX_LEVELS
-            or (_ID_NAME.search(self.name) and distinct >= 0.3 * len(self.cells))
-        ):
+        if mostly_distinct or distinct > MAX_LEVELS or identifiers.is_named_id(self.name, distinct, len(self.cells)):
             return Column(kind="id", left_out="an id")
         return None
-
-
-def sort_levels(levels: Iterable[str]) -> list[str]:
-    """Numbers by value, then words."""
-    words = sorted(levels)
-    return [words[place] for place in np.argsort(parse_numbers(pd.Series(words, dtype="str"), {}), kind="stable")]
 
 
 def _are_strays(words: pd.Series, numeric_share: float, numbers: int) -> bool:
@@ -255,13 +280,3 @@ def _are_strays(words: pd.Series, numeric_share: float, numbers: int) -> bool:
     if numbers > _FEW:
         return len(words) <= _MOST_STRAYS and (numeric_share >= 0.9 or (without_digits and len(words) <= 3))
     return numbers > 1 and numeric_share > 0.5 and (words.sum() == 1 or (without_digits and numeric_share >= 0.99))
-
-
-def _is_counter(values: np.ndarray, rows: int) -> bool:
-    """Whether distinct whole numbers fill their range more evenly than any measurement would."""
-    density = len(values) / (values.max() - values.min() + 1)
-    if len(values) < 15:
-        return False
-    if len(values) >= 0.98 * rows:
-        return density >= (0.25 if rows >= 200 else 0.9)
-    return density == 1 and len(values) >= max(50, rows / 2)  # with rows that were exported twice

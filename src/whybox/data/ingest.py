@@ -9,10 +9,10 @@ import pandas as pd
 from whybox.data import remarks
 from whybox.data.cleaning import find_columns
 from whybox.data.columns import ColumnReader, counted
-from whybox.data.dataset import Dataset, Schema
+from whybox.data.dataset import Dataset, Schema, SourceTable
 from whybox.data.formats import Request
 from whybox.data.hashing import hash_cells, hash_rows, mix
-from whybox.data.inheriting import inherited
+from whybox.data.identifiers import on_repeating_id, repeating_id
 from whybox.data.limits import check_size
 from whybox.data.reading import find_column, read_table, rename_to, stack, tidy
 from whybox.data.roles import Roles, placement_of, segments_of, weights_of
@@ -42,29 +42,38 @@ def ingest(
     target_name = settings.target or (trained.target if trained else None)
     if target_name is None:
         raise InputError("No target is named. Pass `--target COLUMN`, or set `target` in the config.")
-    request = Request(settings.read, expected=(target_name,), verbatim=(settings.id,) if settings.id else ())
+    request = Request(
+        settings.read, expected=(target_name,), verbatim=(target_name, *_labelled(settings, trained or champion))
+    )
     source, table, is_test = _load(settings, table, request)
+    source_table = (
+        SourceTable(table, frozenset(getattr(request, "text_columns", ()))) if settings.expectations else None
+    )
     if trained:
         table = rename_to(table, trained.columns)
         if absent := [name for name in trained.features if name not in table]:
             find_column(absent[0], table, source, "a feature of the model")
     if champion:
         table = rename_to(table, champion.columns)
-        settings = inherited(settings, champion, table)
         target_name = champion.target if find_columns([champion.target], [target_name]) else target_name
     table = rename_to(table, [target_name])
     roles = Roles.of(settings, target_name, list(table), source, trained)
     if table.empty:
         raise InputError(f"{source} has a header but no rows.")
     findings = request.findings
-    reader = ColumnReader(settings, roles, trained, Marks.of((table[name] for name in table), settings.read), findings)
+    marks = Marks.of((table[name] for name in table), settings.read)
+    reader = ColumnReader(settings, roles, trained, champion, marks, findings)
+    # Such rows teach nothing, and would count wherever rows are counted: in folds, classes and samples.
+    if roles.weights and (weightless := reader.has_no_weight(table[roles.weights])).any() and not weightless.all():
+        findings.append(remarks.rows_without_weight(roles.weights, int(weightless.sum()), len(table)))
+        table, is_test = table[~weightless], is_test[~weightless]
     target = reader.target(table[roles.target])
     known = ~np.isnan(target.values)
     if not known.any():
         raise InputError(f"The target {roles.target!r} is empty in every row of {source}.")
     if not known.all():
         findings.append(remarks.rows_without_target(roles.target, int((~known).sum()), len(known)))
-        table, is_test = table[known].reset_index(drop=True), is_test[known]
+        table, is_test = table[known], is_test[known]
     y = target.values[known].astype("float64" if target.task == "regression" else "int64")
 
     raw = dict(table.items())
@@ -82,6 +91,7 @@ def ingest(
         classes=trained.classes if trained else target.classes,
         class_names=target.class_names,
         id=roles.id,
+        group=roles.group,
         features=tuple(dict.fromkeys(names)),
         columns=columns,
     )
@@ -99,11 +109,20 @@ def ingest(
         digests=blank,
         placement=pd.DataFrame(index=index),
         written=pd.DataFrame(reader.written, index=index, copy=False),
+        source_table=source_table,
+        headers=tuple(sorted(getattr(request, "headers", ()))),
     )
     findings += remarks.on_columns(dataset, reader.read_as_missing, roles.purposes)
     if not roles.time:
         findings += remarks.on_time_order(X)
     return _keyed(dataset, roles, is_test, findings)
+
+
+def _labelled(settings: DataSettings, known: Schema | None) -> list[str]:
+    """The columns that are known to hold labels, whose spelling matters even where it looks like a number."""
+    given = [name for name, column in settings.columns.items() if column.order or column.kind not in (None, "numeric")]
+    before = [name for name, column in known.columns.items() if column.levels] if known else []
+    return [*given, *before, *filter(None, (settings.id, settings.split.group, settings.split.fold))]
 
 
 def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[Finding]) -> Dataset:
@@ -116,6 +135,10 @@ def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[F
         ids = hash_cells(dataset.written[roles.id], "")
         keys = np.where(ids == 0, keys, ids)
         findings += remarks.on_ids(roles.id, ids)
+    if not (roles.time or roles.group or roles.fold) and (repeating := repeating_id(dataset, content, keys)):
+        name, placement["group"] = repeating
+        dataset = replace(dataset, schema=dataset.schema.model_copy(update={"group": name}))
+        findings.append(on_repeating_id(*repeating))
     labels = pd.Categorical.from_codes(dataset.y, dataset.schema.class_names) if dataset.schema.classes else dataset.y
     digests = mix(content, "features") + mix(keys, "key") + hash_cells(pd.Series(labels), "target")
     digests += hash_rows(placement, placement.columns)

@@ -8,18 +8,15 @@ import numpy as np
 import pandas as pd
 
 from whybox.data.dataset import Column, Dataset
+from whybox.data.labels import MIN_SHOWN_ROWS, on_lookalikes
 from whybox.errors import listed
 from whybox.findings import Finding, Severity
 
 MANY_LEVELS = 200
 FEW_CLASS_ROWS = 10
 SERIAL_DAYS = 32_874, 51_136  # how spreadsheets count the years 1990 to 2039
-_SENTINELS = (
-    -1,
-    -9,
-    99,
-    *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1) if digits > 2 or sign < 0),
-)
+# Codes for "unknown" that are suspect even in a single row.
+_SENTINELS = (-1, 99, *(1 - 10**digits for digits in range(1, 10)), *(10**digits - 1 for digits in range(3, 10)))
 
 
 def rows_without_target(target: str, count: int, rows: int) -> Finding:
@@ -27,16 +24,23 @@ def rows_without_target(target: str, count: int, rows: int) -> Finding:
     return Finding("rows_without_target", "warning" if count > 0.01 * rows else "note", message, (target,), count)
 
 
+def rows_without_weight(weights: str, count: int, rows: int) -> Finding:
+    message = f"{count:,} of {rows:,} rows have a weight of 0 in {weights!r}, and were left out."
+    return Finding("rows_without_weight", "warning" if count > rows / 2 else "note", message, (weights,), count)
+
+
 def on_columns(dataset: Dataset, read_as_missing: dict[str, dict[str, int]], chosen: Container[str]) -> list[Finding]:
     """`chosen` are the columns that the user left out, and so needs no word about."""
     schema = dataset.schema
     findings = [*_left_out(dataset, chosen), *_markers(read_as_missing), *_rare_classes(dataset)]
+    numeric = {name: dataset.X[name].to_numpy() for name in dataset.X if schema.columns[name].kind == "numeric"}
+    findings += _sentinels(numeric if schema.classes else numeric | {schema.target: dataset.y})
     for name, values in dataset.X.items():
         column = schema.columns[name]
         if column.kind == "numeric":
-            findings += [*_sentinels(name, values.to_numpy()), *_serial_dates(name, values, column)]
+            findings += _serial_dates(name, values, column)
         elif column.levels:
-            findings += _case_variants(name, column)
+            findings += [*_case_variants(name, column), *on_lookalikes(name, column.levels, bool(column.missing))]
             if column.distinct > MANY_LEVELS:
                 message = (
                     f"{name!r} has {column.distinct:,} levels, about {len(dataset) / column.distinct:,.0f} rows each. "
@@ -84,30 +88,42 @@ def _rare_classes(dataset: Dataset) -> Iterator[Finding]:
             yield Finding("rare_class", "warning", message, (dataset.schema.target,), int(counts.min()), FEW_CLASS_ROWS)
 
 
-def _sentinels(name: str, values: np.ndarray) -> Iterator[Finding]:
-    """A value such as -999 that stands far from all the others."""
-    values = values[~np.isnan(values)]
-    for extreme in {values.min(), values.max()}.intersection(_SENTINELS) if len(values) else ():
-        others = values[values != extreme]
-        if len(pd.unique(others[:10_000])) < 5:
-            continue
-        distance, span = np.abs(others - extreme).min(), np.ptp(others)
-        only_negative = extreme < 0 <= others.min() and (extreme < -1 or others.min() > 1)
-        if only_negative or distance > span:
+def _sentinels(columns: dict[str, np.ndarray]) -> Iterator[Finding]:
+    """Values such as -999 that stand apart from all others. Once found, one is looked for in every column."""
+    ends = [(name, *end) for name, values in columns.items() for end in _ends(values[~np.isnan(values)])]
+    found = {extreme for _, extreme, rows, others in ends if _is_sentinel(extreme, rows, others)}
+    for name, extreme, rows, others in ends:
+        if _is_sentinel(extreme, rows, others) or (extreme in found and extreme < -1 and rows > 1):
             message = (
-                f"{name!r} is {extreme:.0f} in {len(values) - len(others):,} row(s), far from its other values "
-                f"({others.min():.6g} to {others.max():.6g}). If that means unknown or a cap, consider "
-                f"`columns.{name}.missing: [{extreme:.0f}]`."
+                f"{name!r} is {extreme:.0f} in {rows:,} row(s), far {'below' if extreme < others[0] else 'above'} all "
+                f"its other values. If that means unknown or a cap, set `columns.{name}.missing: [{extreme:.0f}]`."
             )
             yield Finding("likely_sentinel", "warning", message, (name,), float(extreme))
 
 
+def _ends(values: np.ndarray) -> Iterator[tuple[float, int, tuple[float, float]]]:
+    """The minimum and the maximum if they are whole, each with its rows and the range of the other values."""
+    for extreme in sorted({values.min(), values.max()}) if len(values) else ():
+        if extreme % 1 == 0 and extreme != 0:
+            others = values[values != extreme]
+            if len(pd.unique(others[:10_000])) >= 5:
+                yield extreme, len(values) - len(others), (others.min(), others.max())
+
+
+def _is_sentinel(extreme: float, rows: int, others: tuple[float, float]) -> bool:
+    low, high = others
+    if extreme not in _SENTINELS and (rows < MIN_SHOWN_ROWS or abs(extreme) < 7):
+        return False
+    far_below_zero = extreme < 5 * min(low, 0) and (extreme < -1 or low > 1)
+    return far_below_zero or max(low - extreme, extreme - high) > high - low
+
+
 def _serial_dates(name: str, values: pd.Series, column: Column) -> Iterator[Finding]:
     if column.distinct >= 10 and SERIAL_DAYS[0] <= values.min() and values.max() <= SERIAL_DAYS[1]:
-        first, last = (pd.Timestamp("1899-12-30") + pd.Timedelta(days=day) for day in (values.min(), values.max()))
+        year = (pd.Timestamp("1899-12-30") + pd.Timedelta(days=values.median())).year
         message = (
-            f"{name!r} was read as numbers, but they could be a spreadsheet's dates, from {first:%Y-%m-%d} to "
-            f"{last:%Y-%m-%d}. If so, format the column as dates and save the file again."
+            f"{name!r} was read as numbers, but they could be a spreadsheet's dates around {year}. "
+            "If so, format the column as dates and save the file again."
         )
         yield Finding("serial_dates", "note", message, (name,))
 

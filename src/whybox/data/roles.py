@@ -9,7 +9,7 @@ import pandas as pd
 from whybox.data.cleaning import clean_column, distinct_text, find_columns, token
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.hashing import hash_cells
-from whybox.data.inference import sort_levels
+from whybox.data.labels import sort_levels
 from whybox.data.reading import find_column
 from whybox.data.settings import ColumnSettings, DataSettings
 from whybox.errors import InputError

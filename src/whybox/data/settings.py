@@ -155,6 +155,7 @@ class DataSettings(Settings):
     columns: dict[str, ColumnSettings] = Field({}, description="Settings for single columns, by name.")
     read: ReadSettings = Field(ReadSettings(), description="How the file is written.")
     split: SplitSettings = Field(SplitSettings(), description="How rows are held out and put in folds.")
+    store_rows: bool = Field(True, description="Whether artifacts may hold values of single rows.")
     expectations: tuple[Expectation, ...] = Field(
         (), max_length=MAX_EXPECTATIONS, description="Great Expectations checks: each a `type` with its arguments."
     )

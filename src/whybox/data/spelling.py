@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import ISO_DATES, distinct_text, parse_dates, read_dates, read_numbers
+from whybox.data.cleaning import CLOCKS, ISO_DATES, distinct_text, parse_dates, read_dates, read_numbers
 from whybox.data.dataset import Column
 from whybox.data.settings import ReadSettings
 from whybox.errors import InputError
@@ -30,10 +30,11 @@ _WITH_UNIT = re.compile(
 _BARE_UNITS = {"%", "kg", "g", "mg", "km", "m", "cm", "mm", "ml", "lb", "lbs", "s", "ms", "h", "min", "°C", "°F"}
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+_YEAR = "(?:19|20)[0-9]{2}"
 _LIKE_DATE = (
-    r"(?:[A-Za-z]{3,9},? )?(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|(?:19|20)[0-9]{2}-(?:0[1-9]|1[0-2])$"
+    r"(?:[A-Za-z]{3,9},? )?(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}"
     r"|[0-9]{1,2}[-/][0-9]{1,2}[-/](?:[0-9]{4}|[0-9]{2})|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{4}|[0-9]{2}\.[0-9]{2}\.[0-9]{2}"
-    rf"|[0-9]{{1,2}}[- /]?{_MONTH}[- /]?[0-9]{{2,4}}|{_MONTH} (?:[0-9]{{1,2}},? )?[0-9]{{4}})(?:[ T,].{{0,30}})?"
+    rf"|[0-9]{{1,2}}[- /]?{_MONTH}[- /]?[0-9]{{2,4}}|{_MONTH} [0-9]{{1,2}},? [0-9]{{4}})(?:[ T,].{{0,30}})?"
 )
 _DAYS = (
     *(
@@ -46,10 +47,20 @@ _DAYS = (
     *(
         form.replace("%b", month)
         for month in ("%b", "%B")
-        for form in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%b %Y", "%a, %d %b %Y", "%A, %b %d, %Y")
+        for form in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y", "%A, %b %d, %Y")
     ),
 )
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z", " %H:%M:%S %Z")
+# Months, quarters and weeks, each read as its first day. %q is the quarter.
+_PERIODS = {
+    rf"{_MONTH}[-/ ']+[0-9]{{2}}": ("%b-%y", "%b/%y", "%b %y", "%b '%y", "%B-%y", "%B %y"),
+    rf"{_MONTH}[-/ ]?{_YEAR}": ("%b-%Y", "%b/%Y", "%b %Y", "%b%Y", "%B-%Y", "%B %Y"),
+    rf"{_YEAR}[- ]{_MONTH}": ("%Y-%b", "%Y %b", "%Y-%B", "%Y %B"),
+    rf"(?:0?[1-9]|1[0-2])[-/]{_YEAR}": ("%m/%Y", "%m-%Y"),
+    rf"{_YEAR}(?:[-/]|-?[Mm])(?:0[1-9]|1[0-2])": ("%Y/%m", "%YM%m", "%Y-M%m"),
+    rf"{_YEAR}[- ]?[Qq][1-4]": ("%YQ%q", "%Y-Q%q", "%Y Q%q"),
+    rf"[Qq][1-4](?:[-/ ]{_YEAR}|-[0-9]{{2}})": ("Q%q %Y", "Q%q-%Y", "Q%q/%Y", "Q%q-%y"),
+    rf"{_YEAR}-?W[0-5][0-9]": ("%G-W%V", "%GW%V"),
+}
 
 
 def spread(text: pd.Series) -> pd.Series:
@@ -187,7 +198,15 @@ def _unit(name: str, text: pd.Series) -> str | None:
 
 
 def like_dates(text: pd.Series) -> np.ndarray:
-    return text.str.fullmatch(_LIKE_DATE).to_numpy()
+    days, periods = (text.str.fullmatch(pattern).to_numpy() for pattern in (_LIKE_DATE, "|".join(_PERIODS)))
+    # Jan-01 to Jan-31 are the days of a month, with no year; 2009/10 beside 2013/14 is a season.
+    endings = set(text[periods].str.extract("^[A-Za-z]+[^0-9]+([0-9]{2})$")[0].dropna().astype(int))
+    seasons = text.str.fullmatch(f"{_YEAR}[-/][0-9]{{2}}").all() and len(text) > 1 and _are_seasons(text)
+    return days if seasons or (len(endings) >= 28 and max(endings) <= 31) else days | periods
+
+
+def _are_seasons(text: pd.Series) -> bool:
+    return bool(((text.str[:4].astype(int) + 1) % 100 == text.str[-2:].astype(int)).all())
 
 
 def are_compact_dates(numbers: np.ndarray) -> bool:
@@ -204,9 +223,11 @@ def date_format(name: str, text: pd.Series) -> str:
     if iso.all():
         return ISO_DATES
     text = text[~iso].sort_values()  # cleaning reads ISO dates beside any other format
-    examples = {text.iloc[0], text.iloc[len(text) // 2], text.iloc[-1]}
-    times = _TIMES[1:] + _TIMES[:1] if any(":" in example for example in examples) else _TIMES[:1]
-    forms = [day + time for day in _DAYS for time in times if any(_fits(value, day + time) for value in examples)]
+    examples = text.iloc[[0, len(text) // 2, -1]]
+    periods = [form for pattern, forms in _PERIODS.items() if examples.str.fullmatch(pattern).any() for form in forms]
+    days = [day for day in _DAYS if any(_fits(re.sub(r" [0-9]+:.*", "", value), day) for value in examples)]
+    clock = next((clock for clock, pattern in CLOCKS.items() if re.search(pattern, examples.iloc[1])), "")
+    forms = [*(day + clock for day in days), *periods]
     readings = {form: parse_dates(text, form) for form in forms}
     complete = [form for form in forms if not np.isnat(readings[form]).any()]
     if not complete:

@@ -40,7 +40,7 @@ def split(dataset: Dataset, settings: DataSettings) -> Split:
         held, method = _latest(dataset, share), f"The latest rows by {settings.split.time!r} are held out"
     else:
         held = _by_hash(units, share, findings)
-        by = settings.split.group if "group" in placement else dataset.schema.id
+        by = dataset.schema.group or dataset.schema.id
         method = f"Rows are held out by a hash of {repr(by) if by else 'their features'}"
     held = _keep_classes_in_training(dataset, held, units, findings)
     if held.all() or not held.any():
@@ -131,7 +131,8 @@ def _one_unit_each(dataset: Dataset, classes: np.ndarray, units: np.ndarray) -> 
 def _on_balance(dataset: Dataset, held: np.ndarray, units: np.ndarray) -> list[Finding]:
     findings = []
     if "test" in dataset.placement and (shared := int(np.isin(units[held], units[~held]).sum())):
-        message = f"{shared:,} row(s) of the test file also occur in the training data, which flatters the score."
+        share = f"share their {dataset.schema.group!r} with" if dataset.schema.group else "also occur in"
+        message = f"{shared:,} row(s) of the test file {share} the training data, which flatters the score."
         severity: Severity = "warning" if shared > 0.01 * held.sum() else "note"
         findings.append(Finding("test_rows_in_training", severity, message, value=shared))
     y = dataset.y

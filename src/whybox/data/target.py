@@ -5,9 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import clean_column, distinct_text, parse_numbers, token
+from whybox.data.cleaning import (
+    NUMBER,
+    clean_column,
+    distinct_text,
+    find_levels,
+    parse_numbers,
+    token,
+    unexpected_words,
+)
 from whybox.data.dataset import Column, Schema
-from whybox.data.inference import YES, Inference, meant
+from whybox.data.inference import Inference
+from whybox.data.labels import YES, labels_of, lookalikes, meant, sort_levels
 from whybox.data.limits import MAX_CLASSES
 from whybox.data.settings import DataSettings, Label
 from whybox.errors import InputError, listed, suggest
@@ -28,7 +37,9 @@ class Target:
 
     @property
     def classes(self) -> tuple[Label, ...]:
-        """The labels with the type that `pandas.read_csv` gives them."""
+        """The labels with the type that `pandas.read_csv` gives them, unless that would merge some."""
+        if lookalikes(self.class_names):
+            return self.class_names
         tokens = [token(name) for name in self.class_names]
         if set(tokens) <= {"True", "False"}:
             return tuple(value == "True" for value in tokens)
@@ -52,13 +63,16 @@ def read_target(inference: Inference, settings: DataSettings) -> Target:
                 raise InputError(f"`positive_class` is set, but {name!r} is a regression target. Remove one of them.")
             return Target(column, "regression", numbers)
         _check_class_count(name, len(distinct), settings.task)
-        cells, names = pd.Series(numbers), [token(value) for value in distinct]
+        cells = cells.astype("str").where(~np.isnan(numbers))
+        if not distinct_text(cells)[1].str.fullmatch(NUMBER).all() or column.decimal or column.thousands:
+            cells = pd.Series(numbers)
+        names = sort_levels(set(labels_of(distinct_text(cells)[1]).values()))
     else:
         names = list(column.levels)
         if settings.task == "regression" and names:
             words = [level for level in names if np.isnan(parse_numbers(pd.Series([level]), {})[0])] or names
             raise InputError(f"Regression needs numbers, but the target {name!r} holds {listed(words, 3)}.")
-        _check_class_count(name, len(names), settings.task)
+    _check_class_count(name, len(names), settings.task)
     if len(names) == 2:
         positive = _positive(name, names, settings.positive_class)
         names.sort(key=lambda label: label == positive)
@@ -67,7 +81,8 @@ def read_target(inference: Inference, settings: DataSettings) -> Target:
     column = column.model_copy(
         update={"kind": "ordinal" if column.kind == "ordinal" else "categorical", "levels": tuple(names)}
     )
-    return Target(column, "multiclass" if len(names) > 2 else "binary", _positions(cells, names)[0], tuple(names))
+    positions = _positions(cells, names, column.markers)[0]
+    return Target(column, "multiclass" if len(names) > 2 else "binary", positions, tuple(names))
 
 
 def known_target(name: str, cells: pd.Series, column: Column, trained: Schema) -> Target:
@@ -77,9 +92,8 @@ def known_target(name: str, cells: pd.Series, column: Column, trained: Schema) -
     if column.decimal or column.thousands or column.unit:
         cells = pd.Series(cleaned(cells, name, column.model_copy(update={"kind": "numeric"})))
     names = trained.class_names
-    positions, others = _positions(cells, list(names))
-    rule = {"kind": "categorical", "missing": column.markers}
-    if unknown := list(clean_column(pd.Series(others, dtype="str"), name, rule).categories):
+    positions, others = _positions(cells, list(names), column.markers)
+    if unknown := sorted(unexpected_words(others, column.rule())):
         raise InputError(f"The target {name!r} holds {listed(unknown)}, but the model's classes are {listed(names)}.")
     return Target(column.model_copy(update={"kind": "categorical", "levels": names}), trained.task, positions, names)
 
@@ -95,11 +109,11 @@ def cleaned(cells: pd.Series, name: str, column: Column) -> np.ndarray:
         raise InputError(f"{error} Correct it, list it in `columns.{name}.missing`, or set {spelling}.") from None
 
 
-def _positions(cells: pd.Series, names: list[str]) -> tuple[np.ndarray, list[str]]:
+def _positions(cells: pd.Series, names: list[str], markers: tuple[str, ...]) -> tuple[np.ndarray, list[str]]:
     """Each cell's class, and the distinct values that are none."""
     codes, text = distinct_text(cells)
-    places = {token(name): place for place, name in enumerate(names)}
-    found = np.array([places.get(token(value), np.nan) for value in text.tolist()], dtype="float64")
+    found = np.array(find_levels(text.tolist(), names), dtype="float64")
+    found[(found < 0) | np.array([token(value) in markers for value in text], dtype=bool)] = np.nan
     return np.append(found, np.nan)[codes], text[np.isnan(found)].tolist()
 
 
@@ -132,12 +146,11 @@ def _positive(name: str, names: list[str], chosen: Label | None) -> str:
     """By meaning or else by order, never by frequency: a retrain must not turn the model around."""
     if chosen is not None:
         wanted = meant([chosen], names)[0]
-        matching = [label for label in names if token(label) == wanted]
-        if not matching:
+        if wanted not in names:
             raise InputError(
                 f"The target {name!r} has no class {wanted!r} (`positive_class`). {suggest(wanted, names)}"
             )
-        return matching[0]
+        return wanted
     for label, other in (names, names[::-1]):
         denials = [f"{word}{mark}{label.lower()}" for word in ("no", "not", "non") for mark in ("", " ", "-", "_")]
         if (label.lower() in _POSITIVE_WORDS and other != "2") or other.lower() in denials:

@@ -1,6 +1,7 @@
 """Great Expectations: the checks that every table must pass, and the user's own."""
 
 import logging
+import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import token
+from whybox.data.cleaning import find_columns
 from whybox.data.dataset import Dataset
-from whybox.data.inference import meant
+from whybox.data.dtypes import typed
+from whybox.data.labels import meant
 from whybox.data.leaks import SCREENED_ROWS, SUMMED_COLUMNS, leak_findings, summable
 from whybox.data.limits import MIN_CLASS_ROWS, MIN_ROWS
 from whybox.data.reading import find_column
@@ -23,6 +25,9 @@ from whybox.result import Result
 
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 _EXAMPLES = 5
+NOTHING_CHECKED = "there was no value to check"
+# These ask how a value is written, so they see a date or an amount with a unit as text, as they would in pandas.
+_ABOUT_TEXT = re.compile("(?i)regex|like_?pattern|lengths|strftime|parseable|json|of_?type|type_?list")
 
 
 @dataclass(frozen=True)
@@ -63,19 +68,18 @@ class Validation(Result):
 
 def validate(dataset: Dataset, settings: DataSettings) -> Validation:
     """The structural checks, the config's expectations and the leak screens. Ingest's findings are not repeated."""
-    schema = dataset.schema
-    own = [_for_table(expectation, dataset) for expectation in settings.expectations]
-    whole_table = any(not _columns(expectation) or "row_condition" in expectation.arguments for expectation in own)
-    used = dict.fromkeys([schema.target, *(name for expectation in own for name in _columns(expectation))])
-    table = dataset.table(None if whole_table else [name for name in used if name in schema.columns])
-    private = [name for name, column in schema.columns.items() if column.left_out]
-
     outcomes, findings = _structure(dataset)
-    for outcome in run_expectations(table, own, private):
+    for outcome in _own_outcomes(dataset, settings):
         outcomes.append(outcome)
-        if not outcome.passed:
-            where = f" on {listed(outcome.columns)}" if outcome.columns else ""
-            given = f" ({outcome.arguments})" if outcome.arguments else ""
+        where = f" on {listed(outcome.columns)}" if outcome.columns else ""
+        given = f" ({outcome.arguments})" if outcome.arguments else ""
+        if outcome.observed == NOTHING_CHECKED:
+            message = (
+                f"{outcome.expectation}{given} passed{where} only because {NOTHING_CHECKED}: the column is empty, or "
+                "no row meets the condition. Add expect_column_values_to_not_be_null if it must have values."
+            )
+            findings.append(Finding("expectation_checked_nothing", "warning", message, outcome.columns))
+        elif not outcome.passed:
             message = f"{outcome.expectation}{given} failed{where}: {outcome.observed}."
             findings.append(
                 Finding("expectation_failed", outcome.severity, message, outcome.columns, outcome.unexpected_share)
@@ -130,20 +134,37 @@ def _structure(dataset: Dataset) -> tuple[list[Outcome], list[Finding]]:
             MIN_CLASS_ROWS,
             f"The target {target!r} needs two classes with {MIN_CLASS_ROWS} rows or more. Collect more rows.",
         )
-    measures = pd.DataFrame({what: [value] for what, value, _, _ in checks.values()})
-    expectations = [
-        Expectation.model_validate({"type": "expect_column_min_to_be_between", "column": what, "min_value": least})
-        for what, _, least, _ in checks.values()
-    ]
     outcomes, findings = [], []
-    for (code, (what, value, least, message)), outcome in zip(
-        checks.items(), run_expectations(measures, expectations), strict=True
-    ):
+    for code, (what, value, least, message) in checks.items():
         about = (target,) if code in ("constant_target", "too_few_class_rows") else ()
-        outcomes.append(Outcome(f"enough {what}", about, f"at least {least}", outcome.passed, observed=f"{value:,}"))
-        if not outcome.passed:
+        outcomes.append(Outcome(f"enough {what}", about, f"at least {least}", value >= least, observed=f"{value:,}"))
+        if value < least:
             findings.append(Finding(code, "error", message, about, value, least))
     return outcomes, findings
+
+
+def _own_outcomes(dataset: Dataset, settings: DataSettings) -> list[Outcome]:
+    """The config's expectations, on every row of the source."""
+    source = dataset.source_table
+    if source is None:
+        return []
+    names = list(source.cells)
+    own = [_for_table(expectation, names, dataset.source) for expectation in settings.expectations]
+    whole_table = any(not _columns(expectation) or "row_condition" in expectation.arguments for expectation in own)
+    used = names if whole_table else list(dict.fromkeys(name for expectation in own for name in _columns(expectation)))
+    ours = list(dataset.schema.columns)
+    columns = {name: dataset.schema.columns[ours[place]] for name, place in find_columns(ours, names).items()}
+    private = [name for name in names if columns[name].left_out or not settings.store_rows]
+    outcomes: dict[int, Outcome] = {}
+    for about_text in (False, True):
+        if places := [at for at, one in enumerate(own) if bool(_ABOUT_TEXT.search(one.type)) == about_text]:
+            table = {
+                name: typed(source.cells[name], columns[name], name in source.text_columns, parse=not about_text)
+                for name in used
+            }
+            found = run_expectations(pd.DataFrame(table, copy=False), [own[at] for at in places], private)
+            outcomes |= dict(zip(places, found, strict=True))
+    return [outcomes[at] for at in range(len(own))]
 
 
 def _columns(expectation: Expectation) -> tuple[str, ...]:
@@ -153,7 +174,7 @@ def _columns(expectation: Expectation) -> tuple[str, ...]:
     return tuple(str(name) for names in given for name in (names if isinstance(names, list | tuple) else [names]))
 
 
-def _for_table(expectation: Expectation, dataset: Dataset) -> Expectation:
+def _for_table(expectation: Expectation, names: list[str], source: str) -> Expectation:
     """With the table's spelling of its columns. A misspelt one is a mistake in the config, not in the data."""
     if not _columns(expectation):
         return expectation
@@ -161,7 +182,7 @@ def _for_table(expectation: Expectation, dataset: Dataset) -> Expectation:
     def find(name: Any) -> Any:
         if isinstance(name, list | tuple):
             return [find(each) for each in name]
-        return find_column(str(name), dataset.schema.columns, dataset.source, "expectations")
+        return find_column(str(name), names, source, "expectations")
 
     arguments = {
         key: find(value) if key in _COLUMN_ARGUMENTS else value for key, value in expectation.arguments.items()
@@ -174,8 +195,7 @@ def run_expectations(
 ) -> list[Outcome]:
     """An outcome for each expectation, in their order. None holds a value of a `private` column.
 
-    One that cannot be evaluated, such as one on an absent column, fails. So does one about the values of a column
-    that has none, which Great Expectations would pass.
+    One that cannot be evaluated, such as one on an absent column, fails.
     """
     if not expectations:
         return []
@@ -233,14 +253,22 @@ def _build(expectation: Expectation, place: int, frame: pd.DataFrame) -> Any:
 def _as_cleaned(arguments: dict[str, Any], values: pd.Series) -> dict[str, Any]:
     """Values from YAML in the column's own type: Yes and 01 as its labels, and days as timestamps."""
     arguments = dict(arguments)
-    if values.dtype == "str" and isinstance(arguments.get("value_set"), list | tuple):
-        labels = {token(label): label for label in values.dropna().unique()}
-        arguments["value_set"] = [labels.get(label, label) for label in meant(arguments["value_set"], labels)]
+    has_set = isinstance(arguments.get("value_set"), list | tuple)
+    if values.dtype == "str" and has_set:
+        labels = sorted(values.dropna().unique())
+        given = arguments["value_set"]
+        arguments["value_set"] = [
+            one if isinstance(one, str) else label for one, label in zip(given, meant(given, labels), strict=True)
+        ]
     if values.dtype.kind == "M":
-        for key in arguments.keys() & {"min_value", "max_value"}:
-            moment = pd.to_datetime(str(arguments[key]), format="ISO8601", errors="coerce")
-            arguments[key] = arguments[key] if pd.isna(moment) else moment.to_pydatetime()
+        arguments |= {key: _moment(arguments[key]) for key in arguments.keys() & {"min_value", "max_value"}}
+        arguments |= {"value_set": list(map(_moment, arguments["value_set"]))} if has_set else {}
     return arguments
+
+
+def _moment(value: Any) -> Any:
+    moment = pd.to_datetime(str(value), format="ISO8601", errors="coerce")
+    return value if pd.isna(moment) else moment.to_pydatetime()
 
 
 def _outcome(expectation: Expectation, result: Any, frame: pd.DataFrame, private: Collection[str]) -> Outcome:
@@ -257,8 +285,9 @@ def _outcome(expectation: Expectation, result: Any, frame: pd.DataFrame, private
     if absent := [name for name in columns if name not in frame]:
         return replace(outcome, passed=False, observed=f"there is no column {listed(absent)}")
     about_gaps = "null" in expectation.type.lower()
-    if columns and (frame.empty or (not about_gaps and frame[list(columns)].isna().all().any())):
-        return replace(outcome, passed=False, observed="there are no values to check")
+    unchecked = details.get("element_count") == (0 if about_gaps else details.get("missing_count", -1))
+    if outcome.passed and unchecked:
+        return replace(outcome, observed=NOTHING_CHECKED, unexpected=0, unexpected_share=0.0)
     if "unexpected_count" in details:
         count, share = int(details["unexpected_count"]), (details.get("unexpected_percent") or 0) / 100
         examples = (
