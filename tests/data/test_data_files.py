@@ -25,6 +25,11 @@ SPELLINGS = {
     "semicolons and decimal commas": lambda f: csv(f, sep=";", decimal=","),
     "tabs": lambda f: csv(f, sep="\t"),
     "byte-order mark": lambda f: "\ufeff" + csv(f),
+    "UTF-16": lambda f: csv(f, sep="\t").encode("utf-16"),
+    "big-endian UTF-16": lambda f: ("\ufeff" + csv(f)).encode("utf-16-be"),
+    "no final line break": lambda f: csv(f).rstrip(),
+    "short totals": lambda f: csv(f) + f"Total,,{f['age'].sum()}",
+    "footer": lambda f: csv(f) + "\n(120 rows affected)\nExported on March 4, 2024\n",
     "carriage returns": lambda f: csv(f, lineterminator="\r"),
     "spaces": lambda f: csv(f.assign(city=" " + f["city"] + "  ").rename(columns=" {} ".format)),
     "upper-case header": lambda f: csv(f.rename(columns=str.upper)),
@@ -127,7 +132,6 @@ def test_each_refusal_names_the_setting_that_fixes_it(customers, read):
     in_commas = customers["income"].astype(str).str.replace(".", ",")
     cases = [
         (csv(customers).encode("cp1252"), "read.encoding", {"read": {"encoding": "cp1252"}}),
-        (csv(customers).encode("utf-16"), "read.encoding", {"read": {"encoding": "utf-16"}}),
         (csv(customers, header=False), "read.names", {"read": {"names": names}}),
         (csv(customers).replace("zip", "age", 1), "read.names", {"read": {"names": names, "header_row": 1}}),
         (csv(customers, sep="~", quoting=1), "read.separator", {"read": {"separator": "~"}}),
@@ -155,7 +159,7 @@ def test_each_refusal_names_the_setting_that_fixes_it(customers, read):
         ("a,chrun\n1,0\n", "Did you mean 'chrun'"),
         ("a,churn\n1,0\n2,1,5\n", "more cells"),
         ("a,churn\n" + "1,0\n" * 200 + "2,1,5,6\n", "line 202 has more cells"),
-        ('a,churn\n1,0\n"2,1\n', "damaged or unfinished"),
+        ('a,churn\n1,0\n"2,1\n', "line 3 has a stray"),
         ("a,churn\n" + "".join(f"{n} {'kg' if n % 2 else 'lb'},{n % 2}\n" for n in range(30)), "several units"),
         ("a,churn\n13/01/2020,0\n01/13/2020,1\n", "no one format"),
     ],

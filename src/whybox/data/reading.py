@@ -1,57 +1,164 @@
-"""From a source to one table with tidy column names, whose cells are numbers, booleans, dates or text."""
+"""From a source to one table with tidy column names, whose cells are numbers, booleans, dates or text.
+
+Every row of the source is either handed on or counted in a finding.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import NUMBER, find_columns, fold, read_numbers, token
-from whybox.data.formats import Request, file_blocks
+from whybox.data.archives import unpacked
+from whybox.data.cells import as_text, is_plain, is_text, joined, plain
+from whybox.data.cleaning import NUMBER, find_columns, fold
+from whybox.data.extra_rows import holds_totals, repeated_headers, totals_row
+from whybox.data.formats import file_blocks
 from whybox.data.limits import check_size
+from whybox.data.queries import query_chunks
+from whybox.data.request import UNNAMED, Request
 from whybox.data.settings import SqlSource
-from whybox.data.sources import describe, list_files, query_chunks
+from whybox.data.sources import describe, list_files
 from whybox.errors import InputError, listed, suggest
 from whybox.findings import Finding
-
-UNNAMED = "Unnamed: "  # as pandas calls a column without a name
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?( general)?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Block:
     file: str
-    rows: pd.DataFrame
+    rows: pd.DataFrame  # indexed by their position in the source, where the rows that were left out count too
+    kind: str | None  # the file's format
 
 
 def blocks(source: str | SqlSource, request: Request) -> Iterator[Block]:
-    """The source's rows in file order, without empty rows."""
+    """The source's rows in file order. A file that has a header starts with a block of no rows."""
+    start = 0
+    for part in _parts(source, request):
+        yield from (Block(part.name, rows.set_axis(rows.index + start), part.kind) for rows in part.data(request))
+        start += part.size
+
+
+def _parts(source: str | SqlSource, request: Request) -> Iterator["_Part"]:
     if isinstance(source, SqlSource):
-        name = describe(source)
-        yield from (Block(name, tidy(rows, name)) for rows in query_chunks(source))
+        yield _Part(describe(source), lambda _: query_chunks(source))
         return
-    for file in list_files(source):
-        for rows in file_blocks(file, request):
-            rows = tidy(rows, file.name)
-            yield Block(file.name, rows.assign(**{key: value for key, value in file.partition if key not in rows}))
+    for file in unpacked(list_files(source, request.findings), request.settings.format, request.findings):
+        yield _Part(file.name, partial(file_blocks, file), file.kind, file.partition)
+
+
+@dataclass
+class _Part:
+    """One file or query. Its counts are whole once its data has been gone through."""
+
+    name: str
+    read: Callable[[Request], Iterator[pd.DataFrame | int]]
+    kind: str | None = None
+    partition: tuple[tuple[str, str | None], ...] = ()
+    size: int = 0
+    empty: int = 0
+    headers: int = 0
+
+    def data(self, request: Request) -> Iterator[pd.DataFrame]:
+        """The rows, less empty ones, repeated headers and totals."""
+        earlier: list[pd.DataFrame] = []
+        held = None  # until it is known whether this block ends the file
+        for rows in self._filled(request):
+            if held is None and not len(rows):
+                yield self._partitioned(rows)
+            elif len(rows):
+                if held is not None:
+                    if request.block_rows is None:
+                        earlier.append(held)
+                    yield self._partitioned(held)
+                held = rows
+        if held is not None:
+            above = self._again(request, held.index[-1]) if request.block_rows else [*earlier, held.iloc[:-1]]
+            if holds_totals(held.iloc[-1:].astype(object).iloc[0], above):
+                request.findings.append(totals_row(self.name))
+                held = held.iloc[:-1]
+            yield self._partitioned(held)
+        if self.headers:
+            message = f"The header of {self.name} recurs in {self.headers:,} row(s), which were left out."
+            request.findings.append(Finding("repeated_header", "note", message, value=self.headers))
+        if self.empty:
+            message = f"{self.name} has {self.empty:,} row(s) in which every cell is empty. They were left out."
+            request.findings.append(Finding("empty_rows", "note", message, value=self.empty))
+
+    def _filled(self, request: Request) -> Iterator[pd.DataFrame]:
+        # In a typed file, a row of missing values is still a row if its folder says something about it.
+        keeps_empty = self.partition and self.kind not in ("csv", "excel")
+        for raw in self.read(request):
+            if isinstance(raw, int):
+                self.size += raw
+                continue
+            request.headers.update(map(str, raw.columns))
+            typed = request.text_columns if self.kind not in ("csv", "excel") else None
+            rows = tidy(raw, self.name, typed).set_axis(pd.RangeIndex(self.size, self.size + len(raw)))
+            self.size += len(rows)
+            written = {name: str(text) for name, text in zip(rows, raw, strict=True) if not name.startswith(UNNAMED)}
+            headers = repeated_headers(rows, written, self.name)
+            empty = rows.index[:0] if keeps_empty else rows.index[rows.isna().all(axis=1)]
+            self.headers += len(headers)
+            self.empty += len(empty)
+            kept = rows.drop(index=headers.append(empty)) if len(headers) or len(empty) else rows
+            if len(kept) or not len(rows):
+                yield kept
+
+    def _again(self, request: Request, end: int) -> Iterator[pd.DataFrame]:
+        """The rows before a position, read once more because a stream does not keep them."""
+        for rows in _Part(self.name, self.read, self.kind, self.partition)._filled(replace(request, findings=[])):
+            yield rows[rows.index < end]
+
+    def _partitioned(self, rows: pd.DataFrame) -> pd.DataFrame:
+        present = {fold(name) for name in rows} if self.partition else set()
+        absent = {key: pd.Series(value, rows.index, "str") for key, value in self.partition if fold(key) not in present}
+        return rows.assign(**absent) if absent else rows
 
 
 def read_table(source: str | SqlSource, request: Request) -> pd.DataFrame:
     """The whole source. Its files must have the same columns, in any order."""
-    by_file: dict[str, list[pd.DataFrame]] = {}
-    rows = 0
+    return read_tables([source], request)[0]
+
+
+def read_tables(sources: Sequence[str | SqlSource], request: Request) -> list[pd.DataFrame]:
+    """Sources whose rows belong together. A column that holds text in any of them is as written in all."""
+    before = len(request.findings)
+    read = [_all_blocks(source, request) for source in sources]
+    parsed, text = set(), set()
+    for block in chain.from_iterable(read):
+        for name, dtype in block.rows.dtypes.items():
+            if dtype == "str":
+                text.add(fold(name))
+            elif block.kind == "csv" and dtype.kind in "biuf":
+                parsed.add(fold(name))
+    if mistaken := parsed & text:  # their first rows looked like decimals, but 3.10 may be a label after all
+        del request.findings[before:], read[:]
+        read = [_all_blocks(source, replace(request, verbatim=(*request.verbatim, *mistaken))) for source in sources]
+    return [_whole(source, found) for source, found in zip(sources, read, strict=True)]
+
+
+def _all_blocks(source: str | SqlSource, request: Request) -> list[Block]:
+    found, rows = [], 0
     for block in blocks(source, request):
         rows += len(block.rows)
         check_size(describe(source), rows, block.rows.shape[1])
+        found.append(block)
+    return found
+
+
+def _whole(source: str | SqlSource, found: list[Block]) -> pd.DataFrame:
+    """Empties `found`, so that each file's blocks are let go once they are stacked."""
+    by_file: dict[str, list[pd.DataFrame]] = {}
+    for block in found:
         by_file.setdefault(block.file, []).append(block.rows)
+    found.clear()
     if not by_file:
         raise InputError(f"{describe(source)} is empty. It needs a header and rows of data.")
-    tables = {
-        file: without_extra_rows(_without_empty_columns(stack(by_file.pop(file))), file, request)
-        for file in list(by_file)
-    }
+    tables = {file: _without_empty_columns(stack(by_file.pop(file))) for file in list(by_file)}
     first, names = next((file, list(table)) for file, table in tables.items())
     for file, table in tables.items():
         tables[file] = table = rename_to(table, names)
@@ -62,57 +169,33 @@ def read_table(source: str | SqlSource, request: Request) -> pd.DataFrame:
     return stack(list(tables.values()))
 
 
-def tidy(rows: pd.DataFrame, source: str) -> pd.DataFrame:
-    """Trimmed, unique names; plain types; no empty rows."""
-    names = [
-        (token(name) if isinstance(name, float) else " ".join(str(name).split())) or f"{UNNAMED}{place}"
-        for place, name in enumerate(rows.columns)
-    ]
+def tidy(rows: pd.DataFrame, source: str, text_columns: set[str] | None = None) -> pd.DataFrame:
+    """Trimmed, unique names, and plain types. The columns that arrive as text are added to `text_columns`."""
+    names = [" ".join(as_text(name).split()) or f"{UNNAMED}{place}" for place, name in enumerate(rows.columns)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
             f"{source} has more than one column named {listed(repeated)}. Rename them, or give every column's name in "
             "`read.names` (with `read.header_row: 1` if the file has a header)."
         )
     rows = rows.set_axis(names, axis=1).reset_index(drop=True)
-    odd = [name for name, dtype in rows.dtypes.items() if not _is_plain(dtype)]
+    if text_columns is not None:
+        text_columns.update(name for name, cells in rows.items() if is_text(cells))
+    odd = [name for name, dtype in rows.dtypes.items() if not is_plain(dtype)]
     if odd and len(rows):
-        rows = pd.DataFrame({**dict(rows.items()), **{name: _plain(rows[name]) for name in odd}}, copy=False)
-    filled = rows.notna().any(axis=1)
-    return rows if filled.all() else rows[filled].reset_index(drop=True)
-
-
-def _is_plain(dtype: object) -> bool:
-    return dtype == "str" or (isinstance(dtype, np.dtype) and dtype.kind in "biufM")
-
-
-def _plain(cells: pd.Series) -> pd.Series:
-    if cells.dtype.kind == "M":
-        return pd.to_datetime(cells, utc=True).dt.tz_localize(None)
-    if cells.dtype.kind == "f" or (
-        pd.api.types.infer_dtype(cells) in ("floating", "mixed-integer-float", "decimal", "empty")
-    ):
-        return cells.astype("float64")
-    return cells.astype(object).map(_as_text, na_action="ignore").astype("str")
-
-
-def _as_text(cell: object) -> str:
-    """Excel holds 877 as a float, and "877.0" would pass for proof that the text "4.391" beside it is a decimal."""
-    return token(cell) if isinstance(cell, float) else str(cell)
+        rows = pd.DataFrame({**dict(rows.items()), **{name: plain(rows[name]) for name in odd}}, copy=False)
+    return rows
 
 
 def stack(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """One table below the other. A column whose type differs between them becomes text."""
     if len(tables) == 1:
-        return tables[0]
+        return tables[0].reset_index(drop=True)
     names = dict.fromkeys(name for table in tables for name in table)
     tables = [table for table in tables if len(table)] or tables[:1]
-    columns = {}
-    for name in names:
-        parts = [table[name] if name in table else pd.Series(np.nan, index=table.index) for table in tables]
-        kinds = {part.dtype.kind for part in parts}
-        if len(kinds) > 1 and not kinds <= set("iuf"):
-            parts = [part.astype("str") for part in parts]
-        columns[name] = pd.concat(parts, ignore_index=True)
+    columns = {
+        name: joined([table[name] if name in table else pd.Series(np.nan, index=table.index) for table in tables])
+        for name in names
+    }
     return pd.DataFrame(columns, copy=False)
 
 
@@ -136,42 +219,3 @@ def find_column(name: str, present: Iterable[str], source: str, setting: str) ->
 
 def _without_empty_columns(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=[name for name in table if name.startswith(UNNAMED) and table[name].isna().all()])
-
-
-def without_extra_rows(table: pd.DataFrame, source: str, request: Request, *, ends_file: bool = True) -> pd.DataFrame:
-    """Less what joined exports and spreadsheets add: the header again, and a last row of totals."""
-    if len(table) < 3:
-        return table
-    named = [name for name in table if not name.startswith(UNNAMED)][:3]
-    if len(named) > 1 and all(table[name].dtype == "str" for name in named):
-        again = np.all([table[name].str.strip(" \ufeff") == name for name in named], axis=0)
-        if again.any():
-            message = f"The header of {source} recurs in {again.sum():,} row(s), which were left out."
-            request.findings.append(Finding("repeated_header", "note", message))
-            table = table[~again].reset_index(drop=True)
-    if ends_file and len(table) > 2 and _ends_in_totals(table):
-        message = f"The last row of {source} holds totals, and was left out. Remove it from the file."
-        request.findings.append(Finding("totals_row", "warning", message))
-        table = table.iloc[:-1]
-    return table
-
-
-def _ends_in_totals(table: pd.DataFrame) -> bool:
-    """Whether the last row shows two signs among a label, a blank, and each sum of a column."""
-    last, above = table.iloc[-1], table.iloc[:-1]
-    labelled = any(
-        isinstance(cell, str) and _TOTAL.fullmatch(fold(cell)) and not (above[name] == cell).any()
-        for name, cell in last.items()
-    )
-    blank = any(above[name].notna().all() for name in last.index[last.isna()])
-    if labelled and blank:
-        return True
-    rule = {"decimal": ","} if any(re.fullmatch("[0-9]+,[0-9]{1,2}", str(cell)) for cell in last) else {}
-    # The first rows, read in one go, rule out nearly every column.
-    head = pd.concat([above.iloc[:20], table.iloc[-1:]]).to_numpy(dtype=object)
-    numbers = read_numbers(pd.Series(head.ravel()), rule)[0].reshape(head.shape)
-    sums = 0
-    for place in np.flatnonzero((numbers[-1] > 0) & (numbers[-1] > 0.999 * np.nansum(numbers[:-1], axis=0))):
-        terms = np.nan_to_num(read_numbers(above.iloc[:, place], rule)[0], posinf=0, neginf=0)
-        sums += bool(np.count_nonzero(terms) > 5 and np.isclose(numbers[-1, place], terms.sum(), rtol=1e-6))
-    return labelled + blank + sums >= 2

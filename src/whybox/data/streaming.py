@@ -1,14 +1,17 @@
 """A version's features for the rows of a source, a block at a time."""
 
+from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, pairwise
 
+import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import clean
-from whybox.data.dataset import Schema
-from whybox.data.formats import Request
-from whybox.data.reading import blocks, find_column, rename_to, without_extra_rows
+from whybox.data import remarks
+from whybox.data.cleaning import clean, clean_column
+from whybox.data.dataset import Column, Schema
+from whybox.data.limits import MAX_LEVELS, MIN_ROWS
+from whybox.data.reading import blocks, find_column, rename_to
+from whybox.data.request import Request
 from whybox.data.settings import ReadSettings
 from whybox.data.sources import describe
 from whybox.data.spelling import Marks, respelt
@@ -26,27 +29,25 @@ def stream_rows(
     """A version's features for the rows of a source, a block at a time and in file order. No target is needed.
 
     With each block come the columns that identify its rows, as written: the config's id, or else those inferred to be
-    ids. Both frames are indexed by the row's position, where empty rows do not count. What the reader had to decide,
-    such as to skip a totals row, is added to `findings`.
+    ids. Both frames are indexed by the row's position in the source, where rows that were left out count too.
+    `findings` gets those rows and, after the last block, unseen levels and features that are missing throughout.
     """
     read = read_settings or ReadSettings()
+    findings = [] if findings is None else findings
     ids = (schema.id,) if schema.id else tuple(name for name, column in schema.columns.items() if column.kind == "id")
-    request = Request(read, schema.features, ids, chunk_rows, [] if findings is None else findings)
     columns = {name: schema.columns[name] for name in schema.features}
-    file, done = None, 0
-    for block, following in pairwise(chain(blocks(str(path), request), [None])):
-        assert block is not None
-        ends_file = following is None or following.file != block.file
-        rows = without_extra_rows(rename_to(block.rows, schema.columns), block.file, request, ends_file=ends_file)
+    verbatim = (*ids, *(name for name, column in columns.items() if column.kind != "numeric"))
+    tally, file = _Tally(columns), None
+    for block in blocks(str(path), Request(read, schema.features, verbatim, chunk_rows, findings)):
+        rows = rename_to(block.rows, schema.columns)
         if block.file != file:
-            # A file's first block is its header. JSON Lines has none, and may omit the keys of its gaps.
+            # A file's first block is its header. JSON Lines has none, and may omit the keys of missing values.
             for name, column in columns.items():
-                if name not in rows and (rows.empty or not column.missing):
+                if name not in rows and (block.kind != "jsonl" or not column.missing):
                     find_column(name, rows, block.file, "a feature of the model")
             file = block.file
-        if rows.empty:
+        if not len(rows):
             continue
-        rows = rows.set_axis(pd.RangeIndex(done, done + len(rows)))
         cells = rows.reindex(columns=list(columns))
         marks = Marks.of((cells[name] for name, column in columns.items() if column.kind == "numeric"), read)
         columns = {name: respelt(name, cells[name], column, marks) for name, column in columns.items()}
@@ -54,8 +55,49 @@ def stream_rows(
             features = clean(cells, {name: column.rule() for name, column in columns.items()})
         except ValueError as error:
             raise InputError(f"{block.file}: {error} Correct it, or leave the cell empty.") from None
+        tally.add(cells, features)
         present = [name for name in ids if name in rows]
         yield features, rows[present] if present else None
-        done += len(rows)
-    if not done:
+    if not tally.rows:
         raise InputError(f"{describe(str(path))} has no rows.")
+    findings.extend(tally.findings())
+
+
+class _Tally:
+    """What the model has not seen, summed over the blocks."""
+
+    def __init__(self, columns: dict[str, Column]) -> None:
+        self.columns = columns
+        self.rows = 0
+        self.unseen: dict[str, Counter[str]] = {name: Counter() for name in columns}
+        self.all_missing = list(columns)
+
+    def add(self, cells: pd.DataFrame, features: pd.DataFrame) -> None:
+        self.rows += len(features)
+        self.all_missing = [name for name in self.all_missing if features[name].isna().all()]
+        for name, column in self.columns.items():
+            if not column.levels:
+                continue
+            values = features[name].array
+            if column.kind == "ordinal":  # its unseen levels have become missing values
+                values = clean_column(cells[name], name, {**column.rule(), "kind": "categorical"})
+            unseen = self.unseen[name]
+            counts = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
+            for level, rows in list(zip(values.categories, counts.tolist(), strict=True))[len(column.levels) :]:
+                # Memory must not grow with the rows, so past the limit only the count does.
+                unseen[level if level in unseen or len(unseen) < MAX_LEVELS else next(iter(unseen))] += rows
+
+    def findings(self) -> Iterator[Finding]:
+        for name, column in self.columns.items():
+            if unseen := self.unseen[name]:
+                levels = sorted(unseen)
+                places = [-1, *range(len(column.levels), len(column.levels) + len(levels))]
+                codes = np.repeat(np.int32(places), [self.rows - unseen.total(), *map(unseen.get, levels)])
+                yield from remarks.on_unseen(name, pd.Categorical.from_codes(codes, [*column.levels, *levels]), column)
+            elif name in self.all_missing:
+                message = (
+                    f"{name!r} is missing in all {self.rows:,} row(s), so the predictions are made without it. "
+                    "Check that it was exported."
+                )
+                likely = column.missing and self.rows < MIN_ROWS
+                yield Finding("column_all_missing", "note" if likely else "warning", message, (name,), self.rows)
