@@ -69,9 +69,7 @@ def _save_model(outcome: Outcome, folder: Path) -> None:
     assert winner is not None
     assert outcome.split is not None
     train, secrets = outcome.split.train, winner.secrets
-    save_model(
-        outcome.model, outcome.record.schema, folder, getattr(train, "headers", ()), secrets, train.X[:CHECKED_ROWS]
-    )
+    save_model(outcome.model, outcome.record.schema, folder, train.headers, secrets, train.X[:CHECKED_ROWS])
 
 
 def publish_explanation(

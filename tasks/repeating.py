@@ -2,12 +2,10 @@
 
 import hashlib
 
-import numpy as np
-import pandas as pd
-
 from whybox.config import Config
 from whybox.data.dataset import Dataset
 from whybox.data.formats import Request
+from whybox.data.hashing import table_digest
 from whybox.data.reading import read_table
 from whybox.data.sources import describe
 from whybox.errors import InputError, WhyboxError
@@ -15,7 +13,7 @@ from whybox.models.candidates import candidates_from
 from whybox.provenance import library_versions, recipe_of
 from whybox.summary import Summary
 from whybox.tasks.judging import today
-from whybox.tasks.stage import patient_stage, stage
+from whybox.tasks.stage import log, patient_stage, stage
 from whybox.tracking import promotion, registry, runs, stored
 from whybox.tracking.registry import Entry
 
@@ -60,8 +58,7 @@ def _reference_digest(config: Config) -> str | None:
         table = read_table(config.reference_rows, Request(config.read, expected=(str(config.target),)))
     except WhyboxError:  # a champion that needs the file has read it already, so this one does not
         return None
-    rows = np.sort(pd.util.hash_pandas_object(table, index=False).to_numpy())
-    return hashlib.sha256(repr(list(table)).encode() + rows.tobytes()).hexdigest()
+    return table_digest(table)
 
 
 def audit_tags(inputs: str, champion: Entry | None, summary: Summary) -> dict[str, str]:
@@ -85,7 +82,11 @@ def same_audit(name: str, inputs: str, champion: Entry | None) -> Summary | None
     run_id, tags = runs.last_audit(name) or ("", {})
     if tags.get("whybox.inputs") != inputs or _run_of(champion) not in (tags["whybox.champion_run"], run_id):
         return None
-    summary: Summary = stored.read(run_id, stored.SUMMARY)
+    try:
+        summary: Summary = stored.read(run_id, stored.SUMMARY)
+    except stored.Damaged as error:
+        log.warning("%s Auditing again.", error)
+        return None
     return summary if summary["version"] is None or _version_of(summary) else None
 
 

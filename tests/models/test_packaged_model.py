@@ -76,6 +76,7 @@ def test_mlflows_switches_stop_loading_but_not_saving(stored, tmp_path, monkeypa
     ],
     ids=["words", "flags", "whole numbers", "tiny numbers"],
 )
+@pytest.mark.filterwarnings("ignore:Hint. Inferred schema")
 def test_the_signature_describes_what_the_model_takes_and_gives(tmp_path, target, kind):
     table = loans(300).assign(repaid=target)
     fitted, rows = packaged(table, tmp_path / "model", "tree")
@@ -96,7 +97,7 @@ def test_a_column_never_stands_in_for_one_that_differs_only_in_case(tmp_path):
     model = mlflow.pyfunc.load_model(tmp_path / "model")
     found = model.predict(rows.X.rename(columns={"X": "X "}), params={"output": "probability"})
     np.testing.assert_array_equal(found, fitted.predict_proba(rows.X))
-    with pytest.raises(ValueError, match="lack the column.*'X'"):
+    with pytest.raises(ValueError, match=r"lack the column.*'X'"):
         model.predict(table.drop(columns="X "))
 
 

@@ -73,7 +73,7 @@ def test_the_stored_config_opens_again_and_has_no_password(tmp_path):
         ("https://host/x.csv?key=SECRET", "https://host/x.csv?key=***"),
         ("https://host/x.csv?code=SECRET&page=2&sv=SECRET;1", "https://host/x.csv?code=***&page=2&sv=***"),
         ("https://host/x.csv?SECRET", "https://host/x.csv?***"),
-        ("https://host/x.csv?SECRETSECRETSECRET==", "https://host/x.csv?***"),
+        ("https://host/x.csv?U0VDUkVUIHRva2VuIQ==", "https://host/x.csv?***"),
         ("zip://a.csv::https://host/x.zip?k=SECRET", "zip://a.csv::https://host/x.zip?k=***"),
         ("s3://bucket/part-?.csv", "s3://bucket/part-?.csv"),
     ],
