@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from prefect import flow
+from pydantic import SecretStr
 
 from whybox.config import Config, as_config
 from whybox.data.settings import ReadSettings
@@ -47,14 +48,19 @@ def explain(model_uri: str, config: Config | str | Path, out: str | Path | None 
 @flow(name="whybox-why", persist_result=False)
 def why(
     model_uri: str,
-    rows: str | Path,
+    rows: str | Path | SecretStr,
     out: str | Path,
     top: int = 3,
-    reference_rows: str | None = None,
+    reference_rows: str | SecretStr | None = None,
     read: ReadSettings | None = None,
     dask: str | None = None,
 ) -> Summary:
-    """Write each row's prediction and main reasons to a file, a task per block of rows."""
+    """Write each row's prediction and main reasons to a file, a task per block of rows.
+
+    Prefect shows a flow's parameters, so pass a URL that holds a secret as a `pydantic.SecretStr`.
+    """
+    rows = rows.get_secret_value() if isinstance(rows, SecretStr) else rows
+    reference_rows = reference_rows.get_secret_value() if isinstance(reference_rows, SecretStr) else reference_rows
     with workers(dask) as pool:
         explain_blocks = partial(explanation.reasons_by_block, pool)
         return write_reasons(model_uri, str(rows), out, top, reference_rows, read, explain_blocks)

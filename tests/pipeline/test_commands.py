@@ -2,14 +2,20 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import requests
 from commands import QUICK, loans, saved, served, version_numbers
+from released import dated_loans, released_version
+from services import PASSWORD
 
 import whybox
+from whybox.cli.template import commented_config
 from whybox.config import load_config
+from whybox.data.ingest import ingest
 
 
 @pytest.mark.parametrize(
@@ -95,6 +101,36 @@ def test_init_writes_a_config_that_reads_the_data_the_same_way(cli):
     text = re.sub(r"^# (\w+: [\[{\"f])", r"\1", Path("jobs/loans.yaml").read_text(), flags=re.MULTILINE)
     Path("all.yaml").write_text(text)
     assert load_config("all.yaml").audit.forbidden == ("COLUMN",)
+
+
+def test_init_writes_a_config_that_takes_stray_text_and_keeps_a_urls_query(cli):
+    table = loans()[["income", "repaid"]].astype(object)
+    table.loc[7, "income"] = "call me"
+    cli("init", saved(table), "--target", "repaid")
+    assert cli("check", "whybox.yaml", "--json").json["columns"]["income"]["missing"] == 1
+    config = load_config("whybox.yaml")
+    url = "https://files.test/loans?format=csv"
+    assert f'data: "{url}"' in commented_config(config.model_copy(update={"data": url}), ingest(config).schema)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_why_shows_its_findings(cli):
+    released_version()
+    rows = saved(dated_loans(30).assign(plan="gold"))
+    shown = cli("why", "models:/loans/1", rows, "--out", "why.csv").out
+    (code,) = cli("why", "models:/loans/1", rows, "--out", "why.csv", "--json").codes()
+    assert f"[{code}]" in shown
+    assert "'plan'" in shown
+
+
+def test_why_hides_the_password_of_its_rows_from_prefect(cli, prefect_server, monkeypatch):
+    given = []
+    monkeypatch.setattr("whybox.flows.explaining.workers", lambda dask: nullcontext())
+    monkeypatch.setattr("whybox.flows.explaining.write_reasons", lambda *arguments: given.extend(arguments) or {})
+    url = f"https://me:{PASSWORD}@files.test/rows.csv"
+    cli("why", "models:/hidden/1", url, "--reference-rows", url, "--out", "why.csv", "--dask", "local", "--json")
+    shown = requests.post(f"{prefect_server}/flow_runs/filter", json={"sort": "START_TIME_DESC"}, timeout=60).text
+    assert (given.count(url), "models:/hidden/1" in shown, PASSWORD in shown) == (2, True, False)
 
 
 def test_why_keeps_ids_and_order_and_agrees_with_the_served_model(cli):

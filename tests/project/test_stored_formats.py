@@ -9,13 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from commands import QUICK, loans, mlflow, saved
+from commands import QUICK, saved
+from released import STORED, dated_loans, released_version
 
 import whybox
 from whybox.config import load_config
 from whybox.report.page import report_html
-
-STORED = Path(__file__).with_name("format-1")
 
 
 def test_results_and_config_open(tmp_path, monkeypatch):
@@ -29,13 +28,11 @@ def test_results_and_config_open(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-def test_the_version_still_serves_as_a_champion(cli):
-    client = mlflow()
-    run = client.create_run(client.create_experiment("old", Path("artifacts").resolve().as_uri())).info
-    client.log_artifacts(run.run_id, str(STORED))
-    client.create_registered_model("loans")
-    client.create_model_version("loans", f"{run.artifact_uri}/model", run.run_id, {"whybox.run_id": run.run_id})
+def test_the_version_still_serves_as_a_champion_in_a_moved_store(cli, monkeypatch):
+    released_version()
+    monkeypatch.setenv("WHYBOX_HOME", str(Path("home").rename("moved")))
     cli("promote", "loans", 1)
     # That version had learnt the plans the wrong way round.
-    table = loans(2000, 5).assign(since=pd.Timestamp("2020-01-13") + pd.to_timedelta(range(2000), "h") * 8)
-    assert cli("audit", saved(table), *QUICK, "--json", status=1).json["findings"][0]["features"] == ["plan"]
+    assert cli("audit", saved(dated_loans(2000)), *QUICK, "--json", status=1).json["findings"][0]["features"] == [
+        "plan"
+    ]

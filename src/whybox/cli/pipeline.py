@@ -6,6 +6,8 @@ import threading
 from argparse import Namespace
 from typing import Any
 
+from pydantic import SecretStr
+
 from whybox import flows
 from whybox.cli.options import config_from
 from whybox.conf import example
@@ -55,7 +57,9 @@ def why(arguments: Namespace) -> dict[str, Any]:
         "read": config and config.read,
     }
     if dask := arguments.dask or (config and config.dask):
-        return _run_flow("why", **parameters, dask=dask)
+        sources = {key: parameters[key] for key in ("rows", "reference_rows") if parameters[key]}
+        hidden = {key: SecretStr(source) for key, source in sources.items() if redact(source) != source}
+        return _run_flow("why", **parameters | hidden, dask=dask)
     # On one machine there is nothing to orchestrate, so no server is started.
     from whybox.tracking.reasons import write_reasons
 

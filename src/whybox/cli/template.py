@@ -29,6 +29,8 @@ def _value(value: Any) -> str:
 
 def commented_config(config: Config, schema: Schema) -> str:
     given = config.model_dump(mode="json", exclude_defaults=True)
+    if isinstance(config.data, str):
+        given["data"] = config.data  # the dump hides a URL's query, and this file must be able to read it
     chosen = {
         "format_version": config.format_version,
         "name": config.model_name,
@@ -48,15 +50,18 @@ def commented_config(config: Config, schema: Schema) -> str:
         "",
         "# Kinds as inferred: numeric, categorical, ordinal or datetime; id, text and constant are left out.",
         '# For levels with an order, write {kind: ordinal, order: ["low", "high"]}.',
-        "columns:",
     ]
+    columns = []
     for name, column in schema.columns.items():
         own = given.get("columns", {}).get(name, {})
-        if name in schema.features or own:
-            lines.append(f"  {_value(name)}: {_value(_settings(column) | own)}{_remark(column)}")
+        # A stated kind is strict, and would refuse the stray text that inference reads as missing.
+        if own or (name in schema.features and not column.strays):
+            settings = own if column.strays else _settings(column) | own
+            columns.append(f"  {_value(name)}: {_value(settings)}{_remark(column)}")
         elif name != schema.target:
-            lines.append(f"  # {_value(name)}: {_value(_settings(column))}{_remark(column)}")
-    return "\n".join(lines) + "\n"
+            columns.append(f"  # {_value(name)}: {_value(_settings(column))}{_remark(column)}")
+    heading = "# columns:" if all(line.startswith("  #") for line in columns) else "columns:"
+    return "\n".join([*lines, heading, *columns]) + "\n"
 
 
 def _settings(column: Column) -> dict[str, Any]:

@@ -31,7 +31,9 @@ class Address:
             return str(_found("model with the id", "get_logged_model", match[1]).artifact_location)
         if match := re.fullmatch(r"runs:/([^/]+)/?(.*?)/?", self.uri):
             return _in_run(*match.groups())
-        if self.uri.startswith(("models:", "runs:")):
+        if match := re.fullmatch(r"(models:/[^/@]+[/@][^/@]+)/(.+?)/?", self.uri):  # a folder inside a version
+            return f"{locate(match[1]).location()}/{match[2]}"
+        if re.match("(models|runs):(?!//)", self.uri):  # with two slashes, it names a Databricks profile
             raise InputError(f"{self.label} is not a model's URI. Name one such as models:/NAME/3.")
         is_path = len(urlsplit(self.uri).scheme) <= 1 or Path(self.uri).exists()  # one letter is a Windows drive
         return Path(self.uri).expanduser().resolve().as_uri() if is_path else self.uri.rstrip("/")

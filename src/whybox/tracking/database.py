@@ -13,8 +13,8 @@ from mlflow import MlflowClient
 
 from whybox.errors import WhyboxError
 from whybox.home import is_writable
-from whybox.scratch import process_folder, scratch_folder
-from whybox.tracking.location import sqlite_file, sqlite_uri
+from whybox.scratch import discard_lock, process_folder, scratch_folder
+from whybox.tracking.location import STORE_LOCK, local_database, sqlite_file, sqlite_uri
 from whybox.tracking.relocation import apply_moves, find_moves
 
 BUSY_SECONDS = 20  # as long as MLflow waits for another writer
@@ -60,12 +60,18 @@ def _corrected_copy(file: Path, modified: int) -> Path:
 
 
 def _create(file: Path) -> None:
-    """Made aside and then moved, so a kill cannot leave half a schema, and its many steps need not be synced."""
     require_writable(file)
     file.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(file.with_name("store.lock")), scratch_folder(file.parent) as aside:
-        if file.exists():
-            return  # another process was first
+    with FileLock(file.with_name(STORE_LOCK if file == local_database() else f"{file.name}.lock")) as lock:
+        if not file.exists():  # another process may have been first
+            _make_tables(file)
+    if file != local_database():
+        discard_lock(lock)
+
+
+def _make_tables(file: Path) -> None:
+    """Made aside and then moved, so a kill cannot leave half a schema, and its many steps need not be synced."""
+    with scratch_folder(file.parent) as aside:
         draft, whole = aside / "draft.db", aside / "whole.db"
 
         def unsynced(connection: Any, _: Any) -> None:

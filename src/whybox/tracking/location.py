@@ -9,6 +9,8 @@ from sqlalchemy import URL, make_url
 
 from whybox.home import home_path
 
+STORE_LOCK = "store.lock"  # held while a store is made, and left in each WHYBOX_HOME that has one
+
 
 def tracking_uri() -> str:
     """`mlflow.set_tracking_uri` sets the same variable."""
@@ -55,7 +57,7 @@ def local_path(location: str) -> Path | None:
 def artifact_root(uri: str) -> Path:
     """Where runs in a database keep their files. A WHYBOX_HOME keeps them in itself, from wherever it is named."""
     file = sqlite_file(uri)
-    is_home = file and file.name == local_database().name and (file.parent / "artifacts").is_dir()
+    is_home = file and (file.parent.name == ".whybox" or (file.parent / STORE_LOCK).exists())
     return (file.parent if file and is_home else home_path()) / "artifacts"
 
 

@@ -105,7 +105,10 @@ def merge_description(written: str, ours: str) -> str:
 
 
 def _without_ours(written: str) -> str:
-    return merge_description(written, "").replace(merge_description("", ""), "").rstrip()
+    unmarked = re.sub(
+        r"\n\n\[Open the report\]\(#/experiments/\S+\)$", "", written
+    )  # a link that had no room for marks
+    return merge_description(unmarked, "").replace(merge_description("", ""), "").rstrip()
 
 
 def aliased(name: str, alias: str = CHAMPION) -> Entry | None:

@@ -20,7 +20,15 @@ from whybox.errors import InputError, Unavailable, WhyboxError
 from whybox.home import home, home_path, is_writable
 from whybox.secrets import redact
 from whybox.tracking import database
-from whybox.tracking.location import is_database, is_server, local_path, registry_uri, sqlite_file, tracking_uri
+from whybox.tracking.location import (
+    STORE_LOCK,
+    is_database,
+    is_server,
+    local_path,
+    registry_uri,
+    sqlite_file,
+    tracking_uri,
+)
 
 Found = TypeVar("Found")
 PATIENCE = 7  # seconds for a first answer
@@ -93,7 +101,7 @@ def _connect(tracking: str, registry: str | None) -> MlflowClient:
     if not is_database(tracking) or (file and file.stat().st_size) or not is_writable(home_path()):
         return MlflowClient(tracking, registry)
     # The first client makes the tables, and processes that do so together crash.
-    with FileLock(home() / "store.lock"):
+    with FileLock(home() / STORE_LOCK):
         return MlflowClient(tracking, registry)
 
 
