@@ -30,6 +30,7 @@ SPELLINGS = {
     "no final line break": lambda f: csv(f).rstrip(),
     "short totals": lambda f: csv(f) + f"Total,,{f['age'].sum()}",
     "footer": lambda f: csv(f) + "\n(120 rows affected)\nExported on March 4, 2024\n",
+    "end-of-file character": lambda f: csv(f) + "\x1a",
     "carriage returns": lambda f: csv(f, lineterminator="\r"),
     "spaces": lambda f: csv(f.assign(city=" " + f["city"] + "  ").rename(columns=" {} ".format)),
     "upper-case header": lambda f: csv(f.rename(columns=str.upper)),

@@ -191,6 +191,20 @@ def test_quotes_and_line_breaks_that_belong_to_a_value_are_kept(write):
     assert table_of(write([frame.to_csv(index=False)]))["review"].tolist() == reviews
 
 
+@pytest.mark.parametrize(
+    ("written", "values"),
+    [
+        (["'90s", "dogs'"], ["'90s", "dogs'"]),
+        (["C:\\dir\\", "plain"], ["C:\\dir\\", "plain"]),
+        (["'a, b'", "'c'"], ["a, b", "c"]),
+        (['"a \\"b\\", c"', "d\\,e"], ['a "b", c', "d,e"]),
+    ],
+)
+def test_apostrophes_and_backslashes_have_a_meaning_only_where_the_rows_need_it(write, written, values):
+    table = table_of(write(["key,note,label", *(f"K{n},{written[n % 2]},no" for n in range(60))]))
+    assert table["note"].tolist() == values * 30
+
+
 def test_short_rows_are_refused_with_their_line(write):
     lines = lines_of()
     short = [line.rpartition(",")[0] if number > 210 else line for number, line in enumerate(lines)]
@@ -289,3 +303,12 @@ def test_headers_are_kept_as_pandas_reads_them(write):
     path, request = write(["id, age ,net  income,label", "a,1,2,no"]), Request(ReadSettings(), ("label",))
     assert list(read_table(str(path), request)) == ["id", "age", "net income", "label"]
     assert request.headers >= set(pd.read_csv(path))
+
+
+def test_a_target_of_decimals_keeps_its_spelling(write):
+    path = write(["size,label", *(f"{n % 7},{('3.1', '3.10')[n % 2]}" for n in range(120))])
+    settings = DataSettings(data=path, target="label", columns={"label": "categorical"})
+    assert set(ingest(settings).schema.class_names) == {"3.1", "3.10"}
+    # Without that setting they are amounts, which three decimals do not make ambiguous.
+    path = write(["size,label", *(f"{n % 7},{1 + n / 1000:.3f}" for n in range(120))])
+    assert ingest(DataSettings(data=path, target="label")).y.max() == pytest.approx(1.119)

@@ -11,6 +11,7 @@ import pyarrow.feather
 import pyarrow.parquet
 import pytest
 
+from whybox.data.dataset import Column, Schema
 from whybox.data.ingest import ingest
 from whybox.data.reading import read_table, stack, tidy
 from whybox.data.request import Request
@@ -99,3 +100,11 @@ def test_columns_that_a_source_holds_as_text_are_known(tmp_path):
     for name, expected in [("a.parquet", {"zip", "kind"}), ("a.csv", set())]:
         table_of(tmp_path / name, text_columns=(found := set()))
         assert found == expected
+
+
+def test_streamed_ids_keep_their_digits_after_a_block_without_any(tmp_path):
+    table = pa.table({"key": [None, None, LARGE, 7], "x": [1.5] * 4})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    schema = Schema(target="y", task="binary", id="key", features=("x",), columns={"x": Column(kind="numeric")})
+    first, second = (pa.Table.from_pandas(ids) for _, ids in stream_rows(tmp_path / "a.parquet", schema, chunk_rows=2))
+    assert second["key"].cast(first["key"].type).to_pylist() == [str(LARGE), "7"]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from whybox.data.cleaning import NUMBER, fold
 from whybox.data.extra_rows import totals_row
@@ -54,7 +55,7 @@ def text_blocks(file: File, request: Request) -> Iterator[pd.DataFrame | int]:
                 block = block.iloc[: max(0, footer.position - block.index[0]) if footer else None, : len(names)]
                 if len(block) and block.iloc[:, -1].dtype == "str" and len(labels) <= MAX_CLASSES:
                     labels.update(block.iloc[:, -1].value_counts().head(MAX_CLASSES + 1).to_dict())
-                    last = block.iloc[-1, -1]
+                last = block.iloc[-1, -1] if len(block) else last
                 yield block.set_axis(names, axis=1)
         except pd.errors.ParserError as error:
             layout.check()
@@ -111,10 +112,13 @@ def _are_decimals(cells: list[str]) -> bool:
 def _is_suspect(block: pd.DataFrame, layout: Layout) -> bool:
     """Whether a row may be too short or too long, or a quote out of place."""
     last = len(layout.names) - 1
-    if block[last].isna().any() or block.iloc[:, last + 1 :].notna().any(axis=None):
+    if block.iloc[:, last + 1 :].notna().any(axis=None) or (block[last].isna().any() and not layout.is_rectangular):
         return True
-    marks = f"[\n{layout.dialect['quotechar']}]"
-    return any(cells.str.contains(marks).any() for _, cells in block.items() if cells.dtype == "str")
+    # Searching a column's bytes at once is many times faster than searching each cell.
+    marks = b"\n", layout.dialect["quotechar"].encode()
+    columns = (pa.chunked_array(cells) for _, cells in block.items() if cells.dtype == "str")
+    texts = (bytes(chunk.buffers()[-1] or b"") for column in columns for chunk in column.chunks)
+    return any(mark in text for text in texts for mark in marks)
 
 
 def _label_starting_with(last: str, labels: Counter[str]) -> str | None:
@@ -164,9 +168,20 @@ def _dialect(lines: list[str], request: Request) -> dict[str, Any]:
     # The separator must be one that the header holds: the commas of 1,5;2,5 are none.
     choices = [separator] if separator else [mark for mark in ",;\t|" if table and mark in table[0]] or list(",;\t|")
     found = Detector().detect(sample, delimiters=choices) if sample.strip() else None
-    return {
+    usual = {
         "delimiter": (found and found.delimiter) or choices[0],
-        "quotechar": "'" if found and found.quotechar == "'" else '"',
-        "escapechar": "\\" if found and found.escapechar == "\\" else None,
+        "quotechar": '"',
+        "escapechar": None,
         "skipinitialspace": not request.keep_spaces,
     }
+    detected = usual | {
+        "quotechar": "'" if found and found.quotechar == "'" else '"',
+        "escapechar": "\\" if found and found.escapechar == "\\" else None,
+    }
+
+    def whole_rows(dialect: dict[str, Any]) -> int:
+        lengths = [len(row) for row in csv.reader(table, **dialect)]
+        return lengths.count(lengths[0]) if lengths else 0
+
+    # Apostrophes and backslashes are mere text where giving them a meaning would break rows.
+    return max(detected, usual, key=whole_rows)

@@ -9,14 +9,18 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from whybox.data.cleaning import NUMBER, fold
 from whybox.data.extra_rows import TOTAL
 from whybox.data.files import File
 from whybox.errors import InputError
 
+_CHUNK_CHARACTERS = 1 << 18
 _MAX_FOOTER_ROWS = 10
 _NEIGHBOURS = 50  # the sound rows with which the lines of a quoted cell are compared
 _SURELY_ROWS = 20  # so many lines with a row's number of cells are no prose
@@ -40,6 +44,24 @@ class Layout:
     dialect: dict[str, Any]  # arguments that both `csv.reader` and `pandas.read_csv` take
     names: Sequence[str]
     header: range  # its lines, counted from 0; empty where the names come from the config
+
+    @cached_property
+    def is_rectangular(self) -> bool:
+        """Whether each line is a row of the header's length, in a fraction of the time that `check` takes.
+
+        Quotes are taken to come in pairs, so this cannot vouch for a file with a quote within a cell.
+        """
+        separator, quote = ord(self.dialect["delimiter"]), ord(self.dialect["quotechar"])
+        with self.file.text(self.encoding) as text:
+            deque(islice(text, self.header.stop), maxlen=0)
+            while chunk := text.read(_CHUNK_CHARACTERS) + text.readline():
+                codes = np.frombuffer(f"{chunk.rstrip(chr(10))}\n".encode(), np.uint8)
+                marks = codes[np.flatnonzero((codes == separator) | (codes == quote) | (codes == ord("\n")))]
+                quoted = np.logical_xor.accumulate(marks == quote)
+                ends = np.flatnonzero(marks[~quoted & (marks != quote)] != separator)
+                if quoted[-1] or (np.diff(ends, prepend=-1) != len(self.names)).any():
+                    return False
+        return not self.dialect["escapechar"]
 
     def check(self) -> Footer | None:
         """Raise for the first record that is not one whole row."""
@@ -83,23 +105,25 @@ class Layout:
         with self.file.text(self.encoding) as text:
             lines, line = islice(text, self.header.start, None), self.header.start + 1
             taken: list[str] = []
+            waiting: list[str] = []
 
             def feed() -> Iterator[str]:
-                """The record's lines, for as long as the reader asks for more."""
-                yield taken[0]
-                for following in lines:
+                """A record's first line, and more for as long as a quote is open."""
+                while following := waiting.pop() if waiting else next(lines, None):
                     taken.append(following)
                     yield following
                 raise self._stray_quote(line)
 
+            reader = csv.reader(feed(), **self.dialect)
             for first in lines:
                 if quote not in first and not (escape and escape in first):
                     yield line, first, None
                     line += 1
                     continue
-                taken = [first]
+                taken.clear()
+                waiting.append(first)
                 try:
-                    cells = next(csv.reader(feed(), **self.dialect))
+                    cells = next(reader)
                 except csv.Error:  # a cell past the limit
                     raise self._stray_quote(line) from None
                 yield line, "".join(taken), cells
@@ -156,7 +180,8 @@ class Layout:
         for _, number, cells, after_blank in short[totals:]:
             set_apart |= after_blank
             is_prose = re.search(r"[^\W\d]{2}", cells[0]) and " " in cells[0].strip()
-            if not (is_prose and (set_apart or (len(cells) == 1 and len(self.names) > 2))):
+            is_rule = not re.search(r"\w", "".join(cells))  # such as -----, or DOS's end-of-file character
+            if not is_rule and not (is_prose and (set_apart or (len(cells) == 1 and len(self.names) > 2))):
                 raise self.wrong_length(number, len(cells))
         return Footer(position, line, len(short), totals)
 

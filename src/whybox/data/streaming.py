@@ -56,8 +56,11 @@ def stream_rows(
         except ValueError as error:
             raise InputError(f"{block.file}: {error} Correct it, or leave the cell empty.") from None
         tally.add(cells, features)
-        present = [name for name in ids if name in rows]
-        yield features, rows[present] if present else None
+        # Ids that are all missing would be floats, a type that cannot hold the long ids of later blocks.
+        keys = {
+            name: rows[name] if rows[name].notna().any() else rows[name].astype("str") for name in ids if name in rows
+        }
+        yield features, pd.DataFrame(keys) if keys else None
     if not tally.rows:
         raise InputError(f"{describe(str(path))} has no rows.")
     findings.extend(tally.findings())
