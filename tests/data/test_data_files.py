@@ -87,6 +87,7 @@ WRITERS = {
     "xlsx": lambda f, path: f.to_excel(path, index=False, startrow=2, startcol=1),
     "jsonl": lambda f, path: f.to_json(path, orient="records", lines=True, date_format="iso"),
     "tsv.gz": lambda f, path: f.to_csv(path, sep="\t", index=False),
+    "tar.gz": lambda f, path: f.to_csv(path, index=False),
     "csv.zip": lambda f, path: f.to_csv(path),
 }
 

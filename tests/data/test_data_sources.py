@@ -64,6 +64,12 @@ def test_an_fsspec_url(customers, read):
     assert load("memory://bucket").fingerprint == read(customers).fingerprint
 
 
+def test_bad_data_in_object_storage_is_no_outage():
+    fsspec.filesystem("memory").pipe("/other/short.csv", b"a,b,churn\n1,2,0\n1,2\n3,4,1\n")
+    with pytest.raises(InputError, match=r"^In .*line 3 has only"):
+        load("memory://other/short.csv")
+
+
 def test_http_tells_an_absent_file_from_an_absent_server(customers, read, tmp_path, dead_port):
     expected = read(customers).fingerprint
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:

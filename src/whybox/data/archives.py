@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from posixpath import normpath
+from posixpath import basename, normpath
 from tempfile import TemporaryFile
 from typing import Any
 from zipfile import ZipFile
@@ -68,6 +68,8 @@ def _members(archive: File, stack: ExitStack) -> dict[str, File]:
             if links := [info.name for info in tar if not info.isdir() and not info.isfile()]:
                 raise InputError(f"{archive.name} holds links, such as {links[0]}. Unpack it, and name the folder.")
     paths = [normpath("/" + path.replace("\\", "/")).lstrip("/") for path, _, _ in entries]
+    if paths == [basename(archive.path)]:  # pandas calls the one table in sales.tar.gz by that very name
+        paths = [paths[0].lower().removesuffix(".tgz").partition(".tar")[0].removesuffix(".zip")]
     if len(set(paths)) < len(paths):
         raise InputError(f"{archive.name} holds two files of one name. Unpack it, and name the folder.")
     if delta_tables(paths, archive.name):

@@ -121,7 +121,7 @@ def reaching(name: str, system: Any) -> Iterator[None]:
     """Sort a file system's errors into those that will stay and those that may pass."""
     try:
         yield
-    except Unavailable:
+    except (InputError, Unavailable):
         raise
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Check the path, which starts from the current folder.") from None

@@ -95,7 +95,9 @@ class _Tally:
             if unseen := self.unseen[name]:
                 levels = sorted(unseen)
                 places = [-1, *range(len(column.levels), len(column.levels) + len(levels))]
-                codes = np.repeat(np.int32(places), [self.rows - unseen.total(), *map(unseen.get, levels)])
+                codes = np.repeat(
+                    np.array(places, np.int32), [self.rows - unseen.total(), *(unseen[key] for key in levels)]
+                )
                 yield from remarks.on_unseen(name, pd.Categorical.from_codes(codes, [*column.levels, *levels]), column)
             elif name in self.all_missing:
                 message = (
