@@ -42,7 +42,7 @@ def unpacked(files: list[File], chosen: Format | None, findings: list[Finding], 
             raise InputError(f"{file.name} lies within {depth} other archives, which is the limit. Unpack it.")
         with ExitStack() as stack:
             members = data_files(_members(file, stack), file.name, findings, [])
-            if len(members) == 1 and not members[0].kind:  # as in sales.jsonl.zip
+            if file.kind == "zip" and len(members) == 1 and not members[0].kind:  # as in sales.jsonl.zip
                 members = [replace(members[0], kind=kind_by_name(file.path.rpartition(".")[0]))]
             yield from unpacked(members, chosen, findings, depth + 1)
 
