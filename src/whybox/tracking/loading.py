@@ -1,7 +1,10 @@
 """A model in MLflow, loaded with what whybox stored beside it."""
 
+import os
 from dataclasses import replace
+from json import JSONDecodeError
 from pathlib import Path
+from pickle import UnpicklingError
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
@@ -35,6 +38,11 @@ def _fetch(address: Address) -> tuple[Any, Schema] | Foreign:
         if address.label in str(error):
             raise
         raise type(error)(f"{address.label}: {error}") from error
+    except (FileNotFoundError, EOFError, UnpicklingError, JSONDecodeError) as error:  # of a model without checksums
+        cause = str(error).replace(f"{folder}{os.sep}", "")
+        raise stored.Damaged(
+            f"{address.label}: A file of the model is missing or damaged ({cause}). Restore it from a backup."
+        ) from error
 
 
 def _model_location(address: Address) -> str:
