@@ -28,7 +28,9 @@ def test_linear_style_agrees_with_scikit_learn():
     X, y = mixed()
     encoder = Encoder("linear").fit(X, y)
     encoded = pd.DataFrame(encoder.transform(X), columns=encoder.get_feature_names_out())
-    scaled = StandardScaler().fit_transform(SimpleImputer(strategy="median").fit_transform(X[["amount"]]))
+    scaled = StandardScaler().fit_transform(
+        SimpleImputer(strategy="constant", fill_value=round(X.amount.median(), 3)).fit_transform(X[["amount"]])
+    )
     np.testing.assert_allclose(encoded["amount"], scaled[:, 0])
     np.testing.assert_array_equal(encoded["amount is missing"], X.amount.isna())
     levels = ["blue", "green", "red", "(missing)"]

@@ -145,6 +145,15 @@ def test_a_model_that_predicts_with_its_secret_takes_it_from_the_environment(tmp
     np.testing.assert_array_equal(found == "yes", model.predict(rows.X))
 
 
+def test_a_prediction_that_is_no_class_is_never_served_as_one(tmp_path):
+    config = project(tmp_path)
+    (tmp_path / "casting.py").write_text("def whole(flags): return 2 * flags - 1")
+    model, rows, _ = fitted(config)
+    save_model(model, rows.schema, tmp_path / "model")
+    with pytest.raises(ValueError, match="predicted -1, but its classes are 0 to 1"):
+        mlflow.pyfunc.load_model(tmp_path / "model").predict(rows.X)
+
+
 def test_an_error_does_not_repeat_a_secret(tmp_path):
     with pytest.raises(RuntimeError, match=r"^ValueError: \*\*\* was refused$"):
         fitted(project(tmp_path, api_key="hunter2"))

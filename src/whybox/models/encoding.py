@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 Style = Literal["trees", "linear"]
 Rule = dict[str, Any]
 
-MOST_LEVELS = 250
-MOST_INDICATOR_CELLS = 150_000_000  # of all categoricals together: 1.2 GB
+MAX_LEVELS = 250
+MAX_INDICATOR_CELLS = 150_000_000  # of all categoricals together: 1.2 GB
 FEW_LEVELS = 32  # up to here every level is kept, however rare
 RARE = {"trees": 10, "linear": 2}  # rows: a rank learnt from few would overfit, but a penalty guards an indicator
 CYCLES = {"month": 12, "day_of_week": 7, "hour": 24}
@@ -38,8 +38,8 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
         outcome = np.eye(self.classes)[y] if self.classes > 2 else np.asarray(y, float)[:, None]
-        room = MOST_INDICATOR_CELLS // (len(X) * max(1, X.select_dtypes("category").shape[1]))
-        most = MOST_LEVELS if self.style == "trees" else int(np.clip(room, 10, MOST_LEVELS))
+        room = MAX_INDICATOR_CELLS // (len(X) * max(1, X.select_dtypes("category").shape[1]))
+        most = MAX_LEVELS if self.style == "trees" else int(np.clip(room, 10, MAX_LEVELS))
         return self.restore({name: self._learn(column, outcome, most) for name, column in X.items()})
 
     def restore(self, rules: dict[str, Rule]) -> Self:
@@ -157,6 +157,10 @@ def _scaling(values: np.ndarray) -> list[float]:
     """What fills a gap, and the mean and spread after filling."""
     gaps = np.isnan(values)
     fill = 0.0 if gaps.all() else float(np.median(values[~gaps]))
+    if not gaps.all() and (extent := np.ptp(values[~gaps])) > 0:
+        # The median is a row's own value, and these rules are stored.
+        spread = (values[~gaps] / extent).std() * extent
+        fill = round(fill, max(0, 3 - int(np.floor(np.log10(spread)))))
     filled = np.where(gaps, fill, values)
     if not np.ptp(filled) > 0:
         return [fill, float(filled.mean()), 1.0]
@@ -200,6 +204,6 @@ def rescaling_for(marks: np.ndarray) -> list[float] | None:
     offset, steps, close = 0.0, np.diff(marks), _rounded_together(marks, min_steps=64)
     if close.mean() >= 0.25:
         at = np.flatnonzero(close)[close.sum() // 2]
-        unit = power_of_two(steps[at])
+        unit = 64 * power_of_two(steps[at])
         offset = float(np.round(marks[at] / unit) * unit)  # rounded, so that it is no row's own value
     return [offset, power_of_two(max(steps.min(), 16 * np.abs(marks - offset).max() / MAX_MAGNITUDE))]

@@ -1,10 +1,9 @@
-"""Fitting one candidate, and predicting with it."""
+"""Fitting one candidate."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from whybox.models.bundling import Bundle
@@ -89,11 +88,3 @@ def rounds_of(candidate: Candidate, model: Pipeline) -> int:
 
 def with_rounds(candidate: Candidate, rounds: int) -> Candidate:
     return replace(candidate, params={**candidate.params, ROUNDS[candidate.name][0]: rounds})
-
-
-def respond(model: Any, X: pd.DataFrame | np.ndarray) -> np.ndarray:
-    """Predictions as metrics take them: (rows, outputs), with one output for two classes."""
-    if not hasattr(model, "predict_proba"):
-        return np.asarray(model.predict(X), float).reshape(-1, 1)
-    probabilities = np.asarray(model.predict_proba(X), float)
-    return probabilities[:, 1:] if probabilities.shape[1] == 2 else probabilities

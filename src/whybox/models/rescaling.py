@@ -27,7 +27,8 @@ def target_rescaling(candidate: Candidate, y: np.ndarray) -> tuple[float, float]
     shifted = abs(mean) > MAX_MEAN_TO_SPREAD * spread and not relative
     if not shifted and MIN_SPREAD <= spread <= MAX_SPREAD:
         return None
-    return mean if shifted else 0.0, power_of_two(spread)
+    scale = power_of_two(spread)
+    return round(mean / scale) * scale if shifted else 0.0, scale
 
 
 def precision_findings(X: pd.DataFrame) -> list[Finding]:

@@ -126,7 +126,11 @@ class Served(PythonModel):
         if output == "probability":
             names = self.about["class_names"]
             return pd.DataFrame(answer.reshape(-1, len(names)), index=model_input.index, columns=names)
-        return pd.Series(classes).to_numpy()[answer.ravel().astype(int)] if classes else answer.ravel()
+        if not classes:
+            return answer.ravel()
+        if len(strays := np.setdiff1d(answer, range(len(classes)))):
+            raise ValueError(f"The estimator predicted {strays[0]:g}, but its classes are 0 to {len(classes) - 1}.")
+        return pd.Series(classes).to_numpy()[answer.ravel().astype(int)]
 
 
 if __name__ != "whybox.tracking.serving":
