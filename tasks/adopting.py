@@ -6,16 +6,18 @@ from typing import Any
 import pandas as pd
 
 from whybox.config import Config
-from whybox.data.cleaning import PANDAS_GAPS, fold, parse_numbers, token
+from whybox.data.cleaning import PANDAS_GAPS, fold, parse_numbers, tidy_text, token
 from whybox.data.dataset import Column, Schema
-from whybox.data.formats import Request
 from whybox.data.ingest import ingest
+from whybox.data.labels import labels_of, sort_levels
 from whybox.data.reading import read_table
+from whybox.data.request import Request
 from whybox.errors import InputError, listed, suggest
 from whybox.explain.engines.columns import trained_names
+from whybox.explain.engines.levels import trained_levels
 from whybox.explain.engines.predictor import Predictor
 from whybox.findings import Finding
-from whybox.models.foreign import Input
+from whybox.models.foreign import Input, class_places
 from whybox.tracking.flavours import Foreign
 
 NOT_AN_INPUT = "not an input of the model"
@@ -30,6 +32,8 @@ def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input]
     assert config.data is not None
     cells = read_table(config.data, Request(config.read, expected=(inferred.target,), keep_spaces=True))
     names, findings = _input_names(foreign, predictor, inferred, config)
+    by_place = trained_levels(predictor, cells[list(names)]) if predictor else {}
+    stored = {name: by_place[place] for place, name in enumerate(names) if place in by_place}
     takes_categories = foreign.flavour in ("lightgbm", "xgboost") or bool(
         predictor and predictor.library in ("lightgbm", "xgboost") and not predictor.steps
     )
@@ -41,6 +45,12 @@ def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input]
     }
     inputs = {}
     for name, called in names.items():
+        if predictor and name in stored:
+            columns[name], spellings = _column_of_levels(cells[name], stored[name])
+            held = pd.Index(stored[name]).dtype
+            level_dtype = held.name if held.kind in "iu" else None
+            inputs[name] = Input(called, "object" if predictor.steps else "category", spellings, level_dtype)
+            continue
         declared = foreign.signature.get(called)
         columns[name], spellings = _column(cells[name], inferred.columns[name], declared, keeps_words)
         if spellings:
@@ -119,19 +129,45 @@ def _column(
             return Column(kind="numeric"), {}
     # pandas blanks a word such as None in a text file, but not in a typed one.
     gap_level = words[0] if keeps_words and words and not cells.isna().any() else None
-    spellings = {token(value): token(value) == "True" if truths and declared != "object" else value for value in values}
+    spellings = _by_label(values, cells.name)
+    if truths and declared != "object":
+        spellings = {label: label == "True" for label in spellings}
     spellings |= {gap_level: gap_level} if gap_level else {}
     return Column(kind="categorical", levels=tuple(sorted(spellings)), gap_level=gap_level), spellings
+
+
+def _column_of_levels(cells: pd.Series, levels: list[Any]) -> tuple[Column, dict[str, Any]]:
+    """A column with the model's own levels, also those that this file lacks."""
+    spellings = _by_label(levels, cells.name)
+    # A level such as None can be told from a missing value only where the file has no other.
+    blanks = {token(value) for value in cells.astype(object).fillna("").unique()} & PANDAS_GAPS
+    gap_level = blanks.pop() if len(blanks) == 1 and blanks <= set(spellings) - {""} else None
+    labels = sort_levels(label for label in spellings if label not in PANDAS_GAPS or label == gap_level)
+    return Column(kind="categorical", levels=tuple(labels), gap_level=gap_level), spellings
+
+
+def _by_label(values: list[Any], name: object) -> dict[str, Any]:
+    """Each value under the label that cleaning gives it."""
+    labels = labels_of(map(str, values))
+    by_text: dict[str, Any] = {}
+    for value in values:
+        if (other := by_text.setdefault(tidy_text(value), value)) != value:
+            raise InputError(
+                f"{name!r} has the levels {other!r} and {value!r}, which the model tells apart, but which whybox reads "
+                "as one. Explain the model in Python, with whybox.Explainer."
+            )
+    return {labels[str(value)]: value for value in values}
 
 
 def _class_order(predictor: Predictor | None, schema: Schema, config: Config) -> tuple[list[int], list[Finding]]:
     """The schema's classes in the order of the model's outputs."""
     if predictor and predictor.task != schema.task:
         raise InputError(f"The model's task is {predictor.task}, but {schema.target!r} gives a {schema.task} one.")
-    ours = [token(name) for name in schema.class_names]
+    ours = schema.class_names
+    places = class_places(predictor.classes, ours) if predictor else []
+    if sorted(places) == list(range(len(ours))):
+        return places, []
     theirs = [token(label) for label in predictor.classes] if predictor else None
-    if not ours or (theirs and sorted(theirs) == sorted(ours)):
-        return [ours.index(label) for label in theirs or []], []
     if theirs is not None and theirs not in ([str(at) for at in range(len(ours))], ["False", "True"][: len(ours)]):
         raise InputError(f"The model's classes are {listed(theirs)}, but {schema.target!r} holds {listed(ours)}.")
     if config.positive_class is not None:

@@ -25,10 +25,12 @@ from whybox.tasks.stage import log, stage
 from whybox.tasks.training import Comparison
 from whybox.tasks.workers import Shared, Workers
 from whybox.tracking.reasons import Block, reasons_of
+from whybox.weighting import effective_rows
 
 BLOCK_ROWS = 5000
 SHAP_SECONDS = 20  # of one core, by the engine's estimate
 FEWEST_SHAP_ROWS = 30
+MIN_EFFECTIVE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,13 @@ def explain(
     clusters = related["correlations"].clusters
     winner = comparison.choice.winner if comparison else None
     reference = remember.submit(
-        model, winner, split, background=explainer.background, clusters=clusters, metric=metric.name, seed=config.seed
+        model,
+        winner,
+        split,
+        background=explainer.background,
+        clusters=clusters,
+        metric=case.metric.name,
+        seed=config.seed,
     )
 
     shap = _shap_values(case, train.schema, pool)
@@ -101,7 +109,7 @@ def explain(
         **local.result(),
         "profile": profile(train),
     }
-    findings += ranking_findings + _case_findings(case, shap, len(split.held_out))
+    findings += ranking_findings + _case_findings(case, shap, split.held_out)
     return Explained(model, case, results, findings, reference.result())
 
 
@@ -127,14 +135,25 @@ def _labelled_target(rows: Dataset) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(rows.y, list(names)) if names else rows.y, name=rows.schema.target)
 
 
-def _case_findings(case: Case, shap: ShapValues, held_out: int) -> list[Finding]:
-    findings = []
+def _case_findings(case: Case, shap: ShapValues, rows: Dataset) -> list[Finding]:
+    findings, held_out = [], len(rows)
+    effective = effective_rows(held_out, rows.weights)
+    counted = f", which by their weights count as {effective:,.0f}," if effective < held_out - 0.5 else ""
     if case.out_of_fold:
         message = (
-            f"The {held_out:,} held-out rows are too few, in all or of one class, so scores and importances come from "
-            "out-of-fold rows. Those also chose the winner, so the score is slightly optimistic."
+            f"The {held_out:,} held-out rows{counted} are too few, in all or of one class, so scores and importances "
+            "come from out-of-fold rows. Those also chose the winner, so the score is slightly optimistic."
         )
         findings.append(Finding("out_of_fold", "note", message))
+    scored = [fold.weights for fold in case.folds] if case.out_of_fold else [rows.weights]
+    if rows.weights is not None:
+        weights = np.concatenate([np.asarray(part) for part in scored])
+        if (worth := effective_rows(len(weights), weights)) < min(MIN_EFFECTIVE_ROWS, len(weights) / 2):
+            message = (
+                f"A few rows hold most of the weight, so the {len(weights):,} scored rows count as {worth:.0f}, and "
+                "scores and importances say little. Check the weights, or cap them."
+            )
+            findings.append(Finding("few_effective_rows", "warning", message, value=worth, limit=MIN_EFFECTIVE_ROWS))
     if shap.rows < held_out:
         message = f"SHAP values cover a random {shap.rows:,} of the {held_out:,} held-out rows."
         findings.append(Finding("explanation_sampled", "note", message))

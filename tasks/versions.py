@@ -1,5 +1,7 @@
 """Getting existing models ready to be explained or judged."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +11,14 @@ from whybox.config import Config
 from whybox.data.dataset import Dataset
 from whybox.data.ingest import ingest
 from whybox.data.splitting import split
-from whybox.errors import InputError
+from whybox.errors import InputError, WhyboxError
 from whybox.explain.cases import SchemaExplainer, background_of
-from whybox.explain.engines.predictor import unwrap
+from whybox.explain.engines.predictor import CannotPredict, unwrap
 from whybox.explain.importance import correlations
+from whybox.explain.importance.inputs import chosen_metric
 from whybox.findings import Finding
-from whybox.metrics import metric_for
 from whybox.models.foreign import Input, adapted
+from whybox.models.wrappers import without_rescaling
 from whybox.secrets import redact
 from whybox.tasks.adopting import describe
 from whybox.tasks.stage import log, patient_stage
@@ -62,13 +65,14 @@ def version_at(uri: str, config: Config) -> Version:
         return with_reference_rows(version, config.reference_rows, config.read)
     found = adopt.fn(uri, config)
     sides = split(found.dataset, config)
+    background = background_of(sides.train, config.explain.background, config.seed)
     reference = make_reference(
         found.model,
         None,
         sides,
-        background=background_of(sides.train, config.explain.background, config.seed),
+        background=background,
         clusters=correlations(sides.train.X).clusters,
-        metric=metric_for(found.dataset.schema.task, config.metric).name,
+        metric=chosen_metric(SchemaExplainer(found.model, background, sides.train.schema), config.metric).name,
         seed=config.seed,
     )
     return Version(uri, found.model, reference)
@@ -79,30 +83,39 @@ def adopt(uri: str, config: Config) -> Adopted:
     log.info("Loading %s", uri)
     found = fetch_model(uri)
     findings: list[Finding] = []
+    mismatch = ""
     if isinstance(found, Foreign):
-        schema, inputs, findings = describe(found, config)
+        mismatch = found.mismatch
+        with _naming_the_model(uri, mismatch):
+            schema, inputs, findings = describe(found, config)
+        if mismatch:
+            message = f"The model may not predict as it did when it was logged. {mismatch}"
+            findings.append(Finding("library_version_differs", "warning", message))
         model = adapted(found.model, inputs, schema, found.is_pyfunc)
         family = "pyfunc" if found.is_pyfunc else type(unwrap(model)[1]).__name__
     else:
         (model, schema), inputs = found, None
-        family = type(model[-1]).__name__
+        family = type(without_rescaling(model[-1])[0]).__name__
     dataset = ingest(config, schema)
     # Columns that are new to the model are no features of it.
     ours = dataset.schema.model_copy(update={"features": schema.features})
     dataset = replace(dataset, schema=ours, X=dataset.X[list(schema.features)], findings=(*dataset.findings, *findings))
     config.check_against(dataset.schema)
-    _try_predicting(model, dataset, uri)
+    with _naming_the_model(uri, mismatch):
+        SchemaExplainer(model, dataset.X.iloc[:256], dataset.schema)
     return Adopted(model, family, dataset, inputs)
 
 
-def _try_predicting(model: Any, dataset: Dataset, uri: str) -> None:
+@contextmanager
+def _naming_the_model(uri: str, mismatch: str) -> Iterator[None]:
+    """A model that another version of its library saved may lack any attribute, so that is named as the cause."""
     try:
-        SchemaExplainer(model, dataset.X.iloc[:256], dataset.schema)
-    except (InputError, MemoryError):
+        yield
+    except CannotPredict as error:
+        raise InputError(f"{uri} cannot predict the data's rows ({error.cause}). {mismatch or error.remedy}") from error
+    except (WhyboxError, MemoryError):
         raise
-    except Exception as error:  # noqa: BLE001  (the model's own code may raise anything)
-        cause = " ".join(str(error).partition("Stack trace")[0].split())[-300:]
-        raise InputError(
-            f"{uri} cannot predict the rows of {dataset.source} ({type(error).__name__}: {cause}). "
-            "Give it the columns as it was trained on them."
-        ) from None
+    except Exception as error:
+        if not mismatch:
+            raise
+        raise InputError(f"{uri} cannot be read ({type(error).__name__}: {error}). {mismatch}") from error

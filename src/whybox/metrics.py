@@ -8,15 +8,22 @@ is DeLong's variance). So every score, and every difference of scores, has an in
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from whybox.decisions import likeliest_class
 from whybox.errors import InputError, suggest
 from whybox.kinds import Task
 
 Measured = tuple[float, np.ndarray]
 # From y, the response and weights that sum to one, to the score and its derivative by each weight.
-Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], Measured]
+Formula = Callable[[np.ndarray, Any, np.ndarray], Measured]
+
+
+class _Decided(NamedTuple):
+    classes: np.ndarray  # a position per row
+    outputs: int  # of the model
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,9 @@ class Metric:
 
     A binary model has one output, the probability of class 1. A score that the rows do not define, such as ROC AUC on
     one class, is NaN.
+
+    A metric that `uses_decisions` scores the model's `decisions`, which are class positions. One past the last stands
+    for a class that y cannot hold. Without decisions, as for a constant prediction, the likeliest class is taken.
     """
 
     name: str
@@ -35,33 +45,53 @@ class Metric:
     bounds: tuple[float, float] = (0.0, 1.0)
     # A loss of y and the weights alone. With one, the score is the share of it that the formula's loss saves.
     relative_to: Callable[[np.ndarray, np.ndarray], Measured] | None = None
+    uses_decisions: bool = False  # its formula then gets them in place of the response
+    needs_probabilities: bool = False  # and not just scores that rank the rows
 
     @property
     def sign(self) -> int:
         return 1 if self.greater_is_better else -1
 
-    def score(self, y: np.ndarray, response: np.ndarray, weights: np.ndarray | None = None) -> float:
-        return self.measure(y, response, weights)[0]
+    def score(
+        self,
+        y: np.ndarray,
+        response: np.ndarray,
+        weights: np.ndarray | None = None,
+        decisions: np.ndarray | None = None,
+    ) -> float:
+        return self.measure(y, response, weights, decisions)[0]
 
-    def measure(self, y: np.ndarray, response: np.ndarray, weights: np.ndarray | None = None) -> Measured:
+    def measure(
+        self,
+        y: np.ndarray,
+        response: np.ndarray,
+        weights: np.ndarray | None = None,
+        decisions: np.ndarray | None = None,
+    ) -> Measured:
         """The score, and each row's influence on it."""
-        return self.against(y, weights)(response)
+        return self.against(y, weights)(response, decisions)
 
-    def against(self, y: np.ndarray, weights: np.ndarray | None = None) -> Callable[[np.ndarray], Measured]:
-        """`measure` for many responses to the same rows."""
+    def against(
+        self, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> Callable[[np.ndarray, np.ndarray | None], Measured]:
+        """`measure` for many responses and decisions on the same rows."""
         y = np.asarray(y, dtype=float if "regression" in self.tasks else np.intp)
         weights = np.ones(len(y)) if weights is None else np.asarray(weights, dtype=float)
         total = weights.sum()
         shares = weights / total if total > 0 else None
         reference = self.relative_to(y, shares) if self.relative_to and shares is not None and y.ndim == 1 else None
 
-        def measure(response: np.ndarray) -> Measured:
+        def measure(response: np.ndarray, decisions: np.ndarray | None) -> Measured:
             response = np.asarray(response, dtype=float)
             if y.ndim != 1 or response.ndim != 2 or len(response) != len(y):
                 raise InputError(f"Predictions of shape {response.shape} do not fit a target of shape {y.shape}.")
             if shares is not None and np.isfinite(response).all():
+                predicted: Any = response
+                if self.uses_decisions:
+                    called = likeliest_class(response) if decisions is None else decisions
+                    predicted = _Decided(called, response.shape[1])
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    score, derivative = self.formula(y, response, shares)
+                    score, derivative = self.formula(y, predicted, shares)
                     if reference:
                         score, derivative = _saved(score, derivative, *reference)
                 if np.isfinite(score):
@@ -76,9 +106,9 @@ def all_classes(response: np.ndarray) -> np.ndarray:
     return np.hstack([1 - response, response]) if response.shape[1] == 1 else response
 
 
-def predicted_class(response: np.ndarray) -> np.ndarray:
-    """The position of the likeliest class; the first one in a tie."""
-    return (response[:, 0] > 0.5).astype(np.intp) if response.shape[1] == 1 else response.argmax(axis=1)
+def are_probabilities(response: np.ndarray) -> bool:
+    """Whether no value lies outside 0 to 1 by more than rounding."""
+    return not ((response < -1e-6) | (response > 1 + 1e-6)).any()
 
 
 def tally(hit: np.ndarray, score: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -141,25 +171,25 @@ def _brier(y: np.ndarray, p: np.ndarray, w: np.ndarray) -> Measured:
     return _mean(((p - truth) ** 2).sum(axis=1), w)
 
 
-def _accuracy(y: np.ndarray, p: np.ndarray, w: np.ndarray) -> Measured:
-    right = predicted_class(p) == y
+def _accuracy(y: np.ndarray, decided: _Decided, w: np.ndarray) -> Measured:
+    right = decided.classes == y
     accuracy = w[right].sum() / w.sum()
     return accuracy, right - accuracy
 
 
-def _share_right(y: np.ndarray, p: np.ndarray, w: np.ndarray, *, of_actual: float, macro: bool = False) -> Measured:
+def _share_right(y: np.ndarray, decided: _Decided, w: np.ndarray, *, of_actual: float, macro: bool = False) -> Measured:
     """A class's right calls over a blend of its actual and its called rows: recall (1), precision (0) or F1 (0.5).
 
     It is that of class 1 for a binary model, and otherwise the mean over the classes for which it is defined.
     """
-    called, classes = predicted_class(p), max(2, p.shape[1])
+    called, classes = decided.classes, max(2, decided.outputs)
     right = called == y
-    size = of_actual * np.bincount(y, w, classes) + (1 - of_actual) * np.bincount(called, w, classes)
+    size = of_actual * np.bincount(y, w, classes) + (1 - of_actual) * np.bincount(called, w, classes)[:classes]
     counted = size > 0
-    if p.shape[1] == 1 and not macro:
+    if decided.outputs == 1 and not macro:
         counted[0] = False
     share = _ratio(np.bincount(y, w * right, classes), size) * counted
-    gain, loss = _ratio(counted, size), _ratio(share, size)
+    gain, loss = _ratio(counted, size), np.append(_ratio(share, size), 0)
     derivative = right * gain[y] - of_actual * loss[y] - (1 - of_actual) * loss[called]
     return share.sum() / counted.sum(), derivative / counted.sum()
 
@@ -194,6 +224,7 @@ _BINARY: tuple[Task, ...] = ("binary",)
 _CLASSES: tuple[Task, ...] = ("binary", "multiclass")
 _NUMBERS: tuple[Task, ...] = ("regression",)
 _LOSS = (0.0, np.inf)
+_of_decisions = partial(Metric, uses_decisions=True)
 
 METRICS = {
     metric.name: metric
@@ -206,16 +237,16 @@ METRICS = {
             _CLASSES,
             partial(_each_against_the_rest, _average_precision),
         ),
-        Metric("log_loss", "log loss", False, _CLASSES, _log_loss, _LOSS),
-        Metric("brier", "Brier score", False, _CLASSES, _brier, (0.0, 2.0)),
-        Metric("accuracy", "accuracy", True, _CLASSES, _accuracy),
-        Metric(
+        Metric("log_loss", "log loss", False, _CLASSES, _log_loss, _LOSS, needs_probabilities=True),
+        Metric("brier", "Brier score", False, _CLASSES, _brier, (0.0, 2.0), needs_probabilities=True),
+        _of_decisions("accuracy", "accuracy", True, _CLASSES, _accuracy),
+        _of_decisions(
             "balanced_accuracy", "balanced accuracy", True, _CLASSES, partial(_share_right, of_actual=1, macro=True)
         ),
-        Metric("f1", "F1", True, _CLASSES, partial(_share_right, of_actual=0.5)),
-        Metric("f1_macro", "macro F1", True, _CLASSES, partial(_share_right, of_actual=0.5, macro=True)),
-        Metric("precision", "precision", True, _BINARY, partial(_share_right, of_actual=0)),
-        Metric("recall", "recall", True, _BINARY, partial(_share_right, of_actual=1)),
+        _of_decisions("f1", "F1", True, _CLASSES, partial(_share_right, of_actual=0.5)),
+        _of_decisions("f1_macro", "macro F1", True, _CLASSES, partial(_share_right, of_actual=0.5, macro=True)),
+        _of_decisions("precision", "precision", True, _BINARY, partial(_share_right, of_actual=0)),
+        _of_decisions("recall", "recall", True, _BINARY, partial(_share_right, of_actual=1)),
         Metric("rmse", "RMSE", False, _NUMBERS, _rmse, _LOSS),
         Metric("mse", "MSE", False, _NUMBERS, _mse, _LOSS),
         Metric("mae", "MAE", False, _NUMBERS, _mae, _LOSS),

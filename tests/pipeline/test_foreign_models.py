@@ -159,4 +159,4 @@ def test_a_model_without_column_names_takes_the_files_order_or_says_what_to_drop
     assert "--drop" in cli("explain", "model", saved(table), "--target", "income", status=2).err
     done = cli("explain", "model", "loans.csv", "--target", "income", "--drop", "plan", "--json")
     assert (done.json["importance"][0]["feature"], "inputs_assumed" in done.codes()) == ("age", True)
-    assert "no model" in cli("explain", "nowhere", "loans.csv", "--target", "income", status=2).err
+    assert "no MLflow model" in cli("explain", "nowhere", "loans.csv", "--target", "income", status=2).err

@@ -7,10 +7,10 @@ import pandas as pd
 
 from whybox.audit.comparison import Comparison
 from whybox.audit.results import Check, OverlaidShares
+from whybox.audit.scores import decisions_on
 from whybox.audit.wording import MOST_BARS, held, number, percent
 from whybox.explain.shapley.methods import shap
 from whybox.explain.subject import Subject
-from whybox.metrics import predicted_class
 
 BACKGROUND_ROWS = 32
 LEAST_ROWS, MOST_ROWS, SECONDS = 5, 300, 0.2
@@ -20,8 +20,9 @@ LARGE_MOVE = 0.25  # of the spread of the champion's predictions
 def check_decisions(pair: Comparison) -> Iterator[Check]:
     pair.require_same_task()
     old, new = pair.new_responses
-    if names := np.array(pair.old.schema.class_names).tolist():
-        before, after = (np.array(names)[predicted_class(response)] for response in (old, new))
+    if names := pair.old.schema.class_names:
+        labels = np.array([*names, "(a new class)"])
+        before, after = (labels[decisions] for decisions in decisions_on(pair, pair.new_rows))
         changed, what = before != after, "The predicted class changes"
         pair.evidence["decisions"] = _shares(before, after, "Predicted classes")
     else:

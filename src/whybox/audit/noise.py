@@ -15,7 +15,7 @@ from whybox.data.dataset import Dataset
 from whybox.explain.subject import Subject
 from whybox.metrics import Metric
 from whybox.models.candidates import ESTIMATORS, ROUNDS, Candidate, candidates_from
-from whybox.models.fitting import fit_model, respond, with_rounds
+from whybox.models.fitting import fit_model, with_rounds
 from whybox.models.settings import ModelSettings
 
 REFITS = 6
@@ -64,11 +64,14 @@ def measure_noise(
     for at in range(LINEAR_REFITS if refitted.name == "linear" else REFITS):
         part = train.take(_draw(train, share, random))
         model = fit_model(replace(refitted, seed=seed + at + 1), part, threads)
-        effects.append(effects_of(Subject(model), held_out.X, grids, rows))
+        refit_subject = Subject(model)
+        effects.append(effects_of(refit_subject, held_out.X, grids, rows))
         # A model trained elsewhere is explained on all rows, so the two sides may be the same.
         fresh = slice(None) if candidate else ~np.isin(held_out.keys, part.keys)
         weights = None if held_out.weights is None else held_out.weights[fresh]
-        scores.append(metric.score(held_out.y[fresh], respond(model, held_out.X)[fresh], weights))
+        response = refit_subject.response(X)
+        decisions = refit_subject.decisions(X, response)[fresh] if metric.uses_decisions else None
+        scores.append(metric.score(held_out.y[fresh], response[fresh], weights, decisions))
 
     def spread(unit: Unit) -> tuple[float, ...]:
         among = _root_mean_square([differences(a[unit], b[unit]) for a, b in combinations(effects, 2)])

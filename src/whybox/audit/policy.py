@@ -15,6 +15,7 @@ from whybox.explain.columns import kind_of
 from whybox.explain.importance import correlations
 from whybox.explain.shapley.methods import shap
 from whybox.explain.subject import Subject
+from whybox.weighting import weighted_sample
 
 NO_RULE = "The policy sets no such rule."
 SHARE_ROWS, LEAST_SHARE_ROWS, SHARE_SECONDS = 1000, 30, 2.0
@@ -123,8 +124,10 @@ def check_share(pair: Comparison) -> Iterator[Check]:
     stored, X = pair.new.rows, pair.new_rows.challenger
     subject = Subject(pair.challenger.model, stored.background if stored else X.iloc[-BACKGROUND_ROWS:])
     count = int(np.clip(subject.affordable_rows("shap", SHARE_SECONDS), LEAST_SHARE_ROWS, SHARE_ROWS))
-    values, weights = shap(subject, X.iloc[:count]), pair.new_rows.dataset.weights
-    sizes = values.mean_abs(None if weights is None else weights[:count]).sum(axis=1)
+    weights = pair.new_rows.dataset.weights
+    rows, weights = (slice(count), None) if weights is None else weighted_sample(weights, count, 0)
+    values = shap(subject, X.iloc[rows])
+    sizes = values.mean_abs(weights).sum(axis=1)
     checks = []
     for name, share in zip(values.feature_names, sizes / (sizes.sum() or 1), strict=True):
         message = f"{name!r} holds {percent(share)} of the model's importance, and the cap is {percent(cap)}."

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
 from whybox.audit.comparison import Comparison, SharedRows
+from whybox.audit.reference import class_positions
 from whybox.audit.results import AgainstLimits, Check, PairedScores
 from whybox.audit.wording import MOST_BARS, breaches, held, number
 from whybox.errors import listed
-from whybox.metrics import METRICS, Metric
+from whybox.explain.cases import groups_of
+from whybox.explain.subject import Subject
+from whybox.metrics import METRICS, Measured, Metric
+from whybox.weighting import effective_rows, group_sums
 
 CODES = ("score_dropped", "segment_score_dropped", "labels_degraded", "score_not_fair")
 LEAST_ROWS = 30
@@ -23,20 +28,39 @@ LABEL_ALLOWANCE, LABEL_SIGMAS = 0.1, 3.0  # the allowance is a share of the lead
 
 
 @dataclass(frozen=True)
+class _Predicted:
+    response: np.ndarray
+    decisions: np.ndarray | None  # None where the metric takes none
+
+
+@dataclass(frozen=True)
 class _Scored:
     """Both versions' predictions, which rows count, and why each version may yet have been trained on some."""
 
     rows: SharedRows
-    champion: np.ndarray
-    challenger: np.ndarray
+    champion: _Predicted
+    challenger: _Predicted
     usable: np.ndarray
     unseen_by_challenger: np.ndarray
     favours_champion: str | None
     favours_challenger: str | None
 
-    def measure(self, metric: Metric, response: np.ndarray, where: np.ndarray) -> tuple[float, np.ndarray]:
+    @cached_property
+    def _groups(self) -> np.ndarray | None:
+        return groups_of(self.rows.dataset)
+
+    def measure(self, metric: Metric, predicted: _Predicted, where: np.ndarray) -> Measured:
+        """The score, and the influence on it of each independent row or group of rows."""
+        weights, decisions, groups = (
+            None if each is None else each[where]
+            for each in (self.rows.dataset.weights, predicted.decisions, self._groups)
+        )
+        score, influence = metric.measure(self.rows.y[where], predicted.response[where], weights, decisions)
+        return score, group_sums(influence, groups)
+
+    def effective_rows(self, where: np.ndarray) -> float:
         weights = self.rows.dataset.weights
-        return metric.measure(self.rows.y[where], response[where], None if weights is None else weights[where])
+        return effective_rows(int(where.sum()), None if weights is None else weights[where])
 
 
 @dataclass(frozen=True)
@@ -71,8 +95,12 @@ def check_scores(pair: Comparison) -> Iterator[Check]:
         old = None
     for scored in filter(None, (new, old)):
         paired = _paired(f"the {scored.rows.name}", scored, metric, scored.usable, tolerance)
-        if paired is None or paired.rows < min(LEAST_ROWS, len(scored.usable) / 2):
-            doubts.append(f"Too few of the {scored.rows.name} are left to score: {scored.usable.sum():,}.")
+        effective = scored.effective_rows(scored.usable)
+        if paired is None or effective < min(LEAST_ROWS, len(scored.usable) / 2):
+            weighted = (
+                "" if scored.rows.dataset.weights is None else f", which by their weights count as {effective:.0f}"
+            )
+            doubts.append(f"Too few of the {scored.rows.name} are left to score: {scored.usable.sum():,}{weighted}.")
             continue
         check = paired.check("score_dropped", metric, "score")
         doubts += [
@@ -124,13 +152,23 @@ def _scored(pair: Comparison, rows: SharedRows, responses: tuple[np.ndarray, np.
     known = ~np.isnan(rows.y)
     by_champion, by_challenger = (memory.seen(rows.dataset) if memory else np.False_ for memory in memories)
     doubts = [memory.doubt(rows.dataset, pair.altered) if memory else None for memory in memories]
-    return _Scored(rows, *responses, known & ~by_champion & ~by_challenger, known & ~by_challenger, *doubts)
+    decisions = decisions_on(pair, rows) if METRICS[pair.old.metric].uses_decisions else (None, None)
+    old, new = map(_Predicted, responses, decisions)
+    return _Scored(rows, old, new, known & ~by_champion & ~by_challenger, known & ~by_challenger, *doubts)
+
+
+def decisions_on(pair: Comparison, rows: SharedRows) -> tuple[np.ndarray, np.ndarray]:
+    """Each version's own decisions, among the champion's classes. A class that it lacks comes after its last."""
+    positions = class_positions(pair.new.schema, pair.old.schema)
+    positions = np.where(positions < 0, len(pair.old.schema.classes), positions)
+    challenger = Subject(pair.challenger.model).decisions(rows.challenger)
+    return Subject(pair.old_model).decisions(rows.champion), positions[challenger]
 
 
 def _paired(name: str, scored: _Scored, metric: Metric, where: np.ndarray, tolerance: float) -> _Paired | None:
     """None where the rows do not define the score."""
     (old, old_influence), (new, new_influence) = (
-        scored.measure(metric, response, where) for response in (scored.champion, scored.challenger)
+        scored.measure(metric, predicted, where) for predicted in (scored.champion, scored.challenger)
     )
     if np.isnan(old) or np.isnan(new):
         return None
@@ -147,7 +185,10 @@ def _check_segments(pair: Comparison, sets: list[_Scored], metric: Metric, toler
             skipped += int(counts.between(1, LEAST_SEGMENT_ROWS - 1).sum())
             for level in counts.index[counts >= LEAST_SEGMENT_ROWS]:
                 where = scored.usable & (column == level).to_numpy()
-                paired = _paired(f"the {scored.rows.name} where {name} is {level}", scored, metric, where, tolerance)
+                paired = None
+                if scored.effective_rows(where) >= LEAST_SEGMENT_ROWS:
+                    title = f"the {scored.rows.name} where {name} is {level}"
+                    paired = _paired(title, scored, metric, where, tolerance)
                 skipped += paired is None
                 if paired:
                     found.append((str(name), paired, scored))
@@ -197,7 +238,7 @@ def _check_labels(pair: Comparison, new: _Scored, old: _Scored | None, metric: M
     pair.evidence["labels"] = AgainstLimits(
         method="unpaired difference",
         scale=f"loss in {metric.label}",
-        rows=len(influence),
+        rows=int(new.unseen_by_challenger.sum()),
         title="How much harder the new rows are to predict",
         table=pd.DataFrame({"name": [pair.old.schema.target], "value": fall, "limit": limit}),
     )

@@ -22,6 +22,7 @@ class Trial:
     y: np.ndarray
     weights: np.ndarray | None = None
     segments: pd.DataFrame | None = None  # the columns to score by, also ones that the model does not use
+    groups: np.ndarray | None = None  # equal for rows that are not independent, such as those of one customer
 
 
 @dataclass(frozen=True)

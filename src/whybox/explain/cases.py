@@ -1,6 +1,7 @@
 """Assembling what the methods need from a fitted model and its data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +12,12 @@ from whybox.data.dataset import Dataset, Schema
 from whybox.data.splitting import Split
 from whybox.explain.case import Case, Trial
 from whybox.explain.explainer import Explainer
+from whybox.explain.importance.inputs import chosen_metric, lacks_probabilities
 from whybox.explain.settings import ExplainSettings
-from whybox.metrics import Metric
+from whybox.metrics import DEFAULT_METRIC, Metric
+from whybox.weighting import effective_rows, weighted_sample
 
-# With fewer held-out rows, scores and importances come from out-of-fold rows.
+# With fewer effective held-out rows, scores and importances come from out-of-fold rows.
 ENOUGH_ROWS, ENOUGH_PER_CLASS = 200, 10
 
 
@@ -49,9 +52,12 @@ def background_of(train: Dataset, size: int, seed: int) -> pd.DataFrame:
     return train.X.iloc[np.sort(picks)].reset_index(drop=True)
 
 
-def first_rows(rows: Dataset, most: int) -> Dataset:
-    """A fair sample, since a split's rows come in a random order."""
-    return rows if len(rows) <= most else rows.take(np.arange(most))
+def sample_of(rows: Dataset, most: int, seed: int) -> Dataset:
+    """A fair sample. Without weights that is the first rows, since those of a split come in a random order."""
+    if rows.weights is None:
+        return rows if len(rows) <= most else rows.take(np.arange(most))
+    positions, weights = weighted_sample(rows.weights, most, seed)
+    return replace(rows.take(positions), weights=weights)
 
 
 def make_case(
@@ -66,14 +72,13 @@ def make_case(
     schema, held_out = split.train.schema, split.held_out
     background = background_of(split.train, settings.background, seed)
     explainer = SchemaExplainer(model, background, schema)
-    scarce = len(held_out) < ENOUGH_ROWS or (
-        bool(schema.classes) and np.bincount(held_out.y, minlength=len(schema.classes)).min() < ENOUGH_PER_CLASS
-    )
+    if metric.needs_probabilities and lacks_probabilities(explainer):
+        metric = chosen_metric(explainer, None if metric.name == DEFAULT_METRIC[schema.task] else metric.name)
     return Case(
-        held_out=trial(explainer, first_rows(held_out, settings.max_rows)),
+        held_out=trial(explainer, sample_of(held_out, settings.max_rows, seed)),
         training=trial(explainer, split.train) if refits else None,
         folds=tuple(trial(SchemaExplainer(refit, background, schema), rows) for refit, rows in refits),
-        out_of_fold=bool(scarce and refits),
+        out_of_fold=bool(refits) and _are_scarce(held_out),
         metric=metric,
         settings=settings,
         seed=seed,
@@ -81,4 +86,19 @@ def make_case(
 
 
 def trial(explainer: Explainer, rows: Dataset) -> Trial:
-    return Trial(explainer, rows.X, rows.y, rows.weights, rows.segments)
+    return Trial(explainer, rows.X, rows.y, rows.weights, rows.segments, groups_of(rows))
+
+
+def groups_of(rows: Dataset) -> np.ndarray | None:
+    """What tells which rows are not independent: the split's groups, or an id that repeats."""
+    if "group" in rows.placement:
+        return rows.placement["group"].to_numpy()
+    return rows.keys if rows.schema.id and not pd.Index(rows.keys).is_unique else None
+
+
+def _are_scarce(rows: Dataset) -> bool:
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    of_classes = (weights[rows.y == position] for position in range(len(rows.schema.classes)))
+    return effective_rows(len(rows), weights) < ENOUGH_ROWS or any(
+        effective_rows(len(own), own) < ENOUGH_PER_CLASS for own in of_classes
+    )

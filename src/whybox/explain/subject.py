@@ -11,6 +11,8 @@ from whybox.explain.engines.choice import choose
 from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.interface import Engine, Game, Job
 from whybox.explain.engines.predictor import Predictor
+from whybox.frames import as_pandas
+from whybox.metrics import Measured, Metric
 
 JOBS = ("shap", "interactions", "replace")
 
@@ -25,7 +27,7 @@ class Subject:
     encoding: Encoding | None  # ready with the engine; None where the pipeline mixes columns
     outputs: tuple[str, ...]  # a label per output: the positive class, each class, or the target
     class_names: tuple[str, ...]  # a label per class; empty for regression
-    response_scale: str  # "probability", or the target's name
+    response_scale: str  # "probability", "score from 0 to 1", or the target's name; certain once the engine is ready
     raw_scale: str  # the scale on which the model adds up; ready with the engine
 
     def __init__(
@@ -41,9 +43,13 @@ class Subject:
             self.response_scale = target or "prediction"
             self.outputs = (self.response_scale,)
         else:
-            self.response_scale = "probability" if predictor.has_probabilities else "score from 0 to 1"
+            self.response_scale = self._class_scale()
             self.outputs = self.class_names[1:] if predictor.task == "binary" else self.class_names
-        self.background: pd.DataFrame | None = None if background is None else self.table(background)
+        # A copy, because the caller may go on to give the same rows to a model that writes into them.
+        self.background: pd.DataFrame | None = None if background is None else self.table(background).copy()
+
+    def _class_scale(self) -> str:
+        return "probability" if self._predictor.has_probabilities else "score from 0 to 1"
 
     def table(self, X: Any) -> pd.DataFrame:
         """X as a DataFrame of exactly the model's features, in its order, with a default index."""
@@ -52,6 +58,8 @@ class Subject:
         self._predictor.learn_columns(X)
         table = self._predictor.columns.table(X)
         engine, self.encoding = choose(self._predictor, table)
+        if self.class_names:
+            self.response_scale = self._class_scale()
         self.raw_scale = engine.link.scale.replace("the prediction", "prediction").replace(
             "prediction", self.response_scale
         )
@@ -63,9 +71,24 @@ class Subject:
         table = self.table(X)
         return self.engine.response(table)
 
+    def decisions(self, X: Any, response: np.ndarray | None = None) -> np.ndarray:
+        """The class that the model's own `predict` gives each row, as a position in `class_names`.
+
+        Passing the rows' `response` saves computing it again.
+        """
+        table = self.table(X)
+        if not self.class_names:
+            raise InputError("Decisions need classes, and this model predicts numbers. Use response.")
+        return self.engine.decisions(self.engine.response(table) if response is None else response, table.take)
+
+    def measure(self, metric: Metric, X: Any, y: np.ndarray, weights: np.ndarray | None = None) -> Measured:
+        """The model's score on these rows, and each row's influence on it. y is as `truth` gives it."""
+        response = self.response(X)
+        return metric.measure(y, response, weights, self.decisions(X, response) if metric.uses_decisions else None)
+
     def truth(self, y: Any) -> np.ndarray:
         """y as metrics take it: positions in the model's classes, or floats."""
-        values = np.asarray(y)
+        values = np.asarray(as_pandas(y))
         values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
         if values.ndim != 1:
             raise InputError(f"y must hold one value per row, but has shape {values.shape}.")

@@ -1,7 +1,8 @@
 """The run's cross-validation, for estimators and Pipelines that the caller has built."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import check_cv
 
+from whybox.decisions import decisions_in
 from whybox.errors import InputError
+from whybox.frames import FrameKind, as_pandas
 from whybox.kinds import Task
 from whybox.metrics import metric_for
 from whybox.models.candidates import Candidate
@@ -23,7 +26,7 @@ from whybox.models.settings import BASELINE
 class _Rows:
     """As much of a Dataset as cross-validation uses."""
 
-    X: pd.DataFrame
+    X: pd.DataFrame | pd.Series  # a Series holds documents, for a text vectoriser
     y: np.ndarray
     weights: None = None
 
@@ -34,6 +37,30 @@ class _Rows:
         return _Rows(self.X.iloc[positions], self.y[positions])
 
 
+class _Fitted:
+    """The caller's estimator, fitted on the caller's kind of frame and labels. Its classes are shown as positions."""
+
+    def __init__(self, estimator: Any, rows: _Rows, labels: np.ndarray | None, given: Callable[[Any], Any]) -> None:
+        # Settings such as `class_weight` and `pos_label` name labels, but XGBoost takes nothing except positions.
+        parts = [estimator, *estimator.get_params().values()]
+        by_label = labels is not None and not any(type(part).__module__.startswith("xgboost") for part in parts)
+        y = labels[rows.y] if labels is not None and by_label else rows.y.copy()
+        self._model, self._given = clone(estimator).fit(given(rows.X.copy()), y), given
+        self._labels = None if labels is None else list(self._model.classes_)
+        if labels is not None:
+            self.classes_ = np.searchsorted(labels, self._labels) if by_label else np.array(self._labels, np.intp)
+
+    def predict(self, X: Any) -> Any:
+        answer = self._model.predict(self._given(X))
+        return answer if self._labels is None else self.classes_[decisions_in(answer, self._labels, len(X))]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("predict_proba", "decision_function"):
+            raise AttributeError(name)
+        method = getattr(self._model, name)
+        return lambda X: method(self._given(X))
+
+
 def cross_validate(models: Mapping[str, Any], X: Any, y: Any, *, metric: str | None = None, cv: Any = 5) -> Leaderboard:
     """Rank unfitted estimators and a baseline on the same folds. `cv` is whatever scikit-learn takes for it.
 
@@ -42,15 +69,25 @@ def cross_validate(models: Mapping[str, Any], X: Any, y: Any, *, metric: str | N
     if not models:
         raise InputError("Give at least one model, as {name: estimator}.")
     classify = is_classifier(next(iter(models.values())))
-    labels, positions = np.unique(np.asarray(y), return_inverse=True)
+    kind, X, y = FrameKind.of(X), as_pandas(X), np.asarray(as_pandas(y))
+    X, y = X if isinstance(X, pd.Series) else pd.DataFrame(X), y[:, 0] if y.shape[1:] == (1,) else y
+    if y.shape != (len(X),):
+        raise InputError(f"y must hold one value for each of {len(X):,} rows, but has shape {y.shape}.")
+    labels, positions = np.unique(y, return_inverse=True)
     task: Task = "regression" if not classify else "binary" if len(labels) == 2 else "multiclass"
-    rows: Any = _Rows(pd.DataFrame(X), positions if classify else np.asarray(y, float))
+    rows: Any = _Rows(X, positions if classify else np.asarray(y, float))
     sides = tuple(check_cv(cv, rows.y, classifier=classify).split(rows.X, rows.y))
     folds, score = Folds(rows, sides, len(rows), training_score_rows=len(rows)), metric_for(task, metric)
     models = {BASELINE: DummyClassifier() if classify else DummyRegressor(), **models}
 
     def fit(candidate: Candidate, part: Any) -> Any:
-        return clone(models[candidate.name]).fit(part.X, part.y)
+        fitted = partial(_Fitted, models[candidate.name], part, labels if classify else None)
+        try:
+            return fitted(as_pandas)
+        except Exception:  # most estimators need pandas, but a step may be written for the caller's kind of frame
+            if kind is None:
+                raise
+            return fitted(kind.restored)
 
     candidates = [Candidate(name, "", "trees") for name in models]
     fits = [[fit_fold(one, folds, fold, score, fit)[0] for fold in range(len(sides))] for one in candidates]

@@ -2,17 +2,20 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, softmax
 from sklearn.pipeline import Pipeline
 
 from whybox.data.dataset import Dataset
 from whybox.data.splitting import Split
-from whybox.metrics import Metric
+from whybox.decisions import decisions_in
+from whybox.metrics import Metric, all_classes, are_probabilities
 from whybox.models.candidates import Candidate
-from whybox.models.fitting import fit_model, respond, rounds_of
+from whybox.models.fitting import fit_model, rounds_of
+from whybox.weighting import weighted_sample
 
 KEPT_PER_CLASS = 100
 
@@ -51,6 +54,11 @@ def folds_of(split: Split, most_rows: int) -> Folds:
     if len(train) <= most_rows:
         return Folds(train, tuple(split.folds), len(train))
     kept = np.arange(len(train)) < most_rows  # the rows' order is random, so a prefix is a fair sample
+    if train.weights is not None:
+        drawn, drawn_weights = weighted_sample(train.weights, most_rows, 0)
+        weights = train.weights.copy()
+        weights[drawn] = drawn_weights
+        kept, train = np.isin(np.arange(len(train)), drawn), replace(train, weights=weights)
     for label in range(len(train.schema.classes)):
         for fit, _ in split.folds:
             kept[fit[train.y[fit] == label][:KEPT_PER_CLASS]] = True  # a rare class must not drop out
@@ -65,11 +73,12 @@ def fit_fold(
     """The candidate's score on one fold, and the model behind it. A failure is reported, not raised."""
     fit_rows, score_rows = folds.sides(fold)
     seen_rows = fit_rows.take(np.arange(min(len(fit_rows), folds.training_score_rows)))
+    classes = 0 if "regression" in metric.tasks else int(folds.rows.y.max()) + 1
     start = time.perf_counter()
     try:
         model = fit(candidate, fit_rows)
         seconds = time.perf_counter() - start
-        score, training_score = (score_of(model, rows, metric) for rows in (score_rows, seen_rows))
+        score, training_score = (score_of(model, rows, metric, classes) for rows in (score_rows, seen_rows))
     except MemoryError:
         raise
     except Exception as error:  # noqa: BLE001  (any estimator may raise anything; it becomes a finding)
@@ -79,11 +88,40 @@ def fit_fold(
     return FoldScore(score, training_score, seconds, rounds, _converged(candidate, model)), model
 
 
-def score_of(model: Pipeline, rows: Dataset, metric: Metric) -> float:
-    response = respond(model, rows.X)
+def score_of(model: Any, rows: Dataset, metric: Metric, classes: int) -> float:
+    """A classifier's `classes_` must be positions among so many classes. It may lack some."""
+    # Each call gets a copy, because a step may write into its input.
+    if not classes:
+        response, decisions = np.asarray(model.predict(rows.X.copy()), float).reshape(len(rows), 1), None
+    else:
+        known = np.asarray(model.classes_, np.intp)
+        chances = _chances(model, rows, metric)
+        decisions = None
+        if metric.uses_decisions:
+            decisions = known[decisions_in(model.predict(rows.X.copy()), known.tolist(), len(rows), chances)]
+        response = np.zeros((len(rows), classes))
+        response[:, known] = chances
+        response = response[:, 1:] if classes == 2 else response
     if not np.isfinite(response).all():
         raise ValueError("some of its predictions are not numbers")
-    return float(metric.score(rows.y, response, rows.weights))
+    return float(metric.score(rows.y, response, rows.weights, decisions))
+
+
+def _chances(model: Any, rows: Dataset, metric: Metric) -> np.ndarray:
+    """A column per class of the model: probabilities, or else numbers that rank the rows as it does."""
+    if hasattr(model, "predict_proba"):
+        scores = np.asarray(model.predict_proba(rows.X.copy()), float).reshape(len(rows), -1)
+        if are_probabilities(scores):
+            return all_classes(scores) if len(model.classes_) == 2 else scores
+        scores = scores[:, -1:] if len(model.classes_) == 2 else scores
+    elif hasattr(model, "decision_function"):
+        scores = np.asarray(model.decision_function(rows.X.copy()), float).reshape(len(rows), -1)
+    else:
+        known = list(model.classes_)
+        scores = np.eye(len(known))[decisions_in(model.predict(rows.X.copy()), known, len(rows))]
+    if metric.needs_probabilities:
+        raise ValueError(f"it gives no probabilities, which {metric.label} needs. Use the metric 'accuracy'")
+    return all_classes(expit(scores)) if scores.shape[1] == 1 else softmax(scores, axis=1)
 
 
 def _converged(candidate: Candidate, model: Pipeline) -> bool:

@@ -1,17 +1,27 @@
 """Loading an MLflow model that whybox did not train. This runs its author's code."""
 
+import re
+import warnings
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
-from mlflow.exceptions import MlflowException
 from mlflow.models import Model
+from sklearn.exceptions import InconsistentVersionWarning
 
 from whybox.errors import InputError
+from whybox.provenance import library_versions
 
 NATIVE = ("sklearn", "lightgbm", "xgboost", "catboost")
+# Where each flavour records the version of its library.
+VERSION_FIELDS = {
+    "scikit-learn": ("sklearn", "sklearn_version"),
+    "lightgbm": ("lightgbm", "lgb_version"),
+    "xgboost": ("xgboost", "xgb_version"),
+    "catboost": ("catboost", "catboost_version"),
+}
 DTYPES = {
     "boolean": "bool",
     "integer": "int32",
@@ -28,6 +38,7 @@ class Foreign:
     model: Any
     flavour: str
     signature: dict[str, str | None]  # each named input's dtype; empty if it was logged without names
+    mismatch: str = ""  # sentences on the libraries that saved it, where other versions are installed
 
     @property
     def is_pyfunc(self) -> bool:
@@ -36,13 +47,44 @@ class Foreign:
 
 def load_foreign(folder: Path, uri: str) -> Foreign:
     """The library's own object where the flavour has one, since only that can take the tree engine."""
-    try:
-        about = Model.load(folder)
-        flavour = next((name for name in NATIVE if name in about.flavors), "pyfunc")
-        loader = mlflow.pyfunc if flavour == "pyfunc" else import_module(f"mlflow.{flavour}")
-        model = loader.load_model(str(folder))
-    except (MlflowException, ImportError) as error:
-        raise InputError(f"Cannot load {uri}: {error}. Check the URI, and install the model's requirements.") from None
+    about, failure = None, None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", InconsistentVersionWarning)
+        try:
+            about = Model.load(folder)
+            flavour = next((name for name in NATIVE if name in about.flavors), "pyfunc")
+            loader = mlflow.pyfunc if flavour == "pyfunc" else import_module(f"mlflow.{flavour}")
+            model = loader.load_model(str(folder))
+        except MemoryError:
+            raise
+        except Exception as error:  # noqa: BLE001  (unpickling runs the code of the model's author)
+            failure = f"{type(error).__name__}: {error}"
+    mismatch = _mismatch(folder, about, caught)
+    if failure or about is None:
+        remedy = mismatch or "Check the URI, and install the model's requirements."
+        raise InputError(f"Cannot load {uri} ({failure}). {remedy}")
     inputs = about.get_input_schema()
     named = inputs.inputs if inputs and inputs.has_input_names() and not inputs.is_tensor_spec() else []
-    return Foreign(model, flavour, {spec.name: DTYPES.get(getattr(spec.type, "name", "")) for spec in named})
+    return Foreign(model, flavour, {spec.name: DTYPES.get(getattr(spec.type, "name", "")) for spec in named}, mismatch)
+
+
+def _mismatch(folder: Path, about: Model | None, caught: list[warnings.WarningMessage]) -> str:
+    """Later sources are the surer ones: the requirements, the flavour, and what scikit-learn found in the pickle."""
+    requirements = folder / "requirements.txt"
+    text = requirements.read_text("utf-8", errors="replace") if requirements.is_file() else ""
+    saved = dict(re.findall(r"^([\w-]+)==([\w.]+)", text, re.M))
+    for library, (flavour, field) in VERSION_FIELDS.items():
+        if about and (version := about.flavors.get(flavour, {}).get(field)):
+            saved[library] = str(version)
+    for each in caught:
+        if isinstance(each.message, InconsistentVersionWarning):
+            saved["scikit-learn"] = each.message.original_sklearn_version
+    here = library_versions()
+    differing = [
+        f"{library} {saved[library]}, but {here[library]} is installed"
+        for library in VERSION_FIELDS
+        if library in saved and library in here and saved[library].split(".")[:2] != here[library].split(".")[:2]
+    ]
+    if not differing:
+        return ""
+    return f"It was saved by {' and by '.join(differing)}. Refit it with the installed version, and log it again."

@@ -13,6 +13,11 @@ from whybox.trees.ensemble import CATEGORY, MISSING_LEFT, Ensemble, Nodes, categ
 from whybox.trees.libraries import Unsupported
 
 
+def predicts_variance(estimator: Any) -> bool:
+    """Whether the model's second output is the uncertainty of its first, and no target of its own."""
+    return '"RMSEWithUncertainty"' in estimator.get_metadata().get("params", "")
+
+
 def read_catboost(estimator: Any) -> Ensemble:
     model = cbm.parse(_export(estimator, "cbm"))
     if model.has_counters:
@@ -28,10 +33,12 @@ def read_catboost(estimator: Any) -> Ensemble:
     sizes, left, right, split, leaf = _stepped(model) if len(model.steps) else _symmetric(model)
     column, threshold, rule = (part[split] for part in _tests(model, codes))
     scale, bias = estimator.get_scale_and_bias()
+    outputs = slice(1 if predicts_variance(estimator) else None)
+    values, base = model.values[:, outputs], (np.zeros(model.values.shape[1]) + (bias or 0.0))[outputs]
     return Ensemble.of(
-        [Nodes(left, right, column, threshold, rule, model.weights[leaf], scale * model.values.take(leaf, axis=0))],
+        [Nodes(left, right, column, threshold, rule, model.weights[leaf], scale * values.take(leaf, axis=0))],
         sizes=sizes,
-        base=np.zeros(model.values.shape[1]) + (bias or 0.0),
+        base=base,
         categories=[category_bits(every[every != code]) for code in every],
         prepare=_Input(estimator, codes),
     )
@@ -102,7 +109,7 @@ class _Input:
         if not all(self._known.keys() >= set(column.unique()) for column in labels.values()):
             from catboost import Pool
 
-            exported = json.loads(_export(self._stump, "json", Pool(X, cat_features=self._labelled)))
+            exported = json.loads(_export(self._stump, "json", Pool(X.copy(), cat_features=self._labelled)))
             for entry in exported["features_info"]["cat_features_hash"]:
                 self._known[entry["value"]] = self._codes.get(entry["hash"] % 2**32, 0)
         for position, column in labels.items():

@@ -21,10 +21,17 @@ def is_sklearn_trees(estimator: Any) -> bool:
     return _family(estimator) is not None
 
 
+def splits_categories(estimator: Any) -> bool:
+    """Whether it was fitted with `categorical_features`, which classic trees take since scikit-learn 1.10."""
+    return getattr(estimator, "is_categorical_", None) is not None
+
+
 def read_sklearn(estimator: Any) -> Ensemble:
     family = _family(estimator)
     if family == "HistGradientBoosting":
         return _histogram_boosting(estimator)
+    if splits_categories(estimator):
+        raise Unsupported("its trees split on sets of levels (`categorical_features`)")
     prepare = partial(_prepare, allow_gaps=estimator.__sklearn_tags__().input_tags.allow_nan)
     if family == "GradientBoosting":
         if estimator.init not in (None, "zero"):

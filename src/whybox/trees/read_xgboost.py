@@ -12,16 +12,21 @@ from whybox.trees.ensemble import CATEGORY, MISSING_LEFT, Ensemble, Nodes, categ
 from whybox.trees.libraries import Unsupported
 
 
+def used_booster(estimator: Any) -> Any:
+    """The trees that `predict` uses. The scikit-learn wrapper stops at the best round, and a bare Booster does not."""
+    if not hasattr(estimator, "get_booster"):
+        return estimator
+    booster = estimator.get_booster()
+    return booster if booster.attr("best_iteration") is None else booster[: booster.best_iteration + 1]
+
+
 def read_xgboost(estimator: Any) -> Ensemble:
     import treelite
 
     booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
     if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] == "gblinear":
         raise Unsupported("its booster is not made of trees")
-    levels = _levels(booster)
-    # The scikit-learn wrapper stops at the best round. A bare Booster predicts with all of them.
-    if booster is not estimator and booster.attr("best_iteration") is not None:
-        booster = booster[: booster.best_iteration + 1]
+    levels, booster = stored_levels(booster), used_booster(estimator)
     try:
         if levels:  # Treelite refuses a model that carries its levels, which `_prepare` applies instead
             document = json.loads(booster.save_raw("json"))
@@ -65,12 +70,17 @@ def _nodes(trees: list[Any]) -> tuple[Nodes, list[int], list[np.ndarray]]:
     return Nodes(left, right, column, threshold, rule, cover, value[:, None]), sizes, categories
 
 
-def _levels(booster: Any) -> dict[int, list[Any]]:
+def stored_levels(booster: Any) -> dict[int, list[Any]]:
+    """The training levels of the categorical columns, by position. XGBoost stores them since version 3.1."""
     if "c" not in (booster.feature_types or ()):
         return {}
     stored = booster.get_categories(export_to_arrow=True)
     pairs = [] if stored.empty() else stored.to_arrow()
-    return {place: levels.to_pylist() for place, (_, levels) in enumerate(pairs) if levels is not None}
+    return {
+        place: list(levels.to_numpy(zero_copy_only=False))
+        for place, (_, levels) in enumerate(pairs)
+        if levels is not None
+    }
 
 
 def _prepare(X: Any, missing: float, levels: dict[int, list[Any]]) -> np.ndarray:

@@ -144,10 +144,16 @@ def accumulate(probe: Probe, column: pd.Series, steps: Steps) -> LocalEffects:
             shares = probe.weights[gaps] / probe.weights[gaps].sum()
             change, change_variance = mean_and_variance((above - below)[gaps], shares)
             curve[-1], variance[-1] = curve[middle] + change, variance[middle] + change_variance
+    notes = steps.notes
+    if probe.scale == "response" and probe.subject.class_names and np.ptp(curve, axis=0).max() > 1:
+        notes += (
+            "The curve spans more than 1, which no single row's probability can: it adds up the changes of different "
+            "rows. Read its slopes, and not the distance between far-apart points.",
+        )
     return LocalEffects(
         **probe.about("accumulated local effects"),
         **banded(curve, variance),
-        notes=steps.notes,
+        notes=notes,
         axis=axis_of(column, values, probe.weights),
     )
 

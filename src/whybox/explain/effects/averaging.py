@@ -1,6 +1,7 @@
 """Averages of predictions under contrasts, with their variance from the rows and from the fit."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,10 +31,11 @@ class Averager:
     def __init__(self, probe: Probe, data: Probe, training: Sequence[Any] | None, refits: Sequence[Subject]) -> None:
         self._probe = probe
         self._refits = []
-        try:
-            self._regression: _Regression | None = _Regression(data, probe, training)
-        except NotValid:
-            self._regression = None
+        self._regression: _Regression | None = None
+        # X may be held-out rows, which say nothing of how many the fit had. Refits do.
+        if training is not None or len(refits) < 2:
+            with suppress(NotValid):
+                self._regression = _Regression(data, probe, training)
         if self._regression is not None:
             stand_in = ", taking X for the training rows" if training is None else ""
             self.note = f"Intervals cover the sampling of rows and of the coefficients, by the delta method{stand_in}."

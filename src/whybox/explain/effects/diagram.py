@@ -13,7 +13,9 @@ from whybox.explain.effects.probe import Probe
 from whybox.explain.engines.columns import completed
 from whybox.explain.importance.inputs import checked_count
 from whybox.explain.subject import Subject
+from whybox.models.wrappers import without_rescaling
 from whybox.result import Result
+from whybox.trees.read_sklearn import splits_categories
 
 _MOST_VALUES = 20_000
 _CALENDAR = {"month": "month", "day of the week": "day_name", "hour": "hour", "day of the month": "day"}
@@ -32,7 +34,8 @@ class TreeDiagram(Result):
 
 
 def is_drawable(subject: Subject) -> bool:
-    return subject.encoding is not None and isinstance(subject.encoding.estimator, BaseDecisionTree)
+    estimator = None if subject.encoding is None else without_rescaling(subject.encoding.estimator)[0]
+    return isinstance(estimator, BaseDecisionTree) and not splits_categories(estimator)
 
 
 def tree_diagram(subject: Subject, X: Any, *, depth: int = 4) -> TreeDiagram:
@@ -43,8 +46,12 @@ def tree_diagram(subject: Subject, X: Any, *, depth: int = 4) -> TreeDiagram:
     checked_count("depth", depth, 1)
     probe = Probe(subject, X)
     if not is_drawable(subject) or subject.encoding is None:
-        raise InputError("Only a scikit-learn decision tree can be drawn, behind steps that do not mix columns.")
-    tree, owners = subject.encoding.estimator.tree_, subject.encoding.owners
+        raise InputError(
+            "Only a scikit-learn decision tree can be drawn, without `categorical_features` and behind steps that do "
+            "not mix columns."
+        )
+    estimator, offset, scale = without_rescaling(subject.encoding.estimator)
+    tree, owners = estimator.tree_, subject.encoding.owners
     splitters: dict[str, _Splitter] = {}
     records = []
 
@@ -64,7 +71,7 @@ def tree_diagram(subject: Subject, X: Any, *, depth: int = 4) -> TreeDiagram:
 
     visit(0, -1, 0, "", "all rows", {})
     nodes = pd.DataFrame(records, columns=["node", "parent", "depth", "feature", "condition", "share", "leaf"])
-    values = tree.value[nodes["node"], 0]
+    values = offset + scale * tree.value[nodes["node"], 0]
     return TreeDiagram(
         method="decision tree",
         scale=subject.response_scale,

@@ -12,6 +12,7 @@ from whybox.explain.effects.probe import Probe, Scale
 from whybox.explain.importance.inputs import checked_count
 from whybox.explain.shapley import ShapInteractions
 from whybox.result import Result
+from whybox.weighting import weighted_sample
 
 if TYPE_CHECKING:
     from whybox.explain.explainer import Explainer
@@ -64,8 +65,14 @@ def interaction_strength(
     checked_count("max_rows", max_rows, 2)
     whole = Probe(subject, X, weights, scale)
     counted = np.flatnonzero(whole.weights)
-    taken = np.random.default_rng(seed).permutation(counted)[:max_rows]
-    probe = Probe(subject, whole.X.iloc[taken], whole.weights[taken], scale)
+    random = np.random.default_rng(seed)
+    if np.ptp(whole.weights[counted]) == 0:
+        taken, shares = random.permutation(counted)[:max_rows], None
+    else:
+        taken, shares = weighted_sample(whole.weights, max_rows, seed)
+        order = random.permutation(len(taken))  # so that the first rows are a sample too
+        taken, shares = taken[order], shares[order]
+    probe = Probe(subject, whole.X.iloc[taken], shares, scale)
     notes = [f"H² uses {len(taken):,} of the {len(counted):,} rows, drawn at random."] * (len(taken) < len(counted))
     names = [str(column.name) for column in probe.columns(features)]
 

@@ -76,9 +76,12 @@ def dependence_on(probe: Probe, column: pd.Series, grid: FeatureGrid, ice_rows: 
         values[point], variance[point] = mean_and_variance(predicted, probe.weights)
         ice[point] = predicted[:kept]
     thinned = (f"The mean is over all {rows:,} rows; the first {kept:,} keep their own curve.",) if kept < rows else ()
+    band = banded(values, variance)
+    if probe.scale == "response" and probe.subject.class_names:
+        band |= {end: band[end].clip(0, 1) for end in ("low", "high")}
     return PartialDependence(
         **probe.about("partial dependence"),
-        **banded(values, variance),
+        **band,
         notes=grid.notes + thinned,
         axis=axis_of(column, grid.values, probe.weights),
         ice=ice.transpose(1, 0, 2),

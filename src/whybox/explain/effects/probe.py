@@ -108,5 +108,6 @@ def without_rounding(values: np.ndarray, size: float) -> np.ndarray:
 
 def mean_and_variance(values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean of (rows, outputs), and that mean's variance over samples of rows."""
-    mean, rows = shares @ values, np.count_nonzero(shares)
-    return mean, shares**2 @ (values - mean) ** 2 * rows / max(rows - 1, 1)
+    mean, squares = shares @ values, shares**2
+    # One over the sum of the squares is the effective number of rows, of which the mean uses up one.
+    return mean, squares @ (values - mean) ** 2 / max(1 - squares.sum(), 1e-12)

@@ -17,6 +17,7 @@ from whybox.explain.effects.pdp import dependence_on
 from whybox.explain.effects.probe import Probe
 from whybox.explain.shapley import ShapValues
 from whybox.result import Result
+from whybox.weighting import weighted_sample
 
 FEATURES, PAIRS, LEVELS, POINTS = 15, 3, 20, 20
 MEANS = 2  # the features with levels that also get marginal means
@@ -62,12 +63,12 @@ class _Survey:
         self.case, self.explainer = case, case.held_out.explainer
         self.whole = Probe(self.explainer, case.held_out.X, case.held_out.weights)
         self.budget = self.explainer.affordable_rows("replace", _SECONDS)
-        self.counted = self.whole.weights.nonzero()[0]
 
     def sample(self, sets: int, most: int) -> Probe:
         """As many held-out rows as can each be predicted `sets` times. They come in a random order."""
-        rows = self.counted[: min(most, max(_LEAST_ROWS, self.budget // sets))]
-        return Probe(self.explainer, self.whole.X.iloc[rows], self.whole.weights[rows])
+        size, weights = min(most, max(_LEAST_ROWS, self.budget // sets)), self.case.held_out.weights
+        rows, weights = (slice(size), None) if weights is None else weighted_sample(weights, size, self.case.seed)
+        return Probe(self.explainer, self.whole.X.iloc[rows], weights)
 
     def noted(self, result: R, *notes: str) -> R:
         sampled = f"{result.rows:,} of the {len(self.whole.X):,} held-out rows are used."

@@ -1,5 +1,6 @@
 """Choosing the fastest engine that reproduces the model's own predictions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from whybox.explain.engines.general import GeneralEngine
 from whybox.explain.engines.interface import Engine
 from whybox.explain.engines.linear import LinearEngine, is_constant, is_linear
 from whybox.explain.engines.predictor import Predictor
+from whybox.models.wrappers import without_rescaling
 from whybox.trees.libraries import Unsupported
 from whybox.trees.read import is_trees, read
 
@@ -30,7 +32,10 @@ def choose(predictor: Predictor, table: pd.DataFrame) -> tuple[Engine, Encoding 
         return GeneralEngine(predictor, str(reason)), None
     expected = predictor.settle(rows, transformed)
     try:
-        return _fast_engine(predictor, encoding, rows, transformed, expected), encoding
+        engine = _fast_engine(predictor, encoding, rows, transformed, expected)
+        if predictor.is_customised:
+            raise Unsupported(f"{type(predictor.estimator).__name__} replaces its library's way of predicting")
+        return engine, encoding
     except Unsupported as reason:
         return GeneralEngine(predictor, str(reason)), encoding
 
@@ -63,11 +68,15 @@ def _fast_engine(
         terms = linear.terms(rows)
         _check(terms.sum(axis=1) + linear.intercept, expected, 1e-5, np.abs(terms).max())  # some are fitted in float32
         return linear
+    estimator, offset, scale = without_rescaling(estimator)
     if not is_trees(estimator):
         raise Unsupported(f"{type(estimator).__name__} is neither a known tree model nor linear")
     from whybox.explain.engines.tree import TreeEngine  # which imports Numba
 
     ensemble = read(estimator)
+    if estimator is not predictor.estimator:
+        nodes = ensemble.nodes._replace(value=scale * ensemble.nodes.value)
+        ensemble = replace(ensemble, nodes=nodes, base=scale * ensemble.base + offset * ensemble.divisor)
     engine = TreeEngine(predictor, encoding, ensemble)
     largest = max(np.abs(engine.forest.trees.value).max(), np.abs(ensemble.base).max()) / ensemble.divisor
     _check(engine.replacer.predict(engine.select(transformed)), expected, ensemble.precision, largest)

@@ -9,8 +9,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.pipeline import FeatureUnion, Pipeline
 
 from whybox.errors import InputError, listed
+from whybox.frames import FrameKind, as_pandas
 from whybox.trees import threads
 from whybox.trees.libraries import library_of
 
@@ -21,35 +24,46 @@ COPIED_ROWS = 4000  # at a time
 class Columns:
     features: tuple[str, ...]
     labels: tuple[Hashable, ...]  # the same, as the model expects them: a frame's labels need not be text
-    form: Literal["frame", "array", "sparse"]  # what the model is called with
+    form: Literal["frame", "array", "sparse", "text"]  # what the model is called with
     named: bool  # False where the names were made up, so that later input can only be matched by position
+    frame_kind: FrameKind | None = None  # where the model takes frames of another library than pandas
 
     @classmethod
-    def learn(cls, first_step: Any, X: Any) -> "Columns":
-        """From what the model's first step remembers of its training data, and else from X."""
-        names = trained_names(first_step)
+    def learn(cls, first_step: Any, given: Any) -> "Columns":
+        """From what the model's first step remembers of its training data, and else from the given rows."""
+        X = as_pandas(given)
+        if _takes_text(first_step):
+            name = str(_text_frame(X).columns[0])
+            return cls((name,), (name,), "text", named=isinstance(X, pd.DataFrame))
         is_frame = isinstance(X, pd.DataFrame)
-        if names is not None:
-            if is_frame and library_of(first_step) == "lightgbm":  # which writes white space as underscores
-                original = {re.sub(r"\s", "_", str(label)): str(label) for label in X.columns}
-                names = [original.get(name, name) for name in names]
-            return cls(tuple(names), tuple(names), "frame", named=True)
-        given = X if is_frame else _as_frame(X)
+        labels = _trained_labels(first_step, list(X.columns) if is_frame else [])
+        if labels is not None:
+            return cls(tuple(map(str, labels)), tuple(labels), "frame", True, FrameKind.of(given))
+        columns = (X if is_frame else _as_frame(X)).columns
         width = getattr(first_step, "n_features_in_", None)
-        if width and width != given.shape[1]:
-            raise InputError(f"The model takes {width} columns, but the table has {given.shape[1]}.")
+        if width and width != len(columns):
+            raise InputError(f"The model takes {width} columns, but the table has {len(columns)}.")
         if not is_frame:
-            made_up = tuple(f"x{position}" for position in range(given.shape[1]))
+            made_up = tuple(f"x{position}" for position in range(len(columns)))
             return cls(made_up, made_up, "sparse" if sparse.issparse(X) else "array", named=False)
-        # scikit-learn warns when a model that was fitted without names is given some.
-        fitted_on_array = bool(width) and all(isinstance(label, str) for label in X.columns)
-        return cls(tuple(map(str, X.columns)), tuple(X.columns), "array" if fitted_on_array else "frame", named=True)
+        # scikit-learn warns when a model that was fitted without names is given some. Only plain text is a name to it.
+        if width and all(type(label) is str for label in columns):
+            return cls(tuple(columns), tuple(columns), "array", named=True)
+        return cls(tuple(map(str, columns)), tuple(columns), "frame", True, FrameKind.of(given))
+
+    @cached_property
+    def _labels(self) -> pd.Index | None:
+        """None where the labels are the features' names themselves."""
+        plain = all(type(label) is str for label in self.labels)
+        as_given = object if any(isinstance(label, str) for label in self.labels) else None
+        return None if plain else pd.Index(self.labels, dtype=as_given)
 
     @cached_property
     def _index(self) -> pd.Index:
         return pd.Index(self.features)
 
     def table(self, X: Any) -> pd.DataFrame:
+        X = _text_frame(as_pandas(X), self.features[0]) if self.form == "text" else as_pandas(X)
         by_name = isinstance(X, pd.DataFrame | pd.Series) and self.named
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.shape[1] == len(self.features):
             return _copied(X, self._index)  # for one row, naming its columns anew costs more than SHAP
@@ -73,10 +87,39 @@ class Columns:
             raise InputError(f"The table has more than one column named {listed(repeated)}. Rename them.")
         return table.reset_index(drop=True)
 
-    def for_model(self, table: pd.DataFrame) -> Any:
+    def view(self, table: pd.DataFrame) -> Any:
+        """The table in the model's form, sharing its memory. Never give this to the model."""
         if self.form == "frame":
-            return table if self.labels == self.features else table.set_axis(list(self.labels), axis=1)
+            return table if self._labels is None else table.set_axis(self._labels, axis=1)
+        if self.form == "text":
+            return table.iloc[:, 0]
         return sparse.csr_matrix(table.to_numpy()) if self.form == "sparse" else table.to_numpy()
+
+    def for_model(self, table: pd.DataFrame) -> Any:
+        """A copy to hand over. Copy-on-write is no guard: scikit-learn's `copy=False` writes to the arrays beneath."""
+        X = self.view(table)
+        X = X.copy(order="K") if isinstance(X, np.ndarray) else X.copy()
+        return X if self.frame_kind is None else self.frame_kind.restored(X)
+
+
+def _takes_text(step: Any) -> bool:
+    """Whether the step takes one column of documents, and no table."""
+    if isinstance(step, Pipeline | FeatureUnion):
+        return _takes_text((step.steps if isinstance(step, Pipeline) else step.transformer_list)[0][1])
+    return isinstance(step, CountVectorizer | HashingVectorizer)
+
+
+def _text_frame(X: Any, name: str | None = None) -> pd.DataFrame:
+    if not isinstance(X, pd.DataFrame):
+        documents = X if isinstance(X, pd.Series) else pd.Series(np.ravel(np.asarray(X, dtype=object)))
+        return documents.to_frame(name or ("text" if documents.name is None else documents.name))
+    if X.shape[1] == 1:
+        return X if name is None else X.set_axis([name], axis=1)
+    if name not in X.columns:
+        raise InputError(
+            f"The model takes one column of text, but the table has {listed(X.columns)}. Give just that one."
+        )
+    return X
 
 
 def _copied(X: np.ndarray, names: pd.Index) -> pd.DataFrame:
@@ -100,8 +143,15 @@ def _as_frame(X: Any) -> pd.DataFrame:
 
 
 def trained_names(step: Any) -> list[str] | None:
+    """The names of the columns that the step was fitted on, as it spells them."""
+    labels = _trained_labels(step, [])
+    return None if labels is None else [str(label) for label in labels]
+
+
+def _trained_labels(step: Any, given: Sequence[Hashable]) -> list[Hashable] | None:
+    """The columns that the step was fitted on. Libraries store them as text, so the `given` labels are preferred."""
     library = library_of(step)
-    names: Sequence[str] | None
+    names: Sequence[Hashable] | None
     if library == "lightgbm":
         names, placeholder = getattr(step, "booster_", step).feature_name(), "Column_{}"
     elif library == "catboost":
@@ -110,9 +160,19 @@ def trained_names(step: Any) -> list[str] | None:
         names, placeholder = getattr(step, "feature_names_in_", None), "{}"
         if names is None and library == "xgboost":
             names = getattr(step, "feature_names", None)
-    if names is None or all(name == placeholder.format(position) for position, name in enumerate(names)):
+    if names is None:
         return None
-    return [str(name) for name in names]
+    spelt = {_spelling(label, library): label for label in given}
+    numbered = all(name == placeholder.format(position) for position, name in enumerate(names))
+    if numbered and not all(name in spelt for name in names):
+        return None
+    return [spelt.get(str(name), str(name) if isinstance(name, str) else name) for name in names]
+
+
+def _spelling(label: Hashable, library: str | None) -> str:
+    if library == "xgboost" and isinstance(label, tuple):
+        return " ".join(map(str, label))
+    return re.sub(r"\s", "_", str(label)) if library == "lightgbm" else str(label)
 
 
 def stacked(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -135,6 +195,16 @@ def mixed(table: pd.DataFrame, sources: np.ndarray) -> pd.DataFrame:
         },
         copy=False,
     )
+
+
+def with_donated(
+    table: pd.DataFrame, rows: np.ndarray, columns: Sequence[str], donors: pd.DataFrame, picks: np.ndarray
+) -> pd.DataFrame:
+    """These rows of the table, of which the n-th takes `columns` from donor `picks[n]`."""
+    changed = table.take(rows).reset_index(drop=True)
+    for name in columns:
+        changed[name] = donors[name].take(picks).reset_index(drop=True)
+    return changed
 
 
 def telling_rows(table: pd.DataFrame, most: int = 256) -> pd.DataFrame:

@@ -78,7 +78,10 @@ def dense(X: Any) -> np.ndarray:
 
 def _through(steps: Sequence[Any], owners: np.ndarray, names: Sequence[str] | None = None) -> np.ndarray:
     for step in steps:
-        owners, names = _trace(step, owners, names), None
+        try:
+            owners, names = _trace(step, owners, names), None
+        except AttributeError as error:  # as in a step that another version of its library has saved
+            raise Unsupported(f"the columns of {type(step).__name__} cannot be traced ({error})") from error
     return owners
 
 

@@ -1,17 +1,21 @@
 """The path that serves any model, through nothing but its predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 
 import numpy as np
 import pandas as pd
 
+from whybox.decisions import likeliest_class
 from whybox.errors import InputError
 from whybox.explain.engines import coalitions
+from whybox.explain.engines.columns import with_donated
 from whybox.explain.engines.interface import Engine, Game, Job, Rows
 from whybox.explain.engines.predictor import Predictor
+from whybox.metrics import all_classes
 
 CELLS_PER_CALL = 2_000_000
+TIE = 1e-5  # a lead in probability that the model's own rounding may overturn
 
 
 class ModelEngine(Engine):
@@ -23,6 +27,23 @@ class ModelEngine(Engine):
         self.task, self.classes, self.link = predictor.task, predictor.classes, predictor.link
         self.outputs = len(self.classes) if self.task == "multiclass" else 1
         self.positions = {name: position for position, name in enumerate(self.features)}
+
+    def decisions(self, response: np.ndarray, rows: Callable[[np.ndarray], pd.DataFrame]) -> np.ndarray:
+        decisions, asked = likeliest_class(response), np.arange(len(response))
+        if not self.asks_for_decisions:
+            chances = all_classes(response)
+            near_the_top = chances >= chances[asked, decisions][:, None] - TIE
+            asked = np.flatnonzero(np.count_nonzero(near_the_top, axis=1) > 1)
+        step = max(1, CELLS_PER_CALL // len(self.features))
+        for start in range(0, len(asked), step):
+            part = asked[start : start + step]
+            decisions[part] = self.predictor.decide(rows(part), response[part])
+        return decisions
+
+    @property
+    def asks_for_decisions(self) -> bool:
+        """The general path has wrappers that keep a threshold, and models that vote, such as SVC."""
+        return self.path == "general" or not self.predictor.picks_likeliest
 
     def required(self, background: pd.DataFrame | None) -> pd.DataFrame:
         if background is None:
@@ -75,8 +96,6 @@ class _GeneralRows(Rows):
         step = max(1, CELLS_PER_CALL // X.shape[1])
         for start in range(0, picks.size, step):
             sets, rows = np.divmod(np.arange(start, min(start + step, picks.size)), len(X))
-            changed = X.take(rows).reset_index(drop=True)
-            for name in columns:
-                changed[name] = donors[name].take(picks[sets, rows]).reset_index(drop=True)
+            changed = with_donated(X, rows, columns, donors, picks[sets, rows])
             answer[start : start + step] = self._engine.raw(changed)
         return answer.reshape(*picks.shape, self.raw.shape[1])

@@ -80,5 +80,12 @@ class Engine(ABC):
         For "replace" it is the cost of one row in one set.
         """
 
+    @abstractmethod
+    def decisions(self, response: np.ndarray, rows: Callable[[np.ndarray], pd.DataFrame]) -> np.ndarray:
+        """The model's own decision for each row of this response, as a position in `classes`.
+
+        `rows` gives the table of the rows at some positions. It is called only for those that the model must see.
+        """
+
     def response(self, X: pd.DataFrame) -> np.ndarray:
         return self.link.response(self.raw(X))

@@ -29,12 +29,27 @@ def identity(scale: str) -> Link:
     return Link(scale, _unchanged)
 
 
+def log_odds(outputs: int) -> Link:
+    return Link("log-odds", expit if outputs == 1 else partial(softmax, axis=-1))
+
+
 def squashed(outputs: int) -> Link:
     """For a classifier that has scores and no probabilities: keeps their order and the winning class."""
-    return Link("decision score", expit if outputs == 1 else partial(softmax, axis=-1))
+    return Link("decision score", log_odds(outputs).response)
 
 
-def candidates(plain_scale: str, slope: float) -> list[Link]:
+def between(margin: np.ndarray | None, response: np.ndarray, plain_scale: str, slope: float) -> Link | None:
+    """The link that takes these margins to this response, if there is one."""
+    if margin is None or margin.shape != response.shape:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        for link in _candidates(plain_scale, slope):
+            if np.allclose(link.response(margin), response, rtol=1e-5, atol=1e-6 * np.abs(response).max()):
+                return link
+    return None
+
+
+def _candidates(plain_scale: str, slope: float) -> list[Link]:
     """Every link that the supported libraries use. `slope` is that of the model's logistic curve."""
     return [
         identity(plain_scale),

@@ -1,156 +1,224 @@
 """Calling a fitted model of any library: its task, its classes, its predictions and the scale on which it adds up."""
 
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from whybox.decisions import decisions_in, likeliest_class
 from whybox.errors import InputError
 from whybox.explain.engines import links
 from whybox.explain.engines.columns import Columns
 from whybox.explain.engines.interface import Link
+from whybox.explain.engines.native import Native, is_native, is_overridden
+from whybox.frames import as_pandas
 from whybox.kinds import Task
-from whybox.trees.libraries import library_of
+from whybox.metrics import are_probabilities
+
+# XGBoost's objectives whose predictions are class numbers or log-odds, although the model has probabilities.
+MARGIN_IS_LOG_ODDS = ("multi:softmax", "binary:logitraw")
+
+
+class CannotPredict(InputError):
+    """The model's own code failed on the first rows that it was given."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause, self.remedy = cause, remedy
+
+    def __str__(self) -> str:
+        return f"The model cannot predict these rows ({self.cause}). {self.remedy}"
+
+
+def layers_of(model: Any) -> list[Any]:
+    """The model, then each model that the one before wraps, down to the bare estimator."""
+    if hasattr(model, "best_estimator_"):
+        return [model, *layers_of(model.best_estimator_)]
+    if type(model).__name__ == "FrozenEstimator":
+        return [model, *layers_of(model.estimator)]
+    return [model, *layers_of(model.steps[-1][1])] if isinstance(model, Pipeline) else [model]
 
 
 def unwrap(model: Any) -> tuple[list[Any], Any]:
     """The transformers that a model applies in turn, and its final bare estimator."""
-    if hasattr(model, "best_estimator_"):
-        return unwrap(model.best_estimator_)
-    if type(model).__name__ == "FrozenEstimator":
-        return unwrap(model.estimator)
-    if not isinstance(model, Pipeline):
-        return [], model
-    inner, estimator = unwrap(model.steps[-1][1])
-    return [step for _, step in model.steps[:-1] if hasattr(step, "transform")] + inner, estimator
+    layers = layers_of(model)
+    steps = [step for layer in layers if isinstance(layer, Pipeline) for _, step in layer.steps[:-1]]
+    return [step for step in steps if hasattr(step, "transform")], layers[-1]
 
 
 class Predictor:
-    """A model as a function of tables. `settle` must see some rows before `raw` and `link` are used."""
+    """A model as a function of tables. `settle` must see some rows before `raw`, `link` and `decide` are used.
+
+    Only this class runs the model's code, and always on a copy, because a step may write into its input.
+    """
 
     columns: Columns
     link: Link
     has_margin: bool  # raw predictions come from `margin`; otherwise they are the response itself
+    picks_likeliest: bool  # `predict` is known to give the likeliest class, so it need not be asked
 
     def __init__(self, model: Any) -> None:
-        self.model = model
+        self.model, self._settled = model, False
         self.steps, self.estimator = unwrap(model)
-        self.library = library_of(self.estimator)
-        self.is_booster = self.library is not None and type(self.estimator).__name__ == "Booster"
-        _require_fitted(model, self.estimator, self.library)
-        self.classes = self._classes()
+        self.native = Native(self.estimator)
+        self.library = self.native.library
+        with self._first_calls():
+            _require_fitted(model, self.estimator, self.library)
+            self.classes = self._classes()
+            self.has_probabilities = bool(self.classes) and (self.native.is_booster or hasattr(model, "predict_proba"))
         self.task: Task = {0: "regression", 2: "binary"}.get(len(self.classes), "multiclass")  # type: ignore[assignment]
-        self.has_probabilities = bool(self.classes) and (self.is_booster or hasattr(model, "predict_proba"))
+        # The user's version of a library's method may agree with it on the checked rows, and differ on others.
+        self.is_customised = is_overridden(self.estimator, "predict_proba" if self.has_probabilities else "predict")
 
     def learn_columns(self, X: Any) -> None:
         self.columns = Columns.learn(self.steps[0] if self.steps else self.estimator, X)
+        if self.columns.frame_kind is not None and not self._takes_own_frame(self.columns.table(X).iloc[:2]):
+            self.columns = replace(self.columns, frame_kind=None)
+
+    def _takes_own_frame(self, rows: pd.DataFrame) -> bool:
+        """Whether to give the model the caller's kind of frame. No model records which kind it learnt from."""
+        if self.library and is_native(self.model, "predict") and self.model is self.estimator:
+            return False  # the boosting libraries take pandas whatever they were fitted on
+        try:
+            with self._first_calls():
+                self._answer(self.model, self.columns.for_model(rows))
+        except CannotPredict:
+            return False
+        return True
 
     def settle(self, table: pd.DataFrame, transformed: Any) -> np.ndarray:
-        """Find the link that takes the model's margin to its own predictions on these rows; return the raw ones.
+        """Find the model's scale and how it decides, from its own predictions on these rows; return the raw ones."""
+        with self._first_calls():
+            # What the final estimator receives, so that a slow pipeline does not run for each question.
+            X = transformed if self.columns.frame_kind is None else self._transformed(table)
+            plain = type(self.model) is Pipeline and self.model.steps[-1][1] is self.estimator
+            model, given = (self.estimator, X) if plain else (self.model, self.columns.for_model(table))
+            raw = self._find_link(self._margin(deepcopy(X), len(table)), model, given, len(table))
+            self.picks_likeliest = False
+            if self.classes:
+                response = self.link.response(raw)
+                own = self._decisions(model, given, response)
+                self.picks_likeliest = self._is_plain_classifier() and bool((own == likeliest_class(response)).all())
+        self._settled = True
+        return raw
 
-        Trying the links needs no list of objectives, and cannot pick one that the model does not follow.
-        """
-        margin = self.margin(transformed)
+    def _find_link(self, margin: np.ndarray | None, model: Any, X: Any, rows: int) -> np.ndarray:
+        """Trying the links needs no list of objectives, and cannot pick one that the model does not follow."""
         self.has_margin = margin is not None
-        if margin is not None and self.classes and not self.has_probabilities:
-            self.link = links.squashed(margin.shape[1])
+        if (
+            margin is not None
+            and self.classes
+            and self.native.objective in MARGIN_IS_LOG_ODDS
+            and not self.is_customised
+        ):
+            self.link = links.log_odds(margin.shape[1])
             return margin
-        response = self.response(table, transformed)
-        plain = "probability" if self.has_probabilities else "predicted class" if self.classes else "prediction"
-        if margin is not None and margin.shape == response.shape:
-            for link in links.candidates(plain, self._slope()):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    if np.allclose(link.response(margin), response, rtol=1e-5, atol=1e-6 * np.abs(response).max()):
-                        self.link = link
-                        return margin
-        self.link, self.has_margin = links.identity(plain), False
-        return response
+        if self.has_probabilities or margin is None or not self.classes:
+            try:
+                response = self._response(model, deepcopy(X), rows)
+            except NotImplementedError:  # how a wrapper says that the model inside has no probabilities
+                self.has_probabilities = False
+                return self._find_link(margin, model, X, rows)
+            name = "probability" if self.has_probabilities else "predicted class" if self.classes else "prediction"
+            link = None if self.is_customised else links.between(margin, response, name, self.native.slope)
+            if self.has_probabilities and not self._are_probabilities(response, link):
+                self.has_probabilities = False
+                if margin is None or self.is_customised:
+                    raise _not_probabilities(response)
+            elif link is None or margin is None:
+                self.link, self.has_margin = links.identity(name), False
+                return response
+            else:
+                self.link = link
+                return margin
+        self.link = links.squashed(margin.shape[1])
+        return margin
+
+    def _are_probabilities(self, response: np.ndarray, link: Link | None) -> bool:
+        """A booster with another loss has a `predict_proba` too, whose scores may lie between 0 and 1 by luck."""
+        unbounded = self.library is not None and link is not None and not link.scale.startswith("log-odds")
+        return are_probabilities(response) and not unbounded and self.native.objective != "binary:hinge"
+
+    def _is_plain_classifier(self) -> bool:
+        """Agreement on some rows proves little: a threshold of 0.45 changes few. So the code must be known too."""
+        if self.native.is_booster:
+            return True
+        return (
+            all(is_native(layer, "predict") for layer in layers_of(self.model))
+            and self.has_probabilities == hasattr(self.model, "predict_proba")
+            and self.native.objective != "binary:logitraw"  # which XGBoost cuts at log-odds of 0.5
+            and not self.native.has_threshold
+        )
 
     def transform(self, table: pd.DataFrame) -> Any:
-        """What the final estimator receives."""
+        """What the final estimator receives, for the engines to read. Without steps it shares the table's memory."""
+        if not self.steps:
+            return self.columns.view(table)
+        with self._first_calls():
+            X = as_pandas(self._transformed(table))
+        if np.shape(X)[:1] != (len(table),):
+            raise InputError(
+                f"The pipeline turns {len(table):,} rows into shape {np.shape(X)}. Its steps must keep one row for "
+                "each; a text vectoriser needs a ColumnTransformer that names its column."
+            )
+        return X
+
+    def _transformed(self, table: pd.DataFrame) -> Any:
         X = self.columns.for_model(table)
         for step in self.steps:
             X = step.transform(X)
         return X
 
     def raw(self, table: pd.DataFrame) -> np.ndarray:
-        margin = self.margin(self.transform(table)) if self.has_margin else None
-        return self.response(table) if margin is None else margin
+        if self.has_margin and (margin := self._margin(self._transformed(table), len(table))) is not None:
+            return margin
+        response = self._response(self.model, self.columns.for_model(table), len(table))
+        if self.has_probabilities and not are_probabilities(response):
+            raise _not_probabilities(response)
+        return response
 
-    def response(self, table: pd.DataFrame, transformed: Any = None) -> np.ndarray:
-        """The model's own prediction. A plain Pipeline's is its last step's, so it need not transform rows twice."""
-        if transformed is not None and type(self.model) is Pipeline and self.model.steps[-1][1] is self.estimator:
-            model, X = self.estimator, transformed
-        else:
-            model, X = self.model, self.columns.for_model(table)
-        if self.is_booster:
-            answer = self.estimator.predict(self._booster_input(self.transform(table)))
-        elif self.has_probabilities:
-            answer = model.predict_proba(X)
-        elif self.classes:
-            answer = np.asarray(model.predict(X)).reshape(-1, 1) == np.asarray(self.classes)
-        else:
-            answer = model.predict(X)
-        answer = _numbers(answer, len(table))
-        if self.task == "regression" and answer.shape[1] > 1:
+    def decide(self, table: pd.DataFrame, response: np.ndarray) -> np.ndarray:
+        """The model's own decisions for these rows, which have this response."""
+        return self._decisions(self.model, self.columns.for_model(table), response)
+
+    def _decisions(self, model: Any, X: Any, response: np.ndarray) -> np.ndarray:
+        if self.native.is_booster or not hasattr(model, "predict"):
+            return likeliest_class(response)
+        return decisions_in(model.predict(X), self.classes, len(response), response)
+
+    def _answer(self, model: Any, X: Any) -> Any:
+        if self.native.is_booster:
+            return model.predict(self.native.input(X))
+        return model.predict_proba(X) if self.has_probabilities else self.native.without_variance(model.predict(X))
+
+    def _response(self, model: Any, X: Any, rows: int) -> np.ndarray:
+        answer = self._answer(model, X)
+        if self.classes and not self.has_probabilities:
+            answer = np.eye(len(self.classes))[decisions_in(answer, self.classes, rows)]
+        answer = _numbers(answer, rows)
+        if answer.shape[1] not in (len(self.classes), 1 if self.task != "multiclass" else 0):
             raise InputError(f"The model predicts {answer.shape[1]} targets. Explain a model of one target.")
         return answer[:, -1:] if self.task == "binary" else answer
 
-    def margin(self, X: Any) -> np.ndarray | None:
+    def _margin(self, X: Any, rows: int) -> np.ndarray | None:
         """The final estimator's score before its link, where it offers one."""
-        estimator = self.estimator
-        if self.library == "lightgbm":
-            score = estimator.predict(X, raw_score=True)
-            booster = getattr(estimator, "booster_", estimator)
-            if "\naverage_output\n" in self._lightgbm_header():  # a forest's raw score is its sum, not its mean
-                score = score / (booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration())
-        elif self.library == "xgboost":
-            score = estimator.predict(self._booster_input(X), output_margin=True)
-        elif self.library == "catboost":
-            score = estimator.predict(X, prediction_type="RawFormulaVal")
-        elif self.classes and hasattr(estimator, "decision_function"):
-            if self.task == "multiclass" and getattr(estimator, "decision_function_shape", None) == "ovo":
-                return None
-            score = estimator.decision_function(X)
-        elif (
-            type(getattr(getattr(estimator, "_base_loss", getattr(estimator, "_loss", None)), "link", None)).__name__
-            == "LogLink"
-        ):
-            score = np.log(estimator.predict(X))
-        else:
+        if (score := self.native.margin(X, len(self.classes))) is None:
             return None
-        score = _numbers(score, len(score))
+        score = _numbers(score, rows)
         return score[:, 1:] - score[:, :1] if self.task == "binary" and score.shape[1] == 2 else score
 
-    def _booster_input(self, X: Any) -> Any:
-        if self.is_booster and self.library == "xgboost":
-            import xgboost
-
-            return xgboost.DMatrix(X, enable_categorical=True)
-        return X
-
-    def _lightgbm_header(self) -> str:
-        if not hasattr(self, "_header"):
-            booster = getattr(self.estimator, "booster_", self.estimator)
-            self._header: str = booster.model_to_string(num_iteration=1).partition("\nTree=")[0]
-        return self._header
-
-    def _slope(self) -> float:
-        found = (
-            re.search(r"^objective=.* sigmoid:(\S+)", self._lightgbm_header(), re.M)
-            if self.library == "lightgbm"
-            else None
-        )
-        return float(found[1]) if found else 2.0  # that of scikit-learn's exponential loss
-
     def _classes(self) -> tuple[Any, ...]:
-        if self.is_booster:
-            return tuple(range(self._booster_classes()))
+        if self.native.is_booster:
+            return tuple(range(self.native.booster_classes))
         classes = getattr(self.model, "classes_", None)
         if classes is None or len(classes) == 0:
             return ()
@@ -160,26 +228,43 @@ class Predictor:
             raise InputError(f"The model knows only the class {classes[0]!r}, so there is nothing to explain.")
         return tuple(np.asarray(classes, dtype=object).tolist())
 
-    def _booster_classes(self) -> int:
-        if self.library == "lightgbm":
-            binary = re.search(r"^objective=(binary|cross_entropy)\b", self._lightgbm_header(), re.M)
-            count = self.estimator.num_model_per_iteration()
-        else:
-            config = self.estimator.save_config()
-            binary = re.search(r'"binary:logistic"', config)
-            count = max(map(int, re.findall(r'"num_class":"(\d+)"', config)))
-        return count if count > 1 else 2 if binary else 0
+    @contextmanager
+    def _first_calls(self) -> Iterator[None]:
+        """A model that fails before it has ever predicted was given the wrong rows, or is broken itself."""
+        try:
+            yield
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # the model's own code may raise anything
+            if self._settled:
+                raise
+            cause = " ".join(str(error).partition("Stack trace")[0].split())[-300:]
+            remedy = "Give it the columns as it was trained on them."
+            if isinstance(error, AttributeError) and type(error.obj).__module__.startswith("sklearn."):
+                remedy = (
+                    f"If it was saved by another scikit-learn than this one, {sklearn.__version__}, refit it here or "
+                    "install that version."
+                )
+            raise CannotPredict(f"{type(error).__name__}: {cause}", remedy) from error
 
 
 def _numbers(answer: Any, rows: int) -> np.ndarray:
+    """A copy, since a model may write its next answer into the same array."""
     if isinstance(answer, list) and answer and np.ndim(answer[0]) == 2:
         raise InputError("The model predicts several targets. Explain a model of one target.")
     try:
-        return np.asarray(answer, dtype=np.float64).reshape(rows, -1)
+        return np.array(answer, dtype=np.float64).reshape(rows, -1)
     except ValueError as error:
         raise InputError(
             f"The model must predict a number for each row ({error}). A classifier needs the attribute `classes_`."
         ) from error
+
+
+def _not_probabilities(response: np.ndarray) -> InputError:
+    return InputError(
+        f"The model gives values from {np.nanmin(response):.3g} to {np.nanmax(response):.3g} as probabilities. "
+        "Make its `predict_proba` give numbers from 0 to 1, or offer scores as `decision_function`."
+    )
 
 
 def _require_fitted(model: Any, estimator: Any, library: str | None) -> None:

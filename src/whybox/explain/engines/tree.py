@@ -88,8 +88,8 @@ class TreeEngine(ModelEngine):
         """Methods are mostly called one after another on the same rows, so the last ones are remembered."""
         bound = self._last_bound
         if bound is None or not (bound.X.equals(X) and bound.X.dtypes.equals(X.dtypes)):
-            bound = _TreeRows(self, X.copy(deep=False))
             small = len(X) <= MOST_REMEMBERED and 8 * len(X) * len(self.owners) <= UNPACKED_BYTES // 3
+            bound = _TreeRows(self, X.copy(deep=small))  # the caller may write into X before the next method
             self._last_bound = bound if small else None
         return bound
 

@@ -11,6 +11,7 @@ from scipy import sparse, special
 from whybox.errors import InputError
 from whybox.explain.importance.design import Levels, is_ordered, numbers_of
 from whybox.explain.importance.inputs import Sample, plain_table
+from whybox.frames import as_pandas
 from whybox.result import Result
 
 LEAST_ROWS = 5  # a level or a departure from the commonest value with fewer rows can match another by luck
@@ -74,6 +75,7 @@ def correlations(X: Any, y: Any = None, *, weights: Any = None, threshold: float
     table = plain_table(X)
     features, target = tuple(table.columns), None
     if y is not None:
+        y = as_pandas(y)
         if np.ndim(y) != 1:
             raise InputError(f"y must hold one value per row, but has shape {np.shape(y)}.")
         target = str(y.name) if getattr(y, "name", None) is not None else "target"

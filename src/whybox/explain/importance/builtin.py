@@ -8,8 +8,10 @@ import pandas as pd
 
 from whybox.errors import InputError
 from whybox.explain.subject import Subject
+from whybox.models.wrappers import without_rescaling
 from whybox.result import Result
 from whybox.trees.libraries import library_of
+from whybox.trees.read_xgboost import used_booster
 
 BIAS = (
     "It is measured on the training rows, so it rewards overfitting, and it favours columns with many distinct values."
@@ -44,7 +46,7 @@ def model_importance(subject: Subject, X: Any = None) -> ModelImportance:
     encoding, features = subject.encoding, subject.engine.features
     if encoding is None:
         raise NoOwnImportance("The pipeline mixes columns, so the model's own importance is not that of a feature.")
-    measure, values = _reported(encoding.estimator, len(encoding.owners))
+    measure, values = _reported(without_rescaling(encoding.estimator)[0], len(encoding.owners))
     values = values / (values.sum() or 1)
     table = pd.DataFrame({"feature": features, "importance": np.bincount(encoding.owners, values, len(features))})
     encoded = {"column": encoding.names, "feature": np.array(features)[encoding.owners], "importance": values}
@@ -64,7 +66,7 @@ def _reported(estimator: Any, width: int) -> tuple[str, np.ndarray]:
     if library == "lightgbm":
         return "gain", getattr(estimator, "booster_", estimator).feature_importance("gain")
     if library == "xgboost" and getattr(estimator, "booster", None) != "gblinear":
-        booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
+        booster = used_booster(estimator)
         gains = booster.get_score(importance_type="total_gain")
         names = booster.feature_names or [f"f{position}" for position in range(width)]
         return "gain", np.array([gains.get(name, 0.0) for name in names])

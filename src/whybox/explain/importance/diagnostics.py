@@ -12,7 +12,7 @@ from whybox.explain.columns import weighted_quantiles
 from whybox.explain.importance.inputs import checked_count, lacks_probabilities
 from whybox.explain.importance.scoring import Predictions
 from whybox.explain.subject import Subject
-from whybox.metrics import METRICS, predicted_class, tally
+from whybox.metrics import METRICS, tally
 from whybox.result import Result
 
 MOST_THRESHOLDS = 400
@@ -82,7 +82,7 @@ def calibration(subject: Subject, X: Any, y: Any, *, weights: Any = None, bins: 
 
 
 def confusion(subject: Subject, X: Any, y: Any, *, weights: Any = None, threshold: float | None = None) -> Confusion:
-    """Actual against predicted classes. The likeliest class is called, or the positive one from `threshold` up."""
+    """Actual against predicted classes. The model decides, or the positive class is called from `threshold` up."""
     return confusion_of(Predictions.of(subject, X, y, weights), threshold)
 
 
@@ -155,9 +155,9 @@ def confusion_of(seen: Predictions, threshold: float | None = None) -> Confusion
         raise InputError("A confusion matrix needs classes, and this model predicts numbers. Use residuals.")
     if threshold is not None and (len(names) != 2 or not 0 <= threshold <= 1):
         raise InputError(f"A threshold needs two classes and a value from 0 to 1, not {threshold!r}.")
-    called = predicted_class(seen.response) if threshold is None else seen.response[:, 0] >= threshold
+    called = seen.decisions if threshold is None else seen.response[:, 0] >= threshold
     return Confusion(
-        method="the likeliest class is called" if threshold is None else f"{names[1]} is called from {threshold:g} up",
+        method="the model's own decisions" if threshold is None else f"{names[1]} is called from {threshold:g} up",
         scale="rows" if (seen.weights == 1).all() else "weight of rows",
         rows=len(seen.y),
         notes=seen.notes,

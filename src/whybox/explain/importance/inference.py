@@ -6,6 +6,7 @@ from scipy import linalg, special
 from whybox.explain.importance.design import CELLS_PER_BLOCK, standardised
 from whybox.explain.importance.inputs import Sample
 from whybox.explain.subject import Subject
+from whybox.weighting import MIN_INTERVAL_ROWS
 
 MOST_PARAMETERS = 2000
 CONVERGED = 0.1  # how far the fit may lie from the optimum, in standard errors
@@ -71,6 +72,8 @@ class Inference:
         spare = len(sample) - self._inverse.rank / max(self._outputs - 1, 1)
         if spare < 1:
             raise NotValid("the model has as many coefficients as rows")
+        if sample.weights is not None and sample.effective_rows < max(MIN_INTERVAL_ROWS, len(sample) - spare + 1):
+            raise NotValid(f"the weights are so unequal that the rows count as {sample.effective_rows:.1f}")
         dispersion = squares / spare if family == "normal" else 1.0
         if not gradient @ inverse @ gradient < CONVERGED**2 * dispersion:
             raise NotValid("the fit is not the optimum for these rows and weights: give those it was trained on")

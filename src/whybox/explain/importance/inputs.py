@@ -10,9 +10,9 @@ from scipy import sparse
 
 from whybox.errors import InputError, listed
 from whybox.explain.subject import Subject
+from whybox.frames import as_pandas
 from whybox.metrics import Metric, metric_for
-
-NEED_PROBABILITIES = ("log_loss", "brier")
+from whybox.weighting import effective_rows, weighted_sample
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,13 @@ class Sample:
     y: Any  # an array, or None
     weights: np.ndarray | None
     notes: tuple[str, ...] = ()
+    groups: np.ndarray | None = None  # equal for rows that are not independent, such as those of one customer
 
     @classmethod
-    def of(cls, X: pd.DataFrame, y: Any = None, weights: Any = None) -> Self:
+    def of(cls, X: pd.DataFrame, y: Any = None, weights: Any = None, groups: np.ndarray | None = None) -> Self:
         if y is not None and len(y) != len(X):
             raise InputError(f"y has {len(y):,} values for {len(X):,} rows.")
-        sample = cls(X, y, checked_weights(weights, len(X)))
+        sample = cls(X, y, checked_weights(weights, len(X)), groups=groups)
         if sample.weights is not None and not sample.weights.all():
             left_out = int((sample.weights == 0).sum())
             sample = sample.take(np.flatnonzero(sample.weights), f"{left_out:,} rows of weight 0 were left out.")
@@ -46,6 +47,10 @@ class Sample:
         """Weights that sum to one."""
         return np.full(len(self), 1 / len(self)) if self.weights is None else self.weights / self.weights.sum()
 
+    @property
+    def effective_rows(self) -> float:
+        return effective_rows(len(self), self.weights, self.groups)
+
     def take(self, rows: np.ndarray, note: str) -> Self:
         return replace(
             self,
@@ -53,11 +58,16 @@ class Sample:
             y=None if self.y is None else self.y[rows],
             weights=None if self.weights is None else self.weights[rows],
             notes=(*self.notes, note),
+            groups=None if self.groups is None else self.groups[rows],
         )
 
     def at_most(self, rows: int | None, seed: int) -> Self:
         if rows is None or len(self) <= checked_count("max_rows", rows, 2):
             return self
+        if self.weights is not None:
+            chosen, weights = weighted_sample(self.weights, rows, seed)
+            note = f"{rows:,} of the {len(self):,} rows were used, drawn by their weights."
+            return replace(self.take(chosen, note), weights=weights)
         chosen = np.sort(np.random.default_rng(seed).choice(len(self), rows, replace=False))
         return self.take(chosen, f"A random {rows:,} of the {len(self):,} rows were used.")
 
@@ -68,7 +78,7 @@ def lacks_probabilities(subject: Subject) -> bool:
 
 def chosen_metric(subject: Subject, scoring: str | None) -> Metric:
     metric = metric_for(subject.engine.task, scoring)
-    if metric.name in NEED_PROBABILITIES and lacks_probabilities(subject):
+    if metric.needs_probabilities and lacks_probabilities(subject):
         if scoring is not None:
             raise InputError(f"{metric.label} needs probabilities, which this model does not give. Use 'accuracy'.")
         return metric_for(subject.engine.task, "accuracy")
@@ -85,7 +95,7 @@ def checked_weights(weights: Any, rows: int) -> np.ndarray | None:
     if weights is None:
         return None
     try:
-        values = np.asarray(weights, dtype=float)
+        values = np.array(as_pandas(weights), dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"weights must hold one number per row: {error}.") from error
     if values.shape != (rows,):
@@ -97,6 +107,7 @@ def checked_weights(weights: Any, rows: int) -> np.ndarray | None:
 
 def plain_table(X: Any) -> pd.DataFrame:
     """Any table as a DataFrame with distinct text names and a default index, where no model names the columns."""
+    X = as_pandas(X)
     if not isinstance(X, pd.DataFrame):
         array = X.toarray() if sparse.issparse(X) else np.asarray(X)
         if array.ndim != 2:

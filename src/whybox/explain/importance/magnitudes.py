@@ -12,6 +12,7 @@ from whybox.explain.importance.uncertainty import Estimate
 from whybox.explain.shapley import ShapValues, shap
 from whybox.explain.subject import Subject
 from whybox.result import Result
+from whybox.weighting import effective_rows
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -41,7 +42,8 @@ def magnitudes(values: ShapValues, weights: np.ndarray | None, related: Correlat
     shares = np.full(values.rows, 1 / values.rows) if weights is None else weights / weights.sum()
     influence = (np.abs(values.values).sum(axis=2) - means.sum(axis=1)) * shares[:, None]
     of_rows = influence.T @ influence
-    table = Estimate(means.sum(axis=1), of_rows, 0 * of_rows, values.rows, 0).table(values.feature_names)
+    rows = effective_rows(values.rows, weights)
+    table = Estimate(means.sum(axis=1), of_rows, 0 * of_rows, rows, 0).table(values.feature_names)
     return ShapImportance(
         method=f"mean absolute value of {values.method}",
         scale=values.scale,

@@ -17,6 +17,7 @@ from whybox.explain.importance.uncertainty import Estimate
 from whybox.explain.subject import Subject
 from whybox.metrics import Metric
 from whybox.result import Result
+from whybox.weighting import MIN_INTERVAL_ROWS
 
 REFIT_REPEATS = 5
 Groups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
@@ -111,7 +112,9 @@ class Study:
         else:
             estimate = Estimate.out_of_fold(own, refitted)
             notes.append(f"Measured out of fold: each of {len(own)} refits on the rows that it did not see.")
-        if refitted:
+        if estimate.rows < MIN_INTERVAL_ROWS:
+            notes.append(f"The rows count as only {estimate.rows:.1f}, which is too few for intervals.")
+        elif refitted:
             notes.append(f"Intervals reflect the sampling of rows and {len(refitted)} refits.")
         else:
             notes.append("Intervals reflect the sampling of rows alone: they hold for this fit, not for a retrain.")

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import special
 
 from whybox.errors import InputError, listed, suggest
 from whybox.explain.columns import has_distance, label_of
 from whybox.explain.importance.design import Levels, numbers_of
 from whybox.explain.importance.inputs import (
-    NEED_PROBABILITIES,
     Sample,
     checked_weights,
     chosen_metric,
@@ -20,11 +21,12 @@ from whybox.explain.importance.inputs import (
     plain_table,
 )
 from whybox.explain.subject import Subject
+from whybox.frames import as_pandas
 from whybox.kinds import MISSING_LABEL
 from whybox.metrics import METRICS, Metric
 from whybox.result import Result
+from whybox.weighting import MIN_INTERVAL_ROWS, effective_rows, group_sums
 
-LEAST_ROWS = 10  # for an interval
 MOST_SEGMENTS = 20
 BINS = 5
 
@@ -37,20 +39,37 @@ class Predictions:
     y: np.ndarray
     response: np.ndarray
     weights: np.ndarray
-    notes: tuple[str, ...] = ()
+    parts: Sequence[tuple[Subject, pd.DataFrame]]  # the models that predicted, each with its rows
+    groups: np.ndarray | None
+    notes: tuple[str, ...]
 
     @classmethod
     def of(cls, subject: Subject, X: Any, y: Any, weights: Any) -> Self:
         sample = Sample.for_model(subject, X, y, weights)
-        given = np.ones(len(sample)) if sample.weights is None else sample.weights
-        return cls(subject, sample.y, subject.engine.response(sample.X), given, sample.notes)
+        return cls.pooled(subject, [(subject, sample.X)], sample)
+
+    @classmethod
+    def pooled(cls, subject: Subject, parts: Sequence[tuple[Subject, pd.DataFrame]], whole: Sample) -> Self:
+        """Each model's predictions for its own rows. Those rows, one part after another, make up `whole`."""
+        response = np.concatenate([model.engine.response(X) for model, X in parts])
+        weights = np.ones(len(whole)) if whole.weights is None else whole.weights
+        return cls(subject, whole.y, response, weights, parts, whole.groups, whole.notes)
+
+    @cached_property
+    def decisions(self) -> np.ndarray:
+        responses = np.split(self.response, np.cumsum([len(X) for _, X in self.parts])[:-1])
+        each = zip(self.parts, responses, strict=True)
+        return np.concatenate([model.decisions(X, response) for (model, X), response in each])
 
     def measured(self, metric: Metric, rows: Any = slice(None)) -> dict[str, float]:
-        """The score with its 95% interval. Few rows, or rows that all agree, give no honest interval."""
-        value, influence = metric.measure(self.y[rows], self.response[rows], self.weights[rows])
-        error = np.sqrt(influence @ influence)
-        margin = special.stdtrit(len(influence) - 1, 0.975) * error
-        if len(influence) < LEAST_ROWS or not error > 1e-12 * abs(value):
+        """The score with its 95% interval. Few effective rows, or rows that all agree, give no honest interval."""
+        decisions = self.decisions[rows] if metric.uses_decisions else None
+        groups = None if self.groups is None else self.groups[rows]
+        value, influence = metric.measure(self.y[rows], self.response[rows], self.weights[rows], decisions)
+        effective = effective_rows(len(influence), self.weights[rows], groups)
+        error = np.linalg.norm(group_sums(influence, groups))
+        margin = special.stdtrit(effective - 1, 0.975) * error
+        if effective < MIN_INTERVAL_ROWS or not error > 1e-12 * abs(value):
             margin = np.nan
         low, high = np.clip([value - margin, value + margin], *metric.bounds)
         return {"value": value, "low": low, "high": high}
@@ -91,7 +110,7 @@ def scores(subject: Subject, X: Any, y: Any, *, weights: Any = None) -> Scores:
 def scores_of(seen: Predictions, first: Metric) -> Scores:
     task, outputs = seen.subject.engine.task, seen.response.shape[1]
     skipped = {"f1_macro"} if task == "multiclass" else set()  # there it is f1
-    skipped |= set(NEED_PROBABILITIES if lacks_probabilities(seen.subject) else ())
+    skipped |= {m.name for m in METRICS.values() if m.needs_probabilities and lacks_probabilities(seen.subject)}
     metrics = [first, *(m for m in METRICS.values() if task in m.tasks and m.name not in {first.name, *skipped})]
     truth = seen.y[:, None] if outputs == 1 else seen.y[:, None] == np.arange(outputs)
     constant = np.broadcast_to(np.average(truth, axis=0, weights=seen.weights), seen.response.shape)
@@ -107,6 +126,8 @@ def scores_of(seen: Predictions, first: Metric) -> Scores:
     )
     undefined = list(table["label"][table["value"].isna()])
     notes = [f"These rows do not define {listed(undefined)}."] if undefined else []
+    if (effective := effective_rows(len(seen.y), seen.weights)) < len(seen.y) / 2:
+        notes.append(f"The weights are so unequal that the {len(seen.y):,} rows count as {effective:,.0f}.")
     return Scores(method="scores", scale="score", rows=len(seen.y), notes=(*seen.notes, *notes), table=table)
 
 
@@ -114,7 +135,7 @@ def segment_scores(
     subject: Subject,
     X: Any,
     y: Any,
-    by: str | Sequence[str] | pd.Series | pd.DataFrame,
+    by: Any,
     scoring: str | None = None,
     *,
     weights: Any = None,
@@ -123,12 +144,12 @@ def segment_scores(
 
     `by` names columns of X, also ones that the model does not use, or holds the columns themselves, row for row.
     """
-    table = subject.table(X)
+    table, X, by = subject.table(X), as_pandas(X), as_pandas(by)
     if isinstance(by, pd.Series | pd.DataFrame):
         segments = plain_table(pd.DataFrame(by))
     else:
         known = plain_table(X) if isinstance(X, pd.DataFrame) else table
-        names = [by] if isinstance(by, str) else list(map(str, by))
+        names = [str(by)] if str(by) in known or not is_list_like(by) else list(map(str, by))
         for name in names:
             if name not in known:
                 raise InputError(f"X has no column {name!r} to score by. {suggest(name, known.columns)}")
@@ -166,7 +187,7 @@ def segments_of(seen: Predictions, segments: pd.DataFrame, metric: Metric) -> Se
         rows=len(seen.y),
         notes=tuple(notes),
         metric=metric.name,
-        overall=metric.score(seen.y, seen.response, seen.weights),
+        overall=seen.measured(metric)["value"],
         table=table,
     )
 

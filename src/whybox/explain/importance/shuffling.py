@@ -1,12 +1,13 @@
 """How much worse a model scores when some columns are taken from other rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from whybox.errors import InputError
+from whybox.explain.engines.columns import with_donated
 from whybox.explain.importance.inputs import Sample
 from whybox.explain.subject import Subject
 from whybox.metrics import Metric
@@ -39,20 +40,23 @@ class Losses:
     values: np.ndarray
     influence: np.ndarray
     rows: int
+    effective_rows: float
 
     @property
     def mean(self) -> np.ndarray:
         return self.values.mean(axis=1)
 
     def part(self, moves: list[int]) -> "Losses":
-        return Losses(self.baseline, self.values[moves], self.influence[moves], self.rows)
+        return replace(self, values=self.values[moves], influence=self.influence[moves])
 
 
 def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Move], repeats: int, seed: int) -> Losses:
     """Every move uses the same shuffles, so that differences between moves are less noisy than the moves."""
     rows, response, count = subject.engine.bind(sample.X), subject.engine.link.response, len(sample)
     measure = metric.against(sample.y, sample.weights)
-    baseline, base_influence = measure(response(rows.raw))
+    base_response = response(rows.raw)
+    base_decisions = subject.engine.decisions(base_response, sample.X.take) if metric.uses_decisions else None
+    baseline, base_influence = measure(base_response, base_decisions)
     if np.isnan(baseline):
         raise InputError(
             f"{metric.label} is not defined on these {count:,} rows: a class is absent, the target is constant or "
@@ -60,14 +64,27 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
         )
     width = min(count, MOST_BUCKETS)
     bucket = np.random.default_rng(seed).permutation(count) % width
+    if sample.groups is not None:  # the rows of a group err together, so they share a bucket
+        bucket = bucket[np.unique(sample.groups, return_inverse=True)[1]]
     values, influence = np.zeros((len(moves), repeats)), np.zeros((len(moves), width))
     rounding = 1e-13 * np.abs(rows.raw).max()
 
-    def loss(raw: np.ndarray) -> tuple[float, np.ndarray]:
+    def decided(raw: np.ndarray, move: Move, lenders: np.ndarray) -> np.ndarray | None:
+        if not metric.uses_decisions:
+            return None
+        lending = sample.X if move.donor is None else move.donor
+        return subject.engine.decisions(
+            response(raw), lambda some: with_donated(sample.X, some, move.columns, lending, lenders[some])
+        )
+
+    def loss(predicted: tuple[np.ndarray, np.ndarray | None]) -> tuple[float, np.ndarray]:
+        raw, decisions = predicted
         # An unused column gives exactly zero, and not the rounding of another order of summation.
-        if all(np.abs(raw[some] - rows.raw[some]).max() <= rounding for some in (FIRST_FEW, slice(None))):
+        if decisions is None and all(
+            np.abs(raw[some] - rows.raw[some]).max() <= rounding for some in (FIRST_FEW, slice(None))
+        ):
             return 0.0, np.zeros(count)
-        score, pull = measure(response(raw))
+        score, pull = measure(response(raw), decisions)
         return (
             (baseline - score, base_influence - pull)
             if metric.greater_is_better
@@ -76,7 +93,8 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
 
     for at, move in enumerate(moves):
         if move.donor is not None:
-            values[at], pull = loss(rows.replaced(move.columns, move.donor, np.zeros((1, 1), dtype=np.intp))[0])
+            raw = rows.replaced(move.columns, move.donor, np.zeros((1, 1), dtype=np.intp))[0]
+            values[at], pull = loss((raw, decided(raw, move, np.zeros(count, dtype=np.intp))))
             influence[at] = np.bincount(bucket, pull, width)
 
     step = max(1, CELLS_PER_BATCH // rows.raw.size)
@@ -89,7 +107,9 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
             picks, pulls = among_all, np.zeros(count)
             if move.strata is not None:
                 picks = np.array([donors(sample, move.strata, seed, repeat) for repeat in batch])
-            shuffled = list(rows.replaced(move.columns, None, picks))
+            raws = rows.replaced(move.columns, None, picks)
+            # Decided here, because the model's own code may not be safe on several threads.
+            shuffled = [(raw, decided(raw, move, lenders)) for raw, lenders in zip(raws, picks, strict=True)]
             scored = threads.mapped(loss, shuffled) if count >= LEAST_FOR_THREADS else map(loss, shuffled)
             for repeat, lenders, (value, pull) in zip(batch, picks, scored, strict=True):
                 values[at, repeat] = value
@@ -97,7 +117,7 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
                 pulls += pull
                 np.add.at(pulls, lenders, pull)
             influence[at] += np.bincount(bucket, pulls, width) / repeats
-    return Losses(baseline, values, influence, count)
+    return Losses(baseline, values, influence, count, sample.effective_rows)
 
 
 def donors(sample: Sample, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:

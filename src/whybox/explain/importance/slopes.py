@@ -68,7 +68,7 @@ def coefficients(
     names, else the one that the encoder dropped, else the commonest.
     """
     whole = Sample.of(subject.table(X), None if y is None else subject.truth(y), weights)
-    features, references = subject.engine.features, dict(reference or {})
+    features, references = subject.engine.features, {str(name): level for name, level in (reference or {}).items()}
     for name in set(references) - set(features):
         raise InputError(f"The model has no feature {name!r}. {suggest(name, features)}")
     sample = whole.at_most(max(2000, MOST_CELLS // len(features) // len(subject.outputs)), 0)

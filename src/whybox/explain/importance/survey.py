@@ -56,18 +56,15 @@ def survey_importance(case: Case, shap: ShapValues, clusters: Sequence[Sequence[
 def survey_performance(case: Case) -> dict[str, Result]:
     """Keys: "scores"; "curves", "calibration" and "confusion", or "residuals"; "segments" where some are named."""
     trials, subject = _judged(case), case.held_out.explainer
-    samples = [_sample(trial) for trial in trials]
-    responses = [trial.explainer.engine.response(rows.X) for trial, rows in zip(trials, samples, strict=True)]
     notes = ("The out-of-fold predictions of all refits are pooled, because few rows are held out.",)
-    pooled = _pooled(trials)
-    weights = np.ones(len(pooled)) if pooled.weights is None else pooled.weights
-    seen = Predictions(subject, pooled.y, np.concatenate(responses), weights, notes if len(trials) > 1 else ())
+    pooled = replace(_pooled(trials), notes=notes if len(trials) > 1 else ())
+    seen = Predictions.pooled(subject, [(trial.explainer, _sample(trial).X) for trial in trials], pooled)
     results: dict[str, Result] = {"scores": scores_of(seen, case.metric)}
     if subject.class_names:
         if np.ptp(seen.y) > 0:
             results["curves"] = diagnostics.curves_of(seen)
         if not lacks_probabilities(subject):
-            results["calibration"] = diagnostics.calibration_of(seen, int(np.clip(len(pooled) // 20, 3, 10)))
+            results["calibration"] = diagnostics.calibration_of(seen, int(np.clip(pooled.effective_rows // 20, 3, 10)))
         results["confusion"] = diagnostics.confusion_of(seen)
     else:
         results["residuals"] = diagnostics.residuals_of(seen, case.seed)
@@ -82,13 +79,14 @@ def _most_training_rows(X: pd.DataFrame) -> int:
 
 
 def _sample(trial: Trial) -> Sample:
-    return Sample.of(trial.explainer.table(trial.X), np.asarray(trial.y), trial.weights)
+    return Sample.of(trial.explainer.table(trial.X), np.asarray(trial.y), trial.weights, trial.groups)
 
 
 def _pooled(trials: Sequence[Trial]) -> Sample:
     weights = None if trials[0].weights is None else np.concatenate([np.asarray(trial.weights) for trial in trials])
+    groups = None if trials[0].groups is None else np.concatenate([np.asarray(trial.groups) for trial in trials])
     X = pd.concat([trial.explainer.table(trial.X) for trial in trials], ignore_index=True)
-    return Sample.of(X, np.concatenate([trial.y for trial in trials]), weights)
+    return Sample.of(X, np.concatenate([trial.y for trial in trials]), weights, groups)
 
 
 def _refits(case: Case) -> list[Trial]:
@@ -129,13 +127,15 @@ def _study(case: Case, clusters: int) -> tuple[Study, list[str]]:
         parts.append((trial.explainer, _sample(trial).at_most(share, case.seed)))
     common = parts[0][1] if len(parts) == 1 else _pooled(trials).at_most(rows, case.seed)
     metric = case.metric
-    if any(np.isnan(metric.score(part.y, model.engine.response(part.X), part.weights)) for model, part in parts):
-        metric = METRICS["rmse" if not subject.class_names else "log_loss"]
+    if any(np.isnan(model.measure(metric, part.X, part.y, part.weights)[0]) for model, part in parts):
+        metric = METRICS[
+            "rmse" if not subject.class_names else "accuracy" if lacks_probabilities(subject) else "log_loss"
+        ]
         notes.append(f"{case.metric.label} is not defined on these rows, so {metric.label} is used.")
     refits = [fold.explainer for fold in folds]
     # A refit may call no row positive, which leaves it without a precision.
     if metric.name == "precision":
-        refits = [fit for fit in refits if metric.score(common.y, fit.engine.response(common.X), common.weights) >= 0]
+        refits = [fit for fit in refits if fit.measure(metric, common.X, common.y, common.weights)[0] >= 0]
     return Study(parts, refits if len(refits) > 1 else [], common, metric, repeats, case.seed), notes
 
 

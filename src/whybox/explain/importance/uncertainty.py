@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from whybox.explain.importance.shuffling import Losses
+from whybox.weighting import MIN_INTERVAL_ROWS
 
 ALPHA = 0.05
 MOST_TIES_NAMED = 6
@@ -20,7 +21,7 @@ class Estimate:
     mean: np.ndarray
     of_rows: np.ndarray
     of_refits: np.ndarray
-    rows: int
+    rows: float  # effective rows
     refits: int
     same_rows: bool = False  # the rows that test also train
 
@@ -28,7 +29,7 @@ class Estimate:
     def on_held_out_rows(cls, own: Losses, refits: Sequence[Losses] = ()) -> "Estimate":
         """The rows are independent of the training set, so the two variances add."""
         of_rows = _covariance(own)
-        return cls(own.mean, of_rows, _between(refits) if refits else 0 * of_rows, own.rows, len(refits))
+        return cls(own.mean, of_rows, _between(refits) if refits else 0 * of_rows, own.effective_rows, len(refits))
 
     @classmethod
     def out_of_fold(cls, folds: Sequence[Losses], refits: Sequence[Losses] = ()) -> "Estimate":
@@ -36,17 +37,18 @@ class Estimate:
         rows = sum(fold.rows for fold in folds)
         mean = np.sum([fold.mean * fold.rows / rows for fold in folds], axis=0)
         of_rows = np.sum([_covariance(fold) * (fold.rows / rows) ** 2 for fold in folds], axis=0)
-        return cls(mean, 2 * of_rows, 2 * _between(refits) if refits else 0 * of_rows, rows, len(refits), True)
+        effective = 1 / sum((fold.rows / rows) ** 2 / fold.effective_rows for fold in folds)
+        return cls(mean, 2 * of_rows, 2 * _between(refits) if refits else 0 * of_rows, effective, len(refits), True)
 
     def table(self, names: Sequence[str]) -> pd.DataFrame:
         """Largest first: feature, importance, low, high, se_rows, se_refit, above_noise, rank, rank_low, ...
 
-        Noise has no importance on unseen rows whatever the fit, so the rows' variance alone tests for it. A rank's
-        interval counts the features that are surely above and surely below; the others are its ties.
+        A feature is above noise where its whole interval is above zero. A rank's interval counts the features that are
+        surely above and surely below; the others are its ties.
         """
         variances = np.diag(self.of_rows), np.diag(self.of_refits).clip(0)
         margin = self._margin(*variances)
-        above_noise = self.mean > self._margin(variances[0], 0 * variances[0])
+        above_noise = self.mean > margin
         lead = self.mean[:, None] - self.mean
         above = lead > self._margin(_of_differences(self.of_rows), _of_differences(self.of_refits))
         above &= above_noise[:, None]  # among many columns of noise, some would lead by luck
@@ -69,7 +71,9 @@ class Estimate:
         return pd.DataFrame(table).take(order).reset_index(drop=True)
 
     def _margin(self, of_rows: np.ndarray, of_refits: np.ndarray) -> np.ndarray:
-        """Half of a t interval, with Satterthwaite's degrees of freedom."""
+        """Half of a t interval, with Satterthwaite's degrees of freedom. Too few rows give none."""
+        if self.rows < MIN_INTERVAL_ROWS:
+            return np.full(of_rows.shape, np.nan)
         total = of_rows + of_refits
         share = np.divide(of_refits, total, out=np.zeros_like(total), where=total > 0)
         if self.same_rows:

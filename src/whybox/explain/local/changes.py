@@ -14,6 +14,7 @@ from whybox.explain.effects.grids import given_values
 from whybox.explain.effects.probe import Probe, Scale
 from whybox.explain.local.rows import one_row
 from whybox.explain.subject import Subject
+from whybox.frames import as_pandas
 from whybox.result import Result
 
 Changes = Mapping[Any, Any]
@@ -96,7 +97,7 @@ def _predicted(probe: Probe, changed: list[pd.DataFrame]) -> np.ndarray:
 
 
 def _new_column(column: pd.Series, value: Any) -> pd.Series:
-    value = value(column) if callable(value) else value
+    value = as_pandas(value(column.copy()) if callable(value) else value)
     if not is_list_like(value):
         return given_values([value], column).repeat(len(column)).reset_index(drop=True)
     if len(value) != len(column):

@@ -72,7 +72,7 @@ def account_of(subject: Subject, shap: ShapValues, at: int, row: int, output: An
     """The account of `shap`'s row `at`, which people know as `row`."""
     assert shap.data is not None
     response = subject.engine.link.response(shap.base_values + shap.values[at].sum(axis=0))
-    index = output_index(subject, output, int(response.argmax()))
+    index = output_index(subject, output, decided_output(subject, shap.data.iloc[[at]]))
     values = without_rounding(shap.values[at, :, index], size_of(shap))
     order = np.argsort(-np.abs(values), kind="stable")
     return RowExplanation(
@@ -117,6 +117,11 @@ def one_row(table: pd.DataFrame, row: int) -> pd.DataFrame:
     if not isinstance(row, int | np.integer) or not 0 <= row < len(table):
         raise InputError(f"There is no row {row!r}. Give a position from 0 to {len(table) - 1:,}.")
     return table.iloc[[row]].reset_index(drop=True)
+
+
+def decided_output(subject: Subject, row: pd.DataFrame) -> int:
+    """The output that speaks for a row: its predicted class, where there are several outputs."""
+    return int(subject.decisions(row)[0]) if len(subject.outputs) > 1 else 0
 
 
 def output_index(subject: Subject, output: Any, default: int) -> int:

@@ -11,7 +11,7 @@ from whybox.explain.columns import as_numbers, has_distance, kind_of, label_of
 from whybox.explain.effects.probe import Probe, Scale
 from whybox.explain.engines.columns import mixed, stacked
 from whybox.explain.importance.inputs import checked_count
-from whybox.explain.local.rows import one_row, output_index
+from whybox.explain.local.rows import decided_output, one_row, output_index
 from whybox.explain.subject import Subject
 from whybox.result import Result
 
@@ -73,7 +73,7 @@ def lime(
     sources[np.isnan(np.take_along_axis(offset, sources, axis=0))] = 0  # a gap is at no distance from a number
     sources[0] = 0
     predicted = probe.on_scale(subject.engine.raw(mixed(pool, sources)))
-    index = output_index(subject, output, int(predicted[0].argmax()))
+    index = output_index(subject, output, decided_output(subject, pool.iloc[:1]))
     design = np.column_stack([np.take_along_axis(offset, sources, axis=0), np.ones(samples)])
     distance = (design[:, :-1] ** 2).sum(axis=1)
     y, kernel = predicted[:, index], np.exp(-distance / (2 * width**2 * features))

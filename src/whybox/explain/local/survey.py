@@ -13,6 +13,7 @@ from whybox.explain.effects.grids import choose_grid
 from whybox.explain.effects.probe import weight_shares
 from whybox.explain.local.rows import RowExplanation, account_of
 from whybox.explain.shapley import ShapValues
+from whybox.metrics import all_classes
 from whybox.result import Result
 
 _STACKED_ROWS = 300
@@ -65,10 +66,12 @@ def _choose(trial: Trial, response: np.ndarray, weights: np.ndarray) -> dict[str
     chosen = {"typical": (least(np.abs(level - middle)), f"The row with the median {what}")}
     if regression:
         return chosen | {"worst": (least(-np.abs(level - trial.y)), "The row with the largest error")}
-    chances = np.hstack([1 - response, response]) if response.shape[1] == 1 else response
-    second, first = np.sort(chances, axis=1)[:, -2:].T
+    chances = all_classes(response)
+    decided = trial.explainer.decisions(trial.X, response)[:, None] == np.arange(chances.shape[1])
+    lead = chances[decided] - np.where(decided, -np.inf, chances).max(axis=1)
+    # Under a threshold, the row nearest to it is the one whose decided class leads least, or trails most.
     return chosen | {
-        "borderline": (least(first - second), "The closest call"),
+        "borderline": (least(lead), "The closest call"),
         "worst": (least(chances[np.arange(len(chances)), trial.y]), "The row whose class was thought least likely"),
     }
 

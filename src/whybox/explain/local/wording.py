@@ -65,20 +65,21 @@ def reasons(subject: "Explainer", X: Any, top: int = 3, *, seed: int = 0) -> Rea
     """Each row's prediction, and the `top` features that raise it most and that lower it most, by SHAP value.
 
     "It" in "hours = 20 lowers it" is the number predicted, or the `probability` of the class in `probability_of`: the
-    positive class of a binary model, whichever is predicted, and otherwise the predicted class. That is the likeliest
-    one. Sizes are on `scale`.
+    positive class of a binary model, whichever is predicted, and otherwise the predicted class, which is the one that
+    the model's own `predict` gives. Sizes are on `scale`.
     """
     checked_count("top", top, 1)
     table = subject.table(X)
     features = np.full((len(table), 2, top), -1)
     sizes = np.full(features.shape, np.nan)
-    response = np.empty((len(table), len(subject.outputs)))
+    response = subject.engine.response(table)
+    decisions = subject.decisions(table, response) if subject.class_names else np.zeros(len(table), dtype=np.intp)
+    outputs = decisions if subject.engine.task == "multiclass" else 0 * decisions
     step = max(1, BATCH_CELLS // (table.shape[1] * len(subject.outputs)))
     for start in range(0, len(table), step):
         block = slice(start, start + step)
         shap = subject.shap(table.iloc[block], seed=seed)
-        response[block] = subject.engine.response(table.iloc[block])
-        values = without_rounding(shap.values[np.arange(shap.rows), :, response[block].argmax(axis=1)], size_of(shap))
+        values = without_rounding(shap.values[np.arange(shap.rows), :, outputs[block]], size_of(shap))
         order = np.argsort(-values, axis=1, kind="stable")
         for side, (sign, chosen) in enumerate(((1, order[:, :top]), (-1, order[:, ::-1][:, :top]))):
             size = np.take_along_axis(values, chosen, axis=1)
@@ -91,23 +92,23 @@ def reasons(subject: "Explainer", X: Any, top: int = 3, *, seed: int = 0) -> Rea
         seed=shap.seed,
         notes=shap.notes,
         feature_names=shap.feature_names,
-        predictions=_predictions(subject, response),
+        predictions=_predictions(subject, response, decisions, outputs),
         features=features,
         sizes=sizes,
         sentences=_sentences(table, features),
     )
 
 
-def _predictions(subject: "Explainer", response: np.ndarray) -> pd.DataFrame:
+def _predictions(
+    subject: "Explainer", response: np.ndarray, decisions: np.ndarray, outputs: np.ndarray
+) -> pd.DataFrame:
     if subject.engine.task == "regression":
         return pd.DataFrame({"prediction": response[:, 0]})
-    best = response.argmax(axis=1)
-    predicted = (response[:, 0] > 0.5).astype(int) if subject.engine.task == "binary" else best
     return pd.DataFrame(
         {
-            "prediction": pd.array(subject.class_names, dtype="str").take(predicted),
-            "probability_of": pd.array(subject.outputs, dtype="str").take(best),
-            "probability": response.max(axis=1).clip(0, 1),
+            "prediction": pd.array(subject.class_names, dtype="str").take(decisions),
+            "probability_of": pd.array(subject.outputs, dtype="str").take(outputs),
+            "probability": response[np.arange(len(response)), outputs].clip(0, 1),
         }
     )
 
