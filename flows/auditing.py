@@ -59,6 +59,6 @@ def compare(
     first, second = (versions.version_at(uri, config) for uri in (champion, challenger))
     dataset = data.ingest(config, second.reference.schema)
     record = judging.compare(config, first, second, dataset)
-    summary = publishing.write_locally(record, out)
+    summary = publishing.write_locally(config, record, out)
     outputs.write_for_ci(record, summary, junit, markdown)
     return conclude(record, summary)

@@ -41,6 +41,6 @@ def learn(config: Config, dataset: Dataset) -> Outcome:
     saved = Checkpoints(config, dataset.fingerprint, split)
     with workers(config.dask) as pool:
         comparison = training.cross_validate(config, split, metric, pool, saved)
-        model = training.refit(comparison.choice.winner, split.train, saved)
+        model = training.refit(config, comparison.choice.winner, split, saved)
         explained = explanation.explain(config, model, split, metric, pool, comparison)
     return trained(config, dataset, validation, split, comparison, explained, saved)

@@ -13,7 +13,7 @@ from whybox.data.dataset import Dataset, Schema
 from whybox.data.profile import profile
 from whybox.data.splitting import Split
 from whybox.explain.case import Case
-from whybox.explain.cases import Portable, make_case, trial
+from whybox.explain.cases import Portable, effective_held_out, make_case, trial
 from whybox.explain.effects.survey import survey_effects
 from whybox.explain.importance.survey import survey_collinearity, survey_importance, survey_performance
 from whybox.explain.local.survey import survey_rows
@@ -109,7 +109,7 @@ def explain(
         **local.result(),
         "profile": profile(train),
     }
-    findings += ranking_findings + _case_findings(case, shap, split.held_out)
+    findings += ranking_findings + _case_findings(case, shap, split)
     return Explained(model, case, results, findings, reference.result())
 
 
@@ -135,9 +135,9 @@ def _labelled_target(rows: Dataset) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(rows.y, list(names)) if names else rows.y, name=rows.schema.target)
 
 
-def _case_findings(case: Case, shap: ShapValues, rows: Dataset) -> list[Finding]:
-    findings, held_out = [], len(rows)
-    effective = effective_rows(held_out, rows.weights)
+def _case_findings(case: Case, shap: ShapValues, split: Split) -> list[Finding]:
+    rows = split.held_out
+    findings, held_out, effective = [], len(rows), effective_held_out(split)
     counted = f", which by their weights count as {effective:,.0f}," if effective < held_out - 0.5 else ""
     if case.out_of_fold:
         message = (

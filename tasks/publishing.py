@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from whybox import archive
 from whybox.config import Config
 from whybox.findings import Finding
+from whybox.privacy.results import record_without_rows, reference_without_rows
 from whybox.record import Record
 from whybox.report.artifacts import write_artifacts
 from whybox.report.markdown import version_description
@@ -90,8 +91,8 @@ def publish_explanation(
 def store(config: Config, attempt: Attempt, outcome: Outcome, folder: Path) -> Summary:
     """Write the artifacts into `folder`, and log them to the run."""
     if not config.store_rows:
-        reference = outcome.reference and outcome.reference.without_rows()
-        outcome = replace(outcome, record=outcome.record.without_rows(), reference=reference)
+        reference = outcome.reference and reference_without_rows(outcome.reference)
+        outcome = replace(outcome, record=record_without_rows(outcome.record), reference=reference)
     run = attempt.run
     summary = summary_of(outcome.record)
     summary |= {"run_id": run.id, "tracking_uri": redact(tracking_uri()), "report": run.report}
@@ -112,7 +113,8 @@ def finish(attempt: Attempt, summary: Summary, folder: Path, out: str | Path | N
     return summary
 
 
-def write_locally(record: Record, out: str | Path | None) -> Summary:
+def write_locally(config: Config, record: Record, out: str | Path | None) -> Summary:
+    record = record if config.store_rows else record_without_rows(record)
     summary = summary_of(record)
     if out:
         summary["report"] = str(Path(out, "report.html").resolve())

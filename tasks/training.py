@@ -6,7 +6,6 @@ from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
 from whybox.config import Config
-from whybox.data.dataset import Dataset
 from whybox.data.splitting import Split
 from whybox.metrics import Metric
 from whybox.models.candidates import Candidate, candidates_from
@@ -15,6 +14,7 @@ from whybox.models.fitting import fit_model
 from whybox.models.leaderboard import Choice, choose
 from whybox.models.rescaling import precision_findings
 from whybox.models.settings import BASELINE
+from whybox.privacy.models import model_without_rows
 from whybox.secrets import without_values
 from whybox.tasks.checkpoints import Checkpoints
 from whybox.tasks.stage import log, stage
@@ -68,10 +68,11 @@ def cross_validate(config: Config, split: Split, metric: Metric, pool: Workers, 
 
 
 @stage
-def refit(winner: Candidate, train: Dataset, saved: Checkpoints) -> Pipeline:
+def refit(config: Config, winner: Candidate, split: Split, saved: Checkpoints) -> Pipeline:
+    train = split.train
     log.info("Refitting %s on %s rows", winner.name, f"{len(train):,}")
     model = saved.get(winner)
     if model is None:
         model = fit_model(winner, train, threads.count())
         saved.put(model, winner)
-    return model
+    return model if config.store_rows else model_without_rows(model, winner.name, train.X, split.held_out.X)

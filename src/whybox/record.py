@@ -1,6 +1,6 @@
 """Everything that a run learnt about one model: what the report shows, and what a version stores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from whybox.data.dataset import Schema
 from whybox.findings import Finding
@@ -28,8 +28,3 @@ class Record:
 
     def __getitem__(self, key: str) -> Result:
         return self.results[key]
-
-    def without_rows(self) -> "Record":
-        """This record less the feature values of single rows."""
-        kept = {key: result.without_rows() for key, result in self.results.items()}
-        return replace(self, results={key: result for key, result in kept.items() if result is not None})

@@ -19,6 +19,7 @@ from whybox.audit.effects import effects_of, grid_of
 from whybox.audit.links import Links
 from whybox.errors import InputError
 from whybox.explain.subject import Subject
+from whybox.privacy.results import reference_without_rows
 from whybox.report.charts import specification
 
 
@@ -84,7 +85,7 @@ def test_no_single_rows_values_are_stored_where_they_must_not_be(bench, tmp_path
     reference = made.version.reference
     assert list(reference.rows.segments) == ["area"]
     assert list(reference.rows.X) == list(reference.rows.background) == list(reference.schema.features)
-    for value in (reference.without_rows(), bench.audit(made, made)):
+    for value in (reference_without_rows(reference), bench.audit(made, made)):
         stored(value, tmp_path)
         with zipfile.ZipFile(tmp_path / "stored.zip") as content:
             text = content.read("index.json").decode()
@@ -94,7 +95,7 @@ def test_no_single_rows_values_are_stored_where_they_must_not_be(bench, tmp_path
 
 
 def test_without_rows_the_old_side_is_unchecked_until_a_file_gives_them(bench, champion, fresh, swapped):
-    bare = champion.version.reference.without_rows()
+    bare = reference_without_rows(champion.version.reference)
     version = replace(champion.version, reference=bare)
     audit = bench.audit(version, fresh)
     unchecked = [check.code for check in audit.checks if check.status == "unchecked"]

@@ -182,3 +182,11 @@ def test_new_rows_can_be_handed_to_an_old_model(customers, read):
     assert features[["score", "income"]].isna().all(axis=None)
     assert (set(features["city"]), set(features["zip"])) == ({"Zürich"}, {"01234", "90210"})
     assert sorted(features["age"]) == sorted(customers["age"])
+
+
+@pytest.mark.parametrize("space", [" ", "\u00a0", "\u202f"])
+def test_thousands_apart_by_any_space_beside_a_decimal_comma(read, space):
+    lines = [f"{40 + row}{space}326,08;{row % 2}" for row in range(30)]
+    assert sorted(read("\n".join(["pay;churn", *lines])).X["pay"]) == [
+        (4_032_608 + 100_000 * row) / 100 for row in range(30)
+    ]

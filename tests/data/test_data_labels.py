@@ -1,5 +1,6 @@
 """Labels stay as they are written, and a served model finds them again however they arrive."""
 
+import datetime
 import io
 
 import numpy as np
@@ -82,6 +83,8 @@ def test_labels_that_pandas_damages_are_served_as_text_or_refused(read, codes, c
     assert [None if pd.isna(level) else level for level in as_text] == cells
     with pytest.raises(ValueError, match=r"'x'.*dtype=\{'x': str\}"):
         clean(pd.read_csv(io.StringIO(text)), rules)
+    with pytest.raises(ValueError, match="several labels"):
+        clean(pd.read_csv(io.StringIO(text)).convert_dtypes(), rules)
 
 
 def test_long_codes_that_arrive_as_integers_keep_their_digits():
@@ -117,3 +120,10 @@ def test_a_duration_is_served_in_seconds():
     for cells in (durations, durations.astype(object), durations.astype("str"), as_json):
         served = clean(pd.DataFrame({"x": cells}), {"x": {"kind": "numeric"}})["x"]
         np.testing.assert_array_equal(served, [90, 86_401.5, -3, np.nan])
+
+
+def test_a_time_of_day_is_served_in_seconds():
+    cells = [datetime.time(14, 5), "14:05:00", "00:00:01.250"]
+    assert clean(pd.DataFrame({"x": cells}), {"x": {"kind": "numeric"}})["x"].tolist() == [50_700, 50_700, 1.25]
+    as_label = clean(pd.DataFrame({"x": cells[:1]}), {"x": {"kind": "categorical", "levels": ["09:00", "14:05"]}})
+    assert as_label["x"].tolist() == ["14:05"]

@@ -67,7 +67,7 @@ def test_the_users_expectations(customers):
     assert "could not be evaluated" in own["observed"].iloc[-1]
     assert [finding.severity for finding in result.findings] == ["error", "error", "warning"]
     assert own["examples"].iloc[0]
-    assert not result.without_rows().frame()["examples"].any()
+    assert not check(customers, expectations=yaml.safe_load(expectations), store_rows=False).frame()["examples"].any()
 
 
 def test_no_value_of_a_left_out_column_is_reported(customers):

@@ -171,7 +171,7 @@ def test_with_store_rows_off_no_row_is_stored_and_a_named_file_stands_in(cli):
     cli("audit", "c.yaml", *QUICK, "--first-champion", "--out", "out")
     assert require_version("models:/loans/1").reference.rows is None
     record = whybox.load("out")
-    assert record["shap"].data is None
+    assert "shap" not in record.results
     assert not [key for key in record.results if key.startswith("dependence/")]
 
     assert "--reference-rows" in cli("why", "models:/loans/1", "loans.csv", "--out", "why.csv", status=2).err

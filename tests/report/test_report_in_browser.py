@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from services import Service, free_port
 
 from whybox import archive
+from whybox.privacy.results import record_without_rows
 from whybox.report.artifacts import write_artifacts
 from whybox.report.markdown import version_description
 from whybox.report.page import report_html
@@ -192,7 +193,7 @@ def test_a_model_that_does_not_beat_the_baseline_names_no_feature_in_its_headlin
 
 
 def test_a_record_without_rows_still_gives_every_artifact(run, tmp_path):
-    write_artifacts(run.record.without_rows(), tmp_path)
+    write_artifacts(record_without_rows(run.record), tmp_path)
     assert "values of single rows were not stored" in (tmp_path / "report.html").read_text("utf-8")
     kept = {file.stem for file in (tmp_path / "tables").iterdir()}
     assert "importance" in kept

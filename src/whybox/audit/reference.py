@@ -78,14 +78,6 @@ class Reference:
     baseline: float
     rows: StoredRows | None
 
-    def without_rows(self) -> Self:
-        """Less the rows, and less each column's minimum and maximum, which are single rows' values too."""
-        columns = {
-            name: replace(column, quantiles=(q[1], *q[1:-1], q[-2])) if (q := column.quantiles) else column
-            for name, column in self.profile.columns.items()
-        }
-        return replace(self, rows=None, profile=replace(self.profile, columns=columns))
-
     def with_rows(self, dataset: Dataset) -> Self:
         """With rows of the version's own time from elsewhere. Those that it was trained on serve as background."""
         found = find_columns(dataset.schema.columns, self.schema.features)
@@ -126,7 +118,7 @@ def make_reference(
     schema, scoring = train.schema, metric_for(train.schema.task, metric)
     subject = Subject(model)
     noise = measure_noise(subject, candidate, train, held_out, clusters, scoring, seed, threads, refit)
-    score, influence = scoring.measure(held_out.y, subject.response(held_out.X), held_out.weights)
+    score, influence = subject.measure(scoring, held_out.X, held_out.y, held_out.weights)
     if candidate is None and scoring.sign * (score - noise.refit_score) > 0:
         score = noise.refit_score  # the model may have been trained on these very rows
     typical = np.bincount(train.y, train.weights, len(schema.classes)) if schema.classes else None

@@ -38,6 +38,7 @@ _TRUTHS = {
 }
 # As pandas and Python print a duration, and as JSON carries it.
 _DURATION = re.compile(r"-?[0-9]+ days?,? \+?[0-9]+:[0-9]{2}:[0-9.]+|-?P-?[0-9]+DT[0-9]+H[0-9]+M[0-9.]+S")
+_TIME_OF_DAY = re.compile(r"([0-9]{1,2}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
 # The ways to write a time of day after a date, each with the ending by which it is recognised.
 CLOCKS = {
     "": "^[^:]*$",
@@ -163,9 +164,11 @@ def parse_numbers(text: pd.Series, rule: Rule) -> np.ndarray:
 
 
 def _unusual_number(text: str) -> float:
-    """Booleans, durations in seconds, full-width digits, the typographic minus, and the negatives (12) and 12-."""
+    """Booleans, durations and times of day in seconds, full-width digits, and the negatives −12, (12) and 12-."""
     if _DURATION.fullmatch(text):
         return pd.Timedelta(text).total_seconds()
+    if clock := _TIME_OF_DAY.fullmatch(text):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
     text = _BOOLEAN_NUMBERS.get(text.lower(), text.translate(_PLAIN_DIGITS))
     if negative := _NEGATIVE.fullmatch(text):
         text = f"-{negative[1] or negative[2]}"
@@ -251,6 +254,8 @@ def find_levels(values: Sequence[object], levels: Sequence[str]) -> list[int]:
         found = alike.get(token(text), UNSEEN)
         if found == AMBIGUOUS and is_text:
             return exact.get(text.removesuffix(".0"), UNSEEN)
+        if found == UNSEEN and _TIME_OF_DAY.fullmatch(text) and not is_text:  # Arrow reads 10:00 as a time
+            found = exact.get(text.removesuffix(":00"), UNSEEN)
         if found == UNSEEN and is_flag:
             found = flag.get(_TRUTHS.get(token(text).lower()), UNSEEN)
         return exact.get(pseudonym(text), by_pseudonym.get(text, UNSEEN)) if found == UNSEEN else found
@@ -262,7 +267,10 @@ def distinct_values(cells: pd.Series) -> tuple[np.ndarray, list[object]]:
     """Each cell's position among the distinct values (-1 if it is missing), and those values in their own types."""
     codes, values = pd.factorize(cells)
     single = str(values.dtype).lower().startswith(("float32", "float[pyarrow]"))  # as a Python float, 3.1 is 3.0999999
-    return codes, list(values.to_numpy("float32")) if single else values.tolist()
+    found = list(values.to_numpy("float32")) if single else values.tolist()
+    # `convert_dtypes` makes integers again of codes that a missing value had turned into floats, without their digits.
+    was_float = values.dtype.kind in "iu" and (codes < 0).any() and all(float(value) == value for value in found)
+    return codes, [float(value) if abs(value) >= EXACT_BELOW else value for value in found] if was_float else found
 
 
 def _levels(cells: pd.Series, name: str, rule: Rule, strict: bool) -> pd.Categorical:

@@ -10,11 +10,11 @@ from whybox.data import remarks
 from whybox.data.cleaning import find_columns
 from whybox.data.columns import ColumnReader, counted
 from whybox.data.dataset import Dataset, Schema, SourceTable
-from whybox.data.formats import Request
 from whybox.data.hashing import hash_cells, hash_rows, mix
 from whybox.data.identifiers import on_repeating_id, repeating_id
 from whybox.data.limits import check_size
-from whybox.data.reading import find_column, read_table, rename_to, stack, tidy
+from whybox.data.reading import find_column, read_tables, rename_to, stack, tidy
+from whybox.data.request import Request
 from whybox.data.roles import Roles, placement_of, segments_of, weights_of
 from whybox.data.settings import DataSettings
 from whybox.data.sources import SourceUnavailable, describe
@@ -46,9 +46,7 @@ def ingest(
         settings.read, expected=(target_name,), verbatim=(target_name, *_labelled(settings, trained or champion))
     )
     source, table, is_test = _load(settings, table, request)
-    source_table = (
-        SourceTable(table, frozenset(getattr(request, "text_columns", ()))) if settings.expectations else None
-    )
+    source_table = SourceTable(table, frozenset(request.text_columns)) if settings.expectations else None
     if trained:
         table = rename_to(table, trained.columns)
         if absent := [name for name in trained.features if name not in table]:
@@ -110,11 +108,12 @@ def ingest(
         placement=pd.DataFrame(index=index),
         written=pd.DataFrame(reader.written, index=index, copy=False),
         source_table=source_table,
-        headers=tuple(sorted(getattr(request, "headers", ()))),
+        headers=tuple(sorted(request.headers)),
     )
     findings += remarks.on_columns(dataset, reader.read_as_missing, roles.purposes)
     if not roles.time:
         findings += remarks.on_time_order(X)
+    dataset = replace(dataset, segments=segments_of(dataset, roles, settings.store_rows))
     return _keyed(dataset, roles, is_test, findings)
 
 
@@ -126,7 +125,7 @@ def _labelled(settings: DataSettings, known: Schema | None) -> list[str]:
 
 
 def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[Finding]) -> Dataset:
-    weights, segments = weights_of(dataset, roles), segments_of(dataset, roles)
+    weights, segments = weights_of(dataset, roles), dataset.segments
     placement = placement_of(dataset, roles, is_test)
     content = hash_rows(dataset.X, dataset.X.columns)
     constants = dataset.table(_keyed_constants(dataset, roles))
@@ -151,7 +150,6 @@ def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[F
     dataset = replace(
         dataset,
         weights=weights,
-        segments=segments,
         placement=placement,
         keys=keys,
         digests=digests,
@@ -176,17 +174,21 @@ def _keyed_constants(dataset: Dataset, roles: Roles) -> list[str]:
 
 def _load(settings: DataSettings, table: pd.DataFrame | None, request: Request) -> tuple[str, pd.DataFrame, np.ndarray]:
     """The source's name, its rows followed by those of the test file, and which rows are the test file's."""
-    if table is not None:
+    if table is None and settings.data is None:
+        raise InputError("No data is named. Pass a file, or set `data` in the config.")
+    # Read together, so that a column is text in both or in neither.
+    sources = [one for one in (settings.data if table is None else None, settings.split.test_data) if one]
+    tables = read_tables(sources, request) if sources else []
+    if table is None:
+        source, table = describe(sources[0]), tables[0]
+    else:
         source = "the table"
         check_size(source, *table.shape)
-        table = tidy(table, source)
-    elif settings.data is None:
-        raise InputError("No data is named. Pass a file, or set `data` in the config.")
-    else:
-        source, table = describe(settings.data), read_table(settings.data, request)
+        request.headers.update(map(str, table.columns))
+        table = tidy(table, source, request.text_columns)
     rows = len(table)
     if settings.split.test_data:
-        test = rename_to(read_table(settings.split.test_data, request), table.columns)
+        test = rename_to(tables[-1], table.columns)
         optional = find_columns(table.columns, [*settings.drop, *filter(None, [settings.split.fold])]).values()
         if absent := [name for place, name in enumerate(table) if name not in test and place not in optional]:
             raise InputError(f"{describe(settings.split.test_data)} (`split.test_data`) lacks {listed(absent)}.")

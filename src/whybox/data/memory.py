@@ -5,8 +5,8 @@ one. Each has a measured chance of matching a fresh row by coincidence. Those th
 The others are believed only on data where they match far more rows than chance explains.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,8 @@ _USELESS = 0.4  # and the chance from which one never is
 _MOST_BLOCKS = 3
 _MOST_SIGNATURES = 17
 _MOST_HASHES = 4_000_000
+_FILTER_BITS, _FILTER_PROBES = 16, 11  # per hash, which makes a Bloom filter wrong about 1 other hash in 2,000
+_FILTER_ERROR = (1 - np.exp(-_FILTER_PROBES / _FILTER_BITS)) ** _FILTER_PROBES
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +30,9 @@ class RowMemory:
     columns: tuple[str, ...]  # the features that were hashed
     signatures: tuple[tuple[str, ...], ...]
     chances: tuple[float, ...]  # for each signature, that a fresh row matches a training row
-    hashes: np.ndarray  # uint64, sorted: every signature of every training row
+    hashes: np.ndarray  # every signature of every training row: sorted uint64, or the bytes of a Bloom filter
     id: str | None
-    id_keys: np.ndarray  # uint64, sorted; empty without an id
+    id_keys: np.ndarray  # likewise; empty without an id
 
     @classmethod
     def of(cls, train: Dataset) -> "RowMemory":
@@ -46,6 +48,11 @@ class RowMemory:
             id_keys=np.unique(train.keys) if train.schema.id else np.empty(0, dtype=np.uint64),
         )
 
+    def as_bloom_filter(self) -> "RowMemory":
+        """Without an entry per row. Trying every possible row then gives false hits that the true ones hide among."""
+        chances = tuple(min(1.0, chance + _FILTER_ERROR) for chance in self.chances)
+        return replace(self, chances=chances, hashes=_bloom_filter(self.hashes), id_keys=_bloom_filter(self.id_keys))
+
     def seen(self, dataset: Dataset) -> np.ndarray:
         """Which rows were trained on. Pass many at once: how often a weak signature matches is part of the evidence."""
         return self._search(dataset)[0]
@@ -56,7 +63,7 @@ class RowMemory:
         Hashes cannot tell fresh rows from rows in which many columns were altered. So name as `changed` the columns
         that are known to be.
         """
-        if self._shares_ids(dataset) and _within(dataset.keys, self.id_keys).any():
+        if self._shares_ids(dataset) and _within(dataset.keys, self.id_keys).mean() > 4 * _FILTER_ERROR:
             return None
         seen, unexplained = self._search(dataset)
         found = find_columns(dataset.schema.columns, self.columns)
@@ -100,8 +107,22 @@ def _signature(table: pd.DataFrame, columns: Iterable[str], names: tuple[str, ..
     return mix(total, "\n".join(names))  # a gap hashes to 0, so signatures would otherwise match each other
 
 
-def _within(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    return ordered[np.searchsorted(ordered, values).clip(max=len(ordered) - 1)] == values
+def _within(values: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    if stored.dtype == np.uint8:
+        bits = np.unpackbits(stored).view(bool)
+        return np.all([bits[places] for places in _probes(values, len(bits))], axis=0)
+    return stored[np.searchsorted(stored, values).clip(max=len(stored) - 1)] == values
+
+
+def _bloom_filter(hashes: np.ndarray) -> np.ndarray:
+    bits = np.zeros(-(-len(hashes) * _FILTER_BITS // 512) * 512, dtype=bool)
+    for places in _probes(hashes, max(len(bits), 1)):
+        bits[places] = True
+    return np.packbits(bits)
+
+
+def _probes(hashes: np.ndarray, bits: int) -> Iterator[np.ndarray]:
+    return (mix(hashes, f"probe {number}") % np.uint64(bits) for number in range(_FILTER_PROBES))
 
 
 class _Chooser:

@@ -11,6 +11,7 @@ from whybox.data.dataset import Dataset, Schema
 from whybox.data.hashing import hash_cells
 from whybox.data.labels import sort_levels
 from whybox.data.reading import find_column
+from whybox.data.rounding import rounded_grid
 from whybox.data.settings import ColumnSettings, DataSettings
 from whybox.errors import InputError
 
@@ -76,7 +77,7 @@ def weights_of(dataset: Dataset, roles: Roles) -> np.ndarray | None:
     return weights.to_numpy(dtype="float64")
 
 
-def segments_of(dataset: Dataset, roles: Roles) -> pd.DataFrame | None:
+def segments_of(dataset: Dataset, roles: Roles, store_rows: bool) -> pd.DataFrame | None:
     """Each segment column as a Categorical. Dates become years, and amounts quarters."""
     segments = {}
     for name, values in dataset.table(roles.segments).items():
@@ -89,6 +90,7 @@ def segments_of(dataset: Dataset, roles: Roles) -> pd.DataFrame | None:
             values = values.dt.year
         if values.dtype.kind in "iuf" and values.nunique() > _MOST_SEGMENTS:
             edges = np.unique(values.quantile([0.25, 0.5, 0.75]))
+            edges = edges if store_rows else np.unique(rounded_grid(edges))  # a quartile is some row's value
             labels = [
                 f"up to {edges[0]:.8g}",
                 *(f"{a:.8g} to {b:.8g}" for a, b in pairwise(edges)),

@@ -103,6 +103,8 @@ def cleaned(cells: pd.Series, name: str, column: Column) -> np.ndarray:
     try:
         return clean_column(cells, name, column.rule())
     except ValueError as error:
+        if column.levels:
+            raise InputError(str(error)) from None
         spelling = (
             f"`columns.{name}.date_format`" if column.kind == "datetime" else "`read.decimal` or `read.thousands`"
         )

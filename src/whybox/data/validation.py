@@ -62,9 +62,6 @@ class Validation(Result):
         ]
         return pd.DataFrame(rows).astype({"unexpected": "float64", "unexpected_share": "float64"})
 
-    def without_rows(self) -> "Validation":
-        return replace(self, outcomes=tuple(replace(outcome, examples=()) for outcome in self.outcomes))
-
 
 def validate(dataset: Dataset, settings: DataSettings) -> Validation:
     """The structural checks, the config's expectations and the leak screens. Ingest's findings are not repeated."""

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import jinja2
 
-from whybox.home import home
+from whybox.home import home_or_temporary
 from whybox.record import Record
 from whybox.report import wording
 from whybox.report.charts.style import THEME
@@ -63,7 +63,7 @@ def vega_bundle() -> str:
     """Vega, from the copy inside vl-convert. Bundling it costs more than the rest of the report, so it is kept."""
     import vl_convert
 
-    path = home("cache") / f"vega-{version('vl-convert-python')}.js"
+    path = home_or_temporary("cache") / f"vega-{version('vl-convert-python')}.js"
     if not path.exists():
         draft = path.with_suffix(f".{uuid4().hex}")  # another run must never read half a file
         draft.write_text(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"), "utf-8")

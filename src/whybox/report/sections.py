@@ -167,8 +167,8 @@ def _rows(record: Record) -> list[Block]:
             *fold("Other views of this row", *others, *_figures(record, f"lime/{name}")),
         ]
     many = fold("Many rows at once", *_figures(record, "stacked_force"))
-    if many and not choices:
-        return [Text("No row is shown by itself, because the values of single rows were not stored."), *many]
+    if "importance" in record.results and not choices:
+        return [Text("No row is shown, because the values of single rows were not stored."), *many]
     return [*picker("Pick a row", choices), *many]
 
 

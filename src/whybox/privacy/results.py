@@ -1,0 +1,161 @@
+"""What may be kept of each kind of result. A kind that is not listed here is not stored."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.audit.reference import Reference
+from whybox.audit.results import AgainstLimits, Audit, OverlaidCurves, OverlaidShares, PairedScores, RelianceChange
+from whybox.data.labels import MIN_SHOWN_ROWS
+from whybox.data.profile import Profile
+from whybox.data.rounding import rounded, rounded_grid, rounded_quantiles
+from whybox.data.validation import Validation
+from whybox.explain.columns import label_of
+from whybox.explain.effects.accumulated import LocalEffects
+from whybox.explain.effects.diagram import TreeDiagram
+from whybox.explain.effects.interactions import InteractionStrength
+from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
+from whybox.explain.effects.pairs import PairDependence, PairLocalEffects
+from whybox.explain.effects.pdp import PartialDependence
+from whybox.explain.importance.association import Correlations
+from whybox.explain.importance.builtin import ModelImportance
+from whybox.explain.importance.diagnostics import Calibration, Confusion, Residuals, ThresholdCurves
+from whybox.explain.importance.inflation import VarianceInflation
+from whybox.explain.importance.levels import LevelCorrelations
+from whybox.explain.importance.magnitudes import ShapImportance
+from whybox.explain.importance.overview import Importance
+from whybox.explain.importance.permutation import PermutationImportance
+from whybox.explain.importance.scoring import Scores, SegmentScores
+from whybox.explain.importance.shares import R2Shares
+from whybox.explain.importance.slopes import Coefficients
+from whybox.kinds import MISSING_LABEL
+from whybox.models.leaderboard import Leaderboard
+from whybox.privacy.grids import curve_without_rows, surface_without_rows
+from whybox.record import Record
+from whybox.result import Result
+
+MAX_THRESHOLDS = 50
+
+
+def record_without_rows(record: Record) -> Record:
+    return replace(record, results=_each_without_rows(record.results))
+
+
+def reference_without_rows(reference: Reference) -> Reference:
+    memory = reference.memory and reference.memory.as_bloom_filter()
+    return replace(reference, rows=None, memory=memory, profile=_profile(reference.profile))
+
+
+def _each_without_rows(results: dict[str, Result]) -> dict[str, Result]:
+    # By exact type: a subclass may add a field with an entry per row.
+    kept = {key: KEPT[type(result)](result) for key, result in results.items() if type(result) in KEPT}
+    return {key: result for key, result in kept.items() if result is not None}
+
+
+def _whole(result: Result) -> Result:
+    return result
+
+
+def _profile(profile: Profile) -> Profile:
+    columns = dict(profile.columns)
+    for name, column in profile.columns.items():
+        if column.quantiles:
+            rows = profile.rows * (1 - column.missing_rate)
+            if rows < 2 * MIN_SHOWN_ROWS:
+                columns[name] = replace(column, quantiles=(), mean=None, std=None)
+            else:
+                quantiles = rounded_quantiles(np.array(column.quantiles), rows)
+                columns[name] = replace(column, quantiles=tuple(quantiles.tolist()))
+    note = "Ranges are rounded, and leave out each column's lowest and highest values."
+    return replace(profile, columns=columns, notes=(*profile.notes, note))
+
+
+def _validation(validation: Validation) -> Validation:
+    return replace(validation, outcomes=tuple(replace(outcome, examples=()) for outcome in validation.outcomes))
+
+
+def _thresholds(curves: ThresholdCurves) -> ThresholdCurves:
+    """A threshold is some row's prediction, and a step of the curve is its label."""
+    parts = []
+    for _, part in curves.table.groupby("output", sort=False):
+        count = int(np.clip(curves.rows // (2 * MIN_SHOWN_ROWS), 2, MAX_THRESHOLDS))
+        part = part.take(np.unique(np.linspace(0, len(part) - 1, count).round().astype(int)))
+        parts.append(part.assign(threshold=part["threshold"].round(2)))
+    return replace(curves, table=pd.concat(parts, ignore_index=True))
+
+
+def _large_groups(result: Any) -> Any:
+    table = result.table[result.table["rows"] >= MIN_SHOWN_ROWS].reset_index(drop=True)
+    note = (f"Groups of under {MIN_SHOWN_ROWS} rows are not shown.",) * (len(table) < len(result.table))
+    return replace(result, table=table, notes=result.notes + note) if len(table) else None
+
+
+def _residuals(residuals: Residuals) -> Residuals | None:
+    table = residuals.table.copy()
+    width = (table["residual_90"] - table["residual_10"]).to_numpy() / 10
+    for quantile in ("residual_10", "residual_90"):
+        table[quantile] = rounded(table[quantile].to_numpy(), width)
+    kept: Residuals | None = _large_groups(replace(residuals, table=table, points=residuals.points.iloc[:0]))
+    return kept
+
+
+def _coefficients(coefficients: Coefficients) -> Coefficients:
+    """A slope names the rows' values that it was measured between, and the one that a missing value is held against."""
+    table = coefficients.table.copy()
+    is_slope = table["contrast"].str.startswith("per ")
+    table.loc[is_slope, "contrast"] = table["contrast"].str.replace(", from .*", ", on average", regex=True)
+    is_missing = table["feature"].isin(table["feature"][is_slope]) & ~is_slope
+    table.loc[is_missing, ["contrast", "reference"]] = f"{MISSING_LABEL} vs the median", "the median"
+    return replace(coefficients, table=table)
+
+
+def _tree(tree: TreeDiagram) -> TreeDiagram:
+    """A split on a date is told by a row's own moment, of which the day is kept."""
+    conditions = tree.nodes["condition"].str.replace(r"(\d{4}-\d\d-\d\d) \d\d:\d\d:\d\d", r"\1", regex=True)
+    return replace(tree, nodes=tree.nodes.assign(condition=conditions))
+
+
+def _partial_dependence(curve: PartialDependence) -> Result | None:
+    kept = curve_without_rows(curve)
+    notes = tuple(note for note in curve.notes if "their own curve" not in note)
+    return kept and replace(kept, ice=np.empty((0, *kept.values.shape)), notes=notes)
+
+
+def _overlaid_curves(curves: OverlaidCurves) -> OverlaidCurves:
+    table = curves.table.copy()
+    numbers = table["position"].notna()
+    table.loc[numbers, "position"] = rounded_grid(table.loc[numbers, "position"].to_numpy())
+    table.loc[numbers, "label"] = [label_of(position) for position in table.loc[numbers, "position"]]
+    return replace(curves, table=table)
+
+
+def _audit(audit: Audit) -> Audit:
+    return replace(audit, evidence=_each_without_rows(audit.evidence))
+
+
+_SUMMARIES = (
+    *(AgainstLimits, Confusion, Correlations, Importance, InteractionStrength, Leaderboard),
+    *(LevelCorrelations, MarginalEffects, ModelImportance, OverlaidShares, PairedScores, PermutationImportance),
+    *(R2Shares, RelianceChange, Scores, ShapImportance, VarianceInflation),
+)
+KEPT: dict[type, Callable[[Any], Result | None]] = {
+    **dict.fromkeys(_SUMMARIES, _whole),
+    Audit: _audit,
+    Calibration: _large_groups,
+    Coefficients: _coefficients,
+    LocalEffects: curve_without_rows,
+    MarginalMeans: curve_without_rows,
+    OverlaidCurves: _overlaid_curves,
+    PairDependence: surface_without_rows,
+    PairLocalEffects: surface_without_rows,
+    PartialDependence: _partial_dependence,
+    Profile: _profile,
+    Residuals: _residuals,
+    SegmentScores: _large_groups,
+    ThresholdCurves: _thresholds,
+    TreeDiagram: _tree,
+    Validation: _validation,
+}
