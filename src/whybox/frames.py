@@ -6,6 +6,7 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 
 def as_pandas(X: Any) -> Any:
@@ -28,7 +29,7 @@ class FrameKind:
     """The library and column types of a frame that is not from pandas."""
 
     backend: nw.Implementation
-    dtypes: dict[str, Any]
+    schema: pa.Schema
     with_nan: frozenset[str]  # the columns whose missing values are NaN and not null, which pandas cannot tell apart
 
     @classmethod
@@ -36,17 +37,17 @@ class FrameKind:
         found = None if isinstance(X, np.ndarray | pd.DataFrame) else _wrapped(X)
         if not isinstance(found, nw.DataFrame):
             return None
-        dtypes = dict(found.schema)
-        with_nan = frozenset(name for name, dtype in dtypes.items() if dtype.is_float() and found[name].is_nan().any())
-        return cls(found.implementation, dtypes, with_nan)
+        floats = (name for name, dtype in found.schema.items() if dtype.is_float())
+        with_nan = frozenset(name for name in floats if found[name].is_nan().any())
+        return cls(found.implementation, found.head(1).to_arrow().schema, with_nan)
 
     def restored(self, table: pd.DataFrame) -> Any:
         """The table in this library. A column of whole numbers stays float where a method has put fractions in it."""
-        frame = nw.from_arrow(nw.from_native(table).to_arrow(), backend=self.backend)
-        for name, found in frame.schema.items():
-            wanted = self.dtypes.get(name, found)
-            if found != wanted and not (wanted.is_integer() and (table[name].dropna() % 1 != 0).any()):
-                frame = frame.with_columns(frame[name].cast(wanted))
-            if name in self.with_nan:
-                frame = frame.with_columns(frame[name].fill_null(np.nan))
-        return frame.to_native()
+        arrays, fields = [], []
+        for name, column in table.items():
+            array, field = pa.array(column), self.schema.field(name)
+            if pa.types.is_null(field.type) or (pa.types.is_integer(field.type) and (column.dropna() % 1 != 0).any()):
+                field = field.with_type(array.type)
+            arrays.append((array.fill_null(np.nan) if name in self.with_nan else array).cast(field.type))
+            fields.append(field)
+        return nw.from_arrow(pa.table(arrays, schema=pa.schema(fields)), backend=self.backend).to_native()

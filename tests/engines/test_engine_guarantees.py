@@ -181,9 +181,11 @@ def test_scale_and_decisions_are_those_of_the_models_own_predict(seed, name):
 
 def test_rows_that_the_caller_changes_later_do_not_reach_the_explainer():
     model, X, _ = fitted("tree in place", 0)
-    explainer, rows = Explainer(model, X), X.copy()
+    cells = X.to_numpy().copy()
+    X, rows = pd.DataFrame(cells, columns=X.columns, copy=False), X.copy()
+    explainer = Explainer(model, X)
     base = explainer.partial_dependence(X, "a", [0.0]).values
-    model.predict(X)
+    cells *= -1
     assert not X.equals(rows)
     pd.testing.assert_frame_equal(explainer.background, rows)
     expected = model.predict_proba(X.assign(a=0.0).copy())[:, 1].mean()

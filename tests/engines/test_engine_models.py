@@ -1,5 +1,6 @@
 """Models with unusual outputs, and tables that are not plain pandas frames."""
 
+from datetime import date
 from enum import StrEnum
 
 import lightgbm
@@ -262,6 +263,29 @@ def test_an_estimator_that_was_fitted_on_another_frame_takes_the_tree_path(famil
     explainer = Explainer(model)
     np.testing.assert_allclose(totals(explainer.shap(frame(X.iloc[:, ::-1])))[:, 0], model.predict(frame(X)), atol=1e-5)
     assert explainer.engine.features == ("a", "b", "c")
+
+
+@pytest.mark.parametrize("convert", [lambda rows: rows, pl.DataFrame.to_arrow])
+def test_a_model_gets_the_column_types_of_the_callers_frame(convert):
+    rows = convert(
+        pl.DataFrame(
+            {
+                "level": pl.Series(["p", None, "q"], dtype=pl.Enum(["q", "p"])),
+                "day": [date(2024, 1, 1), date(2024, 2, 1), None],
+                "flag": [True, None, False],
+                "count": pl.Series([1, None, 3], dtype=pl.Int16),
+                "share": pl.Series([0.5, np.nan, 1], dtype=pl.Float32),
+            }
+        )
+    )
+
+    class Strict:
+        def predict(self, given):
+            assert (type(given), given.schema) == (type(rows), rows.schema)
+            table = pl.DataFrame(given)
+            return (table["count"].fill_null(7) + table["share"].is_nan() + table["flag"].is_null()).to_numpy()
+
+    np.testing.assert_allclose(totals(Explainer(Strict(), rows).shap(rows))[:, 0], [1, 9, 3])
 
 
 def test_a_pipeline_that_needs_pandas_is_given_pandas():

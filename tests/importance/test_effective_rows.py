@@ -1,5 +1,7 @@
 """Rows count by their weights and groups wherever their number decides something."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +17,7 @@ from whybox.explain.cases import make_case, sample_of
 from whybox.explain.importance.inputs import Sample
 from whybox.explain.importance.permutation import Study
 from whybox.explain.importance.scoring import Predictions
-from whybox.explain.importance.survey import survey_performance
+from whybox.explain.importance.survey import survey_importance, survey_performance
 from whybox.explain.settings import ExplainSettings
 from whybox.metrics import METRICS
 from whybox.models.candidates import candidates_from
@@ -61,6 +63,15 @@ def test_with_most_weights_zero_the_score_comes_from_the_out_of_fold_rows_that_c
 )
 def test_held_out_rows_are_enough_only_by_their_effective_number(weights, scarce):
     assert case_of(sides_of(weights)).out_of_fold == scarce
+
+
+def test_heavy_rows_that_all_train_leave_the_held_out_rows_worth_little():
+    sides = sides_of(np.ones(ROWS))
+    weights = np.where(np.arange(len(sides.train)) < 4, 1e6, 1.0)
+    case = case_of(replace(sides, train=replace(sides.train, weights=weights)))
+    shap = case.held_out.explainer.shap(case.held_out.X)
+    assert case.out_of_fold
+    assert survey_importance(case, shap, ())[0]["importance"].frame()[["low", "shap_low"]].isna().all(axis=None)
 
 
 def test_an_interval_has_the_degrees_of_freedom_of_the_effective_rows():

@@ -78,7 +78,7 @@ def make_case(
         held_out=trial(explainer, sample_of(held_out, settings.max_rows, seed)),
         training=trial(explainer, split.train) if refits else None,
         folds=tuple(trial(SchemaExplainer(refit, background, schema), rows) for refit, rows in refits),
-        out_of_fold=bool(refits) and _are_scarce(held_out),
+        out_of_fold=bool(refits) and _are_scarce(split),
         metric=metric,
         settings=settings,
         seed=seed,
@@ -96,9 +96,20 @@ def groups_of(rows: Dataset) -> np.ndarray | None:
     return rows.keys if rows.schema.id and not pd.Index(rows.keys).is_unique else None
 
 
-def _are_scarce(rows: Dataset) -> bool:
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    of_classes = (weights[rows.y == position] for position in range(len(rows.schema.classes)))
-    return effective_rows(len(rows), weights) < ENOUGH_ROWS or any(
-        effective_rows(len(own), own) < ENOUGH_PER_CLASS for own in of_classes
+def effective_held_out(split: Split, position: int | None = None) -> float:
+    """What the held-out rows, or those of one class, are worth. That is little too if the heavy rows all train."""
+
+    def weights_of(rows: Dataset) -> np.ndarray:
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        return weights if position is None else weights[rows.y == position]
+
+    held_out = weights_of(split.held_out)
+    whole = np.concatenate([held_out, weights_of(split.train)])
+    share_of_whole = effective_rows(len(whole), whole) * len(held_out) / max(len(whole), 1)
+    return min(effective_rows(len(held_out), held_out), share_of_whole)
+
+
+def _are_scarce(split: Split) -> bool:
+    return effective_held_out(split) < ENOUGH_ROWS or any(
+        effective_held_out(split, position) < ENOUGH_PER_CLASS for position in range(len(split.train.schema.classes))
     )

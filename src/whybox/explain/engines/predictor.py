@@ -86,7 +86,7 @@ class Predictor:
 
     def _takes_own_frame(self, rows: pd.DataFrame) -> bool:
         """Whether to give the model the caller's kind of frame. No model records which kind it learnt from."""
-        if self.library and is_native(self.model, "predict") and self.model is self.estimator:
+        if self.library and not self.steps and is_native(self.estimator, "predict"):
             return False  # the boosting libraries take pandas whatever they were fitted on
         try:
             with self._first_calls():

@@ -53,6 +53,7 @@ class Study:
     metric: Metric
     repeats: int
     seed: int
+    part_weights: Sequence[float] | None = None  # each part's total weight, where rows have weights
 
     @classmethod
     def of(
@@ -106,11 +107,12 @@ class Study:
         self, title: str, names: Sequence[str], own: list[Losses], refitted: list[Losses]
     ) -> PermutationImportance:
         engine, sizes = self.parts[0][0].engine, [each.rows for each in own]
+        weights = self.part_weights or sizes
         notes = [note for _, rows in self.parts for note in rows.notes]
         if len(own) == 1:
             estimate = Estimate.on_held_out_rows(own[0], refitted)
         else:
-            estimate = Estimate.out_of_fold(own, refitted)
+            estimate = Estimate.out_of_fold(own, refitted, self.part_weights)
             notes.append(f"Measured out of fold: each of {len(own)} refits on the rows that it did not see.")
         if estimate.rows < MIN_INTERVAL_ROWS:
             notes.append(f"The rows count as only {estimate.rows:.1f}, which is too few for intervals.")
@@ -129,10 +131,10 @@ class Study:
             rows=sum(sizes),
             seed=self.seed,
             notes=tuple(dict.fromkeys(notes)),
-            values=np.average([each.values for each in own], axis=0, weights=sizes) if own[1:] else own[0].values,
+            values=np.average([each.values for each in own], axis=0, weights=weights) if own[1:] else own[0].values,
             feature_names=tuple(names),
             metric=self.metric.name,
-            baseline=float(np.average([each.baseline for each in own], weights=sizes)),
+            baseline=float(np.average([each.baseline for each in own], weights=weights)),
             refits=len(refitted),
             table=estimate.table(names),
         )

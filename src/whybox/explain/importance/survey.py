@@ -136,7 +136,8 @@ def _study(case: Case, clusters: int) -> tuple[Study, list[str]]:
     # A refit may call no row positive, which leaves it without a precision.
     if metric.name == "precision":
         refits = [fit for fit in refits if fit.measure(metric, common.X, common.y, common.weights)[0] >= 0]
-    return Study(parts, refits if len(refits) > 1 else [], common, metric, repeats, case.seed), notes
+    totals = None if trials[0].weights is None else [float(np.sum(np.asarray(trial.weights))) for trial in trials]
+    return Study(parts, refits if len(refits) > 1 else [], common, metric, repeats, case.seed, totals), notes
 
 
 def _shap(case: Case, given: ShapValues, related: Correlations) -> ShapImportance:
@@ -150,7 +151,7 @@ def _shap(case: Case, given: ShapValues, related: Correlations) -> ShapImportanc
         most = max(10, trial.explainer.affordable_rows("shap") // len(trials))
         rows = _sample(trial).at_most(min(most, case.settings.max_rows), case.seed)
         values.append(trial.explainer.shap(rows.X, seed=case.seed).values)
-        weights_of.append(rows.shares * len(rows))
+        weights_of.append(rows.shares * (len(rows) if trial.weights is None else np.sum(trial.weights)))
     notes = (*given.notes, f"Measured out of fold, over {len(trials)} refits.")
     pooled = replace(given, values=np.concatenate(values), rows=sum(map(len, values)), data=None, notes=notes)
     return magnitudes(pooled, np.concatenate(weights_of), related)

@@ -32,12 +32,15 @@ class Estimate:
         return cls(own.mean, of_rows, _between(refits) if refits else 0 * of_rows, own.effective_rows, len(refits))
 
     @classmethod
-    def out_of_fold(cls, folds: Sequence[Losses], refits: Sequence[Losses] = ()) -> "Estimate":
+    def out_of_fold(
+        cls, folds: Sequence[Losses], refits: Sequence[Losses] = (), weights: Sequence[float] | None = None
+    ) -> "Estimate":
         """Each row both trains and tests, so errors move together between folds, which can double each variance."""
-        rows = sum(fold.rows for fold in folds)
-        mean = np.sum([fold.mean * fold.rows / rows for fold in folds], axis=0)
-        of_rows = np.sum([_covariance(fold) * (fold.rows / rows) ** 2 for fold in folds], axis=0)
-        effective = 1 / sum((fold.rows / rows) ** 2 / fold.effective_rows for fold in folds)
+        shares = np.array([fold.rows for fold in folds] if weights is None else weights, dtype=float)
+        shared = list(zip(folds, shares / shares.sum(), strict=True))
+        mean = np.sum([fold.mean * share for fold, share in shared], axis=0)
+        of_rows = np.sum([_covariance(fold) * share**2 for fold, share in shared], axis=0)
+        effective = 1 / sum(share**2 / fold.effective_rows for fold, share in shared)
         return cls(mean, 2 * of_rows, 2 * _between(refits) if refits else 0 * of_rows, effective, len(refits), True)
 
     def table(self, names: Sequence[str]) -> pd.DataFrame:
