@@ -9,7 +9,7 @@ import pytest
 import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -17,7 +17,9 @@ from trees import zoo
 
 from whybox import Config, InputError
 from whybox.data.cleaning import clean
-from whybox.explain.cases import SchemaExplainer
+from whybox.data.splitting import split
+from whybox.explain.cases import SchemaExplainer, make_case
+from whybox.metrics import METRICS
 from whybox.models.foreign import adapted
 from whybox.tasks import versions
 from whybox.tasks.adopting import describe
@@ -84,6 +86,26 @@ def test_levels_that_fit_several_columns_are_refused(config):
     model = zoo.estimator("lightgbm", "binary").fit(table.assign(store=pd.Categorical(table.store, ordered=True)), Y)
     with pytest.raises(InputError, match="does not show which"):
         explained(model, "lightgbm", config)
+
+
+def test_text_for_a_model_that_stores_only_codes_is_refused(config):
+    options = {"enable_categorical": True, "feature_types": ["c", "q", "q"]}
+    model = zoo.estimator("xgboost", "binary", **options).fit(TABLE.to_numpy(), Y == "yes")
+    TABLE.assign(visits=np.array(["few", "some", "many"])[TABLE.visits], y=Y).to_csv(config.data, index=False)
+    with pytest.raises(InputError, match="levels of 'visits' only by their codes"):
+        explained(model, "xgboost", config)
+
+
+def test_a_model_without_probabilities_is_not_scored_by_log_loss(config, monkeypatch):
+    grade = np.digitize(TABLE.basket, [-0.5, 0.5])
+    TABLE.assign(y=grade).to_csv(config.data, index=False)
+    model = RidgeClassifier().fit(TABLE, grade)
+    monkeypatch.setattr(versions, "fetch_model", lambda uri: Foreign(model, "sklearn", {}))
+    found = versions.adopt.fn("model", config)
+    sides = split(found.dataset, config)
+    assert make_case(found.model, sides, [], METRICS["log_loss"], config.explain, 0).metric.name == "accuracy"
+    with pytest.raises(InputError, match="needs probabilities"):
+        make_case(found.model, sides, [], METRICS["brier"], config.explain, 0)
 
 
 class Answers:
