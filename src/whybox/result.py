@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -33,10 +33,6 @@ class Result(ABC):
         from whybox.report.charts import plot
 
         return plot(self, kind, **options)
-
-    def without_rows(self) -> Self | None:
-        """This result less the feature values of single rows, or None if nothing would be left."""
-        return self
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.method}, {self.scale}, {self.rows:,} rows>"

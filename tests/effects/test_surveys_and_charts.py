@@ -19,6 +19,7 @@ from whybox.explain.local.survey import survey_rows
 from whybox.explain.settings import ExplainSettings
 from whybox.metrics import metric_for
 from whybox.models.encoding import Encoder
+from whybox.privacy.results import KEPT
 from whybox.report.charts import charts_of, specification
 
 HOSTILE = "a.b[0] <b>'$x$\"</b> 年齢 with a tail that is much too long for any axis"
@@ -118,9 +119,9 @@ def test_results_come_back_from_storage_unchanged(surveys, name, tmp_path):
         pd.testing.assert_frame_equal(result.frame(), surveys[name][key].frame())
 
 
-def test_results_with_a_row_of_values_can_be_withheld(surveys):
-    withheld = {key.split("/")[0] for key, result in surveys["binary"].items() if result.without_rows() is None}
-    assert withheld == {"dependence", "pair_dependence", "row", "what_if", "lime"}
+def test_results_with_a_row_of_values_are_not_known_to_be_safe(surveys):
+    withheld = {key.split("/")[0] for key, result in surveys["binary"].items() if type(result) not in KEPT}
+    assert withheld == {"dependence", "pair_dependence", "row", "what_if", "lime", "stacked_force"}
 
 
 def test_plot_gives_a_valid_altair_chart(surveys):

@@ -1,6 +1,7 @@
 """What an Explainer takes, what it refuses, and what its SHAP results offer."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,6 @@ def test_the_result_as_a_table_and_for_the_shap_package():
     assert result.frame().set_index(["row", "feature"]).shap[4, "c"] == result.values[4, 2, 0]
     assert len(explainer.shap_interactions(X).frame()) == 40 * 9
     np.testing.assert_allclose(result.mean_abs(np.eye(40)[3]), np.abs(result.values[3]))
-    assert result.without_rows().data is None
     explanation = result.to_shap()
     np.testing.assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, MODEL.predict(X))
 
@@ -83,7 +83,7 @@ def test_charts_draw_hostile_names_and_stay_small():
     for result, kind in [
         (values, "bar"),
         (values, "beeswarm"),
-        (values.without_rows(), "beeswarm"),
+        (replace(values, data=None), "beeswarm"),
         (explainer.shap_interactions(rows[:50]), "matrix"),
     ]:
         spec = specification(result, kind)

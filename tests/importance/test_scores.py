@@ -52,7 +52,6 @@ def test_residuals_are_actual_less_predicted():
     explainer = whybox.Explainer(LinearRegression().fit(X, X.a))
     result = explainer.residuals(X, X.a + 3)
     assert result.frame()[["residual", "residual_10", "residual_90"]].to_numpy() == pytest.approx(3)
-    assert result.without_rows().points.empty
     with pytest.raises(whybox.InputError, match="predicts numbers"):
         explainer.curves(X, X.a)
 

@@ -71,9 +71,6 @@ class ShapDependence(Result):
             colour=self.colour and cut(self.colour),
         )
 
-    def without_rows(self) -> None:
-        return None
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class InteractionDependence(ShapDependence):

@@ -1,8 +1,8 @@
 """Where a model goes wrong: curves, calibration and confusion for classes, and residuals for numbers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,9 +66,6 @@ class Residuals(Result):
     def frame(self) -> pd.DataFrame:
         """A row per bin of predictions: predicted, actual, residual (means), residual_10, residual_90, rows."""
         return self.table.copy()
-
-    def without_rows(self) -> Self:
-        return replace(self, points=self.points.iloc[:0])
 
 
 def curves(subject: Subject, X: Any, y: Any, *, weights: Any = None) -> ThresholdCurves:

@@ -36,9 +36,6 @@ class WhatIf(Result):
         table |= {"output": np.array(self.outputs)[output], "before": before, "after": after}
         return pd.DataFrame({**table, "difference": after - before})
 
-    def without_rows(self) -> None:
-        return None
-
 
 def what_if(subject: Subject, X: Any, changes: Changes | Sequence[Changes], *, scale: Scale = "response") -> WhatIf:
     """Each row's prediction before and after `changes`, which maps features to new values.

@@ -41,9 +41,6 @@ class RowExplanation(Result):
             {"feature": self.features, "value": self.labels, "output": self.output, "shap": self.values}
         )
 
-    def without_rows(self) -> None:
-        return None
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class StackedForce(Result):

@@ -35,9 +35,6 @@ class LocalSurrogate(Result):
         """
         return self.table.copy()
 
-    def without_rows(self) -> None:
-        return None
-
 
 def lime(
     subject: Subject,

@@ -57,9 +57,6 @@ class Reasons(Result):
         index = pd.MultiIndex.from_product([list(SIDES), self.feature_names], names=["side", "feature"])
         return pd.DataFrame({"share": np.ravel(counts) / self.rows}, index=index).reset_index()
 
-    def without_rows(self) -> None:
-        return None
-
 
 def reasons(subject: "Explainer", X: Any, top: int = 3, *, seed: int = 0) -> Reasons:
     """Each row's prediction, and the `top` features that raise it most and that lower it most, by SHAP value.

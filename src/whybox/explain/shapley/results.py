@@ -1,7 +1,7 @@
 """SHAP values and their interactions, as results."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,12 @@ class _Attribution(Result):
     base_values: np.ndarray  # (outputs,): with a row's values it adds up to the row's prediction on `scale`
     feature_names: tuple[str, ...]
     output_names: tuple[str, ...]
-    data: pd.DataFrame | None  # the explained rows; None after `without_rows`
+    data: pd.DataFrame | None  # the explained rows; None where format 1 was stored without rows
     background_rows: int = 0  # 0 for path-dependent values
 
     def mean_abs(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The mean over rows of the absolute values: the shape of `values` without its first axis."""
         return np.average(np.abs(self.values), axis=0, weights=weights)
-
-    def without_rows(self) -> Self:
-        return replace(self, data=None)
 
     def to_shap(self) -> Any:
         """A `shap.Explanation` for that package's plots. With one output, the last axis is dropped as it expects."""
