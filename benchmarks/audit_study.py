@@ -31,11 +31,11 @@ from whybox.audit import judge as judging
 from whybox.audit.judge import Version, judge
 from whybox.audit.reference import make_reference
 from whybox.audit.settings import AuditSettings
+from whybox.core.metrics import DEFAULT_METRIC
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import Split, split
-from whybox.metrics import DEFAULT_METRIC
 from whybox.models.candidates import candidates_from
 from whybox.models.fitting import fit_model, rounds_of, with_rounds
 from whybox.models.settings import ModelSettings

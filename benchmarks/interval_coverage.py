@@ -23,13 +23,13 @@ from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
 import whybox
-from whybox.explain.importance.inputs import Sample
+from whybox.core.metrics import metric_for
+from whybox.explain.arguments import Sample
 from whybox.explain.importance.permutation import Study, grouping
-from whybox.metrics import metric_for
 
 FEATURES = ["strong", "partner", "curved", "weak", "noise"]
 FOLDS = 5
-LEAST_COVERAGE, MOST_WIDTH, MOST_FALSE_CALLS = 0.90, 2.0, 0.08
+MIN_COVERAGE, MAX_WIDTH, MAX_FALSE_CALLS = 0.90, 2.0, 0.08
 BOOSTER = {"n_estimators": 40, "num_leaves": 8, "learning_rate": 0.15, "verbose": -1, "n_jobs": 1}
 
 
@@ -122,9 +122,9 @@ def main() -> int:
             summary = judge(SETTINGS[name], draws)
         print(f"\n{name}: {draws} draws, {time.process_time() - start:.0f} CPU seconds\n{summary.round(3)}", flush=True)
         checks = {
-            "coverage": summary["coverage"].min() >= LEAST_COVERAGE,
-            "width": summary["width"].max() <= MOST_WIDTH,
-            "noise": summary.loc["noise", "above_noise"] <= MOST_FALSE_CALLS,
+            "coverage": summary["coverage"].min() >= MIN_COVERAGE,
+            "width": summary["width"].max() <= MAX_WIDTH,
+            "noise": summary.loc["noise", "above_noise"] <= MAX_FALSE_CALLS,
         }
         misses += [f"{name}: {check}" for check, holds in checks.items() if not holds]
     if options.quick:

@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from whybox.proxies import bypass_for_loopback
+from whybox.system.proxies import bypass_for_loopback
 
 
 def _keep_startup_timeout() -> None:

@@ -7,7 +7,7 @@ from prefect import flow
 from whybox.config import Config, as_config
 from whybox.flows.ending import conclude, unchanged
 from whybox.flows.training import learn
-from whybox.summary import Summary
+from whybox.storage.summary import Summary
 from whybox.tasks import data, judging, outputs, publishing, repeating, versions
 from whybox.tasks.attempt import recorded
 

@@ -6,10 +6,10 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 from prefect.states import Completed, Failed
 
-from whybox.errors import Rejected
-from whybox.record import Record
+from whybox.core.errors import Rejected
 from whybox.report.markdown import run_summary
-from whybox.summary import Summary
+from whybox.storage.record import Record
+from whybox.storage.summary import Summary
 from whybox.tasks.stage import log
 
 AUDIT_FAILED = "whybox.audit.failed"

@@ -7,10 +7,10 @@ from prefect import flow
 from pydantic import SecretStr
 
 from whybox.config import Config, as_config
+from whybox.core.metrics import metric_for
 from whybox.data.settings import ReadSettings
 from whybox.flows.ending import conclude
-from whybox.metrics import metric_for
-from whybox.summary import Summary
+from whybox.storage.summary import Summary
 from whybox.tasks import data, explanation, outputs, publishing, versions
 from whybox.tasks.attempt import recorded
 from whybox.tasks.outcome import adopted, refused

@@ -10,7 +10,7 @@ from prefect.runner import Runner
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 from whybox.flows.auditing import audit
 from whybox.tasks.stage import log
 

@@ -19,8 +19,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from whybox.errors import WhyboxError
-from whybox.home import home_or_temporary
+from whybox.core.errors import WhyboxError
+from whybox.system.home import home_or_temporary
 
 STOP_SECONDS = 20  # for storing the last events
 ELSEWHERE = "elsewhere"

@@ -5,10 +5,10 @@ from pathlib import Path
 from prefect import flow
 
 from whybox.config import Config, as_config
+from whybox.core.metrics import metric_for
 from whybox.data.dataset import Dataset
 from whybox.flows.ending import conclude
-from whybox.metrics import metric_for
-from whybox.summary import Summary
+from whybox.storage.summary import Summary
 from whybox.tasks import data, explanation, outputs, publishing, training
 from whybox.tasks.attempt import recorded
 from whybox.tasks.checkpoints import Checkpoints

@@ -6,17 +6,17 @@ from typing import Any
 import pandas as pd
 
 from whybox.config import Config
-from whybox.data.cleaning import PANDAS_GAPS, fold, parse_numbers, tidy_text, token
+from whybox.core.errors import InputError, listed, suggest
+from whybox.core.findings import Finding
+from whybox.data.cleaning import PANDAS_NA, normalize_name, parse_numbers, tidy_text, token
 from whybox.data.dataset import Column, Schema
 from whybox.data.ingest import ingest
 from whybox.data.labels import labels_of, sort_levels
 from whybox.data.reading import read_table
 from whybox.data.request import Request
-from whybox.errors import InputError, listed, suggest
-from whybox.explain.engines.columns import trained_names
+from whybox.explain.engines.input_columns import trained_names
 from whybox.explain.engines.levels import trained_levels
 from whybox.explain.engines.predictor import Predictor
-from whybox.findings import Finding
 from whybox.models.foreign import Input, class_places
 from whybox.tracking.flavours import Foreign
 
@@ -92,16 +92,18 @@ def _input_names(
     called = (predictor and trained_names([*predictor.steps, predictor.estimator][0])) or list(foreign.signature)
     if called:
         # LightGBM writes the spaces in names as underscores.
-        spelt = {fold(name).replace(" ", "_"): name for name in available} | {name: name for name in available}
+        spelt = {normalize_name(name).replace(" ", "_"): name for name in available} | {
+            name: name for name in available
+        }
         names = {}
         for name in called:
-            found = spelt.get(name) or spelt.get(fold(name).replace(" ", "_"))
+            found = spelt.get(name) or spelt.get(normalize_name(name).replace(" ", "_"))
             if found is None:
                 raise InputError(f"The model needs a column {name!r}, which the data lacks. {suggest(name, available)}")
             names[found] = name
         return names, []
-    unused = {fold(name) for name in (*config.drop, config.id, config.weights) if name}
-    used = [name for name in available if fold(name) not in unused]
+    unused = {normalize_name(name) for name in (*config.drop, config.id, config.weights) if name}
+    used = [name for name in available if normalize_name(name) not in unused]
     width = getattr(foreign.model, "n_features_in_", None)
     if width and width != len(used):
         raise InputError(
@@ -119,7 +121,7 @@ def _column(
     if cells.dtype.kind == "M" or declared == "datetime64[ns]":
         return Column(kind="datetime", date_format=inferred.date_format), {}
     values = cells.dropna().unique().tolist()
-    words = [value for value in values if token(value) in PANDAS_GAPS]
+    words = [value for value in values if token(value) in PANDAS_NA]
     values = [value for value in values if value not in words]
     truths = {token(value) for value in values} <= {"True", "False"}
     if declared != "object" and not truths:
@@ -128,22 +130,22 @@ def _column(
         if not pd.isna(parse_numbers(pd.Series(values, dtype="str").str.strip(), {})).any():
             return Column(kind="numeric"), {}
     # pandas blanks a word such as None in a text file, but not in a typed one.
-    gap_level = words[0] if keeps_words and words and not cells.isna().any() else None
+    missing_level = words[0] if keeps_words and words and not cells.isna().any() else None
     spellings = _by_label(values, cells.name)
     if truths and declared != "object":
         spellings = {label: label == "True" for label in spellings}
-    spellings |= {gap_level: gap_level} if gap_level else {}
-    return Column(kind="categorical", levels=tuple(sorted(spellings)), gap_level=gap_level), spellings
+    spellings |= {missing_level: missing_level} if missing_level else {}
+    return Column(kind="categorical", levels=tuple(sorted(spellings)), missing_level=missing_level), spellings
 
 
 def _column_of_levels(cells: pd.Series, levels: list[Any]) -> tuple[Column, dict[str, Any]]:
     """A column with the model's own levels, also those that this file lacks."""
     spellings = _by_label(levels, cells.name)
     # A level such as None can be told from a missing value only where the file has no other.
-    blanks = {token(value) for value in cells.astype(object).fillna("").unique()} & PANDAS_GAPS
-    gap_level = blanks.pop() if len(blanks) == 1 and blanks <= set(spellings) - {""} else None
-    labels = sort_levels(label for label in spellings if label not in PANDAS_GAPS or label == gap_level)
-    return Column(kind="categorical", levels=tuple(labels), gap_level=gap_level), spellings
+    blanks = {token(value) for value in cells.astype(object).fillna("").unique()} & PANDAS_NA
+    missing_level = blanks.pop() if len(blanks) == 1 and blanks <= set(spellings) - {""} else None
+    labels = sort_levels(label for label in spellings if label not in PANDAS_NA or label == missing_level)
+    return Column(kind="categorical", levels=tuple(labels), missing_level=missing_level), spellings
 
 
 def _by_label(values: list[Any], name: object) -> dict[str, Any]:

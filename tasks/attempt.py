@@ -13,10 +13,10 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
-from whybox.errors import WhyboxError, was_interrupted
-from whybox.home import home
-from whybox.scratch import discard_lock
-from whybox.secrets import redact
+from whybox.core.errors import WhyboxError, was_interrupted
+from whybox.system.home import home
+from whybox.system.scratch import discard_lock
+from whybox.system.secrets import redact
 from whybox.tasks.stage import log, patient_stage
 from whybox.tracking import readiness, runs
 from whybox.tracking.location import local_uri, tracking_uri

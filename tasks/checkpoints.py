@@ -12,9 +12,9 @@ from typing import Any
 import whybox
 from whybox.config import Config
 from whybox.data.splitting import Split
-from whybox.home import home
 from whybox.models.candidates import Candidate
-from whybox.provenance import library_versions, recipe_of
+from whybox.system.home import home
+from whybox.system.provenance import library_versions, recipe_of
 
 KEPT_DAYS = 7
 
@@ -31,7 +31,7 @@ class Checkpoints:
         for array in (split.train.keys, *(side for fold in split.folds for side in fold)):
             key.update(array.tobytes())
         package = Path(whybox.__file__).parent
-        for source in sorted([*package.glob("models/*.py"), *package.glob("data/*.py"), package / "metrics.py"]):
+        for source in sorted([*package.glob("models/*.py"), *package.glob("data/*.py"), package / "core/metrics.py"]):
             key.update(source.read_bytes())
         self.folder = home("checkpoints") / key.hexdigest()[:32]
         _remove_old(self.folder.parent)

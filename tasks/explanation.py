@@ -9,27 +9,27 @@ import pandas as pd
 
 from whybox.audit.reference import Reference, make_reference
 from whybox.config import Config
+from whybox.core.findings import Finding
+from whybox.core.metrics import Metric
+from whybox.core.result import Result
+from whybox.core.weighting import effective_rows
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.profile import profile
 from whybox.data.splitting import Split
 from whybox.explain.case import Case
 from whybox.explain.cases import Portable, effective_held_out, make_case, trial
-from whybox.explain.effects.survey import survey_effects
-from whybox.explain.importance.survey import survey_collinearity, survey_importance, survey_performance
-from whybox.explain.local.survey import survey_rows
+from whybox.explain.effects.run_effects import survey_effects
+from whybox.explain.importance.run_importance import survey_collinearity, survey_importance, survey_performance
+from whybox.explain.local.run_rows import survey_rows
 from whybox.explain.shapley import ShapValues
-from whybox.findings import Finding
-from whybox.metrics import Metric
-from whybox.result import Result
 from whybox.tasks.stage import log, stage
 from whybox.tasks.training import Comparison
 from whybox.tasks.workers import Shared, Workers
 from whybox.tracking.reasons import Block, reasons_of
-from whybox.weighting import effective_rows
 
 BLOCK_ROWS = 5000
 SHAP_SECONDS = 20  # of one core, by the engine's estimate
-FEWEST_SHAP_ROWS = 30
+MIN_SHAP_ROWS = 30
 MIN_EFFECTIVE_ROWS = 50
 
 
@@ -43,18 +43,18 @@ class Explained:
 
 
 @stage
-def shap_block(subject: Shared[Portable], X: pd.DataFrame, seed: int) -> ShapValues:
-    return subject.value.explainer.shap(X, seed=seed)
+def shap_block(adapter: Shared[Portable], X: pd.DataFrame, seed: int) -> ShapValues:
+    return adapter.value.explainer.shap(X, seed=seed)
 
 
 @stage
-def reasons_block(subject: Shared[Portable], block: Block, top: int) -> pd.DataFrame:
-    return reasons_of(subject.value, block, top)
+def reasons_block(adapter: Shared[Portable], block: Block, top: int) -> pd.DataFrame:
+    return reasons_of(adapter.value, block, top)
 
 
-def reasons_by_block(pool: Workers, subject: Portable, blocks: Iterable[Block], top: int) -> Iterator[pd.DataFrame]:
-    shared = pool.share(subject)
-    return pool.map(reasons_block, ({"subject": shared, "block": block, "top": top} for block in blocks), ahead=2)
+def reasons_by_block(pool: Workers, adapter: Portable, blocks: Iterable[Block], top: int) -> Iterator[pd.DataFrame]:
+    shared = pool.share(adapter)
+    return pool.map(reasons_block, ({"adapter": shared, "block": block, "top": top} for block in blocks), ahead=2)
 
 
 collinearity = stage(survey_collinearity).with_options(name="collinearity")
@@ -115,15 +115,15 @@ def explain(
 
 def _shap_values(case: Case, schema: Schema, pool: Workers) -> ShapValues:
     explainer = case.held_out.explainer
-    X = case.held_out.X.iloc[: max(FEWEST_SHAP_ROWS, explainer.affordable_rows("shap", SHAP_SECONDS))]
+    X = case.held_out.X.iloc[: max(MIN_SHAP_ROWS, explainer.affordable_rows("shap", SHAP_SECONDS))]
     log.info("Explaining %s held-out rows (%s path)", f"{len(X):,}", explainer.engine.path)
-    subject = Portable(explainer.model, explainer.background, schema)
+    adapter = Portable(explainer.model, explainer.background, schema)
     if pool.cluster is None:
-        subject.explainer = explainer  # its background is prepared only once
-    shared = pool.share(subject)
+        adapter.explainer = explainer  # its background is prepared only once
+    shared = pool.share(adapter)
     blocks = (X.iloc[start : start + BLOCK_ROWS] for start in range(0, len(X), BLOCK_ROWS))
     parts: Sequence[ShapValues] = list(
-        pool.map(shap_block, ({"subject": shared, "X": block, "seed": case.seed} for block in blocks))
+        pool.map(shap_block, ({"adapter": shared, "X": block, "seed": case.seed} for block in blocks))
     )
     return replace(
         parts[0], values=np.concatenate([part.values for part in parts]), data=X.reset_index(drop=True), rows=len(X)

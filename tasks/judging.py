@@ -6,11 +6,11 @@ from datetime import UTC, date, datetime
 from whybox.audit import judge as judges
 from whybox.audit.judge import Audit, Version
 from whybox.config import Config
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
 from whybox.data.dataset import Dataset
-from whybox.errors import InputError
-from whybox.findings import Finding
 from whybox.models.candidates import candidates_from
-from whybox.record import Record
+from whybox.storage.record import Record
 from whybox.tasks.outcome import Outcome, data_record, extended
 from whybox.tasks.stage import log, stage
 from whybox.trees import threads

@@ -7,14 +7,14 @@ import numpy as np
 
 from whybox.audit.reference import Reference
 from whybox.config import Config
+from whybox.core.findings import Finding, worst_first
+from whybox.core.result import Result
 from whybox.data.dataset import Dataset
 from whybox.data.splitting import Split
 from whybox.data.validation import Validation
-from whybox.findings import Finding, worst_first
 from whybox.models.foreign import Input
-from whybox.provenance import library_versions
-from whybox.record import Record
-from whybox.result import Result
+from whybox.storage.record import Record
+from whybox.system.provenance import library_versions
 from whybox.tasks.checkpoints import Checkpoints
 from whybox.tasks.explanation import Explained
 from whybox.tasks.training import Comparison

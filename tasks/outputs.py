@@ -4,11 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
-from whybox.errors import InputError
-from whybox.record import Record
+from whybox.core.errors import InputError
 from whybox.report.junit import junit_xml
 from whybox.report.markdown import run_summary
-from whybox.summary import Summary
+from whybox.storage.record import Record
+from whybox.storage.summary import Summary
 from whybox.tracking.stored import RECORD, SUMMARY
 
 Place = str | Path | None

@@ -4,15 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from whybox import archive
 from whybox.config import Config
-from whybox.findings import Finding
+from whybox.core.findings import Finding
 from whybox.privacy.results import record_without_rows, reference_without_rows
-from whybox.record import Record
 from whybox.report.artifacts import write_artifacts
 from whybox.report.markdown import version_description
-from whybox.secrets import redact
-from whybox.summary import Summary, add_finding, summary_of, to_json
+from whybox.storage import archive
+from whybox.storage.record import Record
+from whybox.storage.summary import Summary, add_finding, summary_of, to_json
+from whybox.system.secrets import redact
 from whybox.tasks.attempt import Attempt
 from whybox.tasks.outcome import Outcome
 from whybox.tasks.outputs import copy_artifacts

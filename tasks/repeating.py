@@ -3,15 +3,15 @@
 import hashlib
 
 from whybox.config import Config
+from whybox.core.errors import InputError, WhyboxError
 from whybox.data.dataset import Dataset
 from whybox.data.formats import Request
 from whybox.data.hashing import table_digest
 from whybox.data.reading import read_table
 from whybox.data.sources import describe
-from whybox.errors import InputError, WhyboxError
 from whybox.models.candidates import candidates_from
-from whybox.provenance import library_versions, recipe_of
-from whybox.summary import Summary
+from whybox.storage.summary import Summary
+from whybox.system.provenance import library_versions, recipe_of
 from whybox.tasks.judging import today
 from whybox.tasks.stage import log, patient_stage, stage
 from whybox.tracking import promotion, registry, runs, stored

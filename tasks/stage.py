@@ -7,7 +7,7 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from whybox.errors import Unavailable
+from whybox.core.errors import Unavailable
 
 log = logging.getLogger("whybox")
 if log.level == logging.NOTSET:

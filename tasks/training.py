@@ -6,8 +6,8 @@ from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
 from whybox.config import Config
+from whybox.core.metrics import Metric
 from whybox.data.splitting import Split
-from whybox.metrics import Metric
 from whybox.models.candidates import Candidate, candidates_from
 from whybox.models.crossvalidation import Folds, FoldScore, fit_fold, folds_of
 from whybox.models.fitting import fit_model
@@ -15,7 +15,7 @@ from whybox.models.leaderboard import Choice, choose
 from whybox.models.rescaling import precision_findings
 from whybox.models.settings import BASELINE
 from whybox.privacy.models import model_without_rows
-from whybox.secrets import without_values
+from whybox.system.secrets import without_values
 from whybox.tasks.checkpoints import Checkpoints
 from whybox.tasks.stage import log, stage
 from whybox.tasks.workers import Shared, Workers

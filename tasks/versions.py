@@ -8,18 +8,18 @@ from typing import Any
 from whybox.audit.judge import Version
 from whybox.audit.reference import make_reference
 from whybox.config import Config
+from whybox.core.errors import InputError, WhyboxError
+from whybox.core.findings import Finding
 from whybox.data.dataset import Dataset
 from whybox.data.ingest import ingest
 from whybox.data.splitting import split
-from whybox.errors import InputError, WhyboxError
+from whybox.explain.arguments import chosen_metric
 from whybox.explain.cases import SchemaExplainer, background_of
 from whybox.explain.engines.predictor import CannotPredict, unwrap
 from whybox.explain.importance import correlations
-from whybox.explain.importance.inputs import chosen_metric
-from whybox.findings import Finding
 from whybox.models.foreign import Input, adapted
 from whybox.models.wrappers import without_rescaling
-from whybox.secrets import redact
+from whybox.system.secrets import redact
 from whybox.tasks.adopting import describe
 from whybox.tasks.stage import log, patient_stage
 from whybox.tracking import registry

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 from prefect.task_runners import ThreadPoolTaskRunner
 from threadpoolctl import threadpool_limits
 
-from whybox.errors import InputError, Unavailable
-from whybox.secrets import redact
+from whybox.core.errors import InputError, Unavailable
+from whybox.system.secrets import redact
 from whybox.trees import threads
 
 Value = TypeVar("Value")

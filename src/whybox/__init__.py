@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from whybox.telemetry import switch_off_telemetry
+from whybox.system.telemetry import switch_off_telemetry
 
 if TYPE_CHECKING:
     from whybox.explain.explainer import Explainer as Explainer
@@ -19,8 +19,8 @@ os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "120")
 _PUBLIC = {
     "Config": "whybox.config",
     "Explainer": "whybox.explain.explainer",
-    "InputError": "whybox.errors",
-    "Rejected": "whybox.errors",
+    "InputError": "whybox.core.errors",
+    "Rejected": "whybox.core.errors",
     "correlations": "whybox.explain.importance",
     "cross_validate": "whybox.models.comparing",
     "history": "whybox.tracking.history",

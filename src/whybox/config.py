@@ -18,11 +18,12 @@ from pydantic import (
 from ruamel.yaml import YAML, YAMLError
 
 from whybox.audit.settings import AuditSettings
+from whybox.core.errors import InputError, suggest
+from whybox.core.stored import FORMAT_VERSION
 from whybox.data.settings import DataSettings
-from whybox.errors import InputError, suggest
 from whybox.explain.settings import ExplainSettings
 from whybox.models.settings import BUILT_IN, ModelSettings
-from whybox.secrets import is_secret_name, redact_data
+from whybox.system.secrets import is_secret_name, redact_data
 
 if TYPE_CHECKING:
     from whybox.data.dataset import Schema
@@ -35,7 +36,9 @@ SUFFIXES = (".yaml", ".yml")
 class Config(DataSettings):
     """Every setting of a run. Only `data` and `target` are required."""
 
-    format_version: int = Field(1, ge=1, le=1, description="The version of this config format.")
+    format_version: int = Field(
+        FORMAT_VERSION, ge=1, le=FORMAT_VERSION, description="The version of this config format."
+    )
     name: str | None = Field(None, description="The registered model's name. Default: made from the target's.")
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds every model and every sample.")
     metric: str | None = Field(None, description="What candidates are ranked by. Default: roc_auc, log_loss or rmse.")
@@ -83,7 +86,7 @@ class Config(DataSettings):
 
     def check_against(self, schema: "Schema") -> None:
         """Refuse, before any training, the settings that do not fit the data."""
-        from whybox.metrics import metric_for
+        from whybox.core.metrics import metric_for
 
         metric_for(schema.task, self.metric)
         drawn = [*self.explain.features, *(name for pair in self.explain.pairs for name in pair)]

@@ -12,15 +12,15 @@ import pytest
 import vl_convert
 from sklearn.linear_model import LinearRegression
 
-from whybox import archive
 from whybox.audit import noise
+from whybox.audit.associations import Associations
 from whybox.audit.codes import CHECKS
 from whybox.audit.effects import effects_of, grid_of
-from whybox.audit.links import Links
-from whybox.errors import InputError
-from whybox.explain.subject import Subject
+from whybox.core.errors import InputError
+from whybox.explain.adapter import ModelAdapter
 from whybox.privacy.results import reference_without_rows
 from whybox.report.charts import specification
+from whybox.storage import archive
 
 
 def stored(value, folder):
@@ -32,30 +32,32 @@ def test_effects_are_those_of_a_plain_loop(bench):
     made = bench.train(bench.table(0), "lightgbm", params={"n_estimators": 20})
     X, model, rows = made.split.held_out.X, made.version.model, np.arange(20)
     grids = {unit: grid_of(X, unit, 8) for unit in [("debt",), ("area",), ("age",), ("income", "age")]}
-    for unit, effect in effects_of(Subject(model), X, grids, rows).items():
-        donors = (X[list(unit)].iloc[[at] * len(rows)].set_axis(rows) for at in grids[unit].donors)
-        expected = np.array([model.predict_proba(X.iloc[rows].assign(**donor))[:, 1] for donor in donors])
+    for unit, effect in effects_of(ModelAdapter(model), X, grids, rows).items():
+        replacements = (X[list(unit)].iloc[[at] * len(rows)].set_axis(rows) for at in grids[unit].replacements)
+        expected = np.array(
+            [model.predict_proba(X.iloc[rows].assign(**replacement))[:, 1] for replacement in replacements]
+        )
         np.testing.assert_allclose(effect.values[..., 0], expected - grids[unit].shares @ expected, atol=1e-9)
 
 
 def test_a_slopes_effect_is_the_slope_times_the_spread():
     X = pd.DataFrame(np.random.default_rng(0).uniform(size=(4000, 2)), columns=["a", "b"])
     model = LinearRegression().fit(X, 3 * X["a"])
-    effects = effects_of(Subject(model), X, {("a",): grid_of(X, ("a",), 16)}, np.arange(10))
+    effects = effects_of(ModelAdapter(model), X, {("a",): grid_of(X, ("a",), 16)}, np.arange(10))
     assert effects["a",].size == pytest.approx(3 * X["a"].std(), rel=0.02)
 
 
 def test_a_grid_reaches_the_rare_values_of_a_column_of_zeros():
     X = pd.DataFrame({"gain": np.r_[np.zeros(960), np.arange(1.0, 41)]})
     grid = grid_of(X, ("gain",), 16)
-    assert 5 < len(grid.donors) <= 16
+    assert 5 < len(grid.replacements) <= 16
     assert grid.shares[0] == pytest.approx(0.96, abs=0.01)
 
 
 @pytest.mark.parametrize(("most_rows", "low", "high"), [(6500, 0.8, 1.25), (300, 0.8, 1.9)])
 def test_refit_noise_is_that_between_fresh_samples(bench, monkeypatch, most_rows, low, high):
     """Two fitted slopes differ by sigma * sqrt(2 / n). Noise that was rescaled errs on the wide side."""
-    monkeypatch.setattr(noise, "MOST_ROWS", most_rows)
+    monkeypatch.setattr(noise, "MAX_ROWS", most_rows)
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.uniform(size=(3000, 8)), columns=list("abcdefgh"))
     made = bench.train(X.assign(default=X.sum(axis=1) + random.normal(size=len(X))), refit=True)
@@ -65,7 +67,7 @@ def test_refit_noise_is_that_between_fresh_samples(bench, monkeypatch, most_rows
 
 def test_link_noise_is_that_between_fresh_samples(bench):
     old, *others = (bench.table(seed).astype({"default": "category"}) for seed in range(9))
-    links = Links.of(old, np.arange(len(old)), seed=0)
+    links = Associations.of(old, np.arange(len(old)), seed=0)
     apart = np.mean([links.differences(other)[0].sum() for other in others])
     assert apart == pytest.approx(2 * links.gaps.sum(axis=(1, 2)).mean(), rel=0.2)
 

@@ -34,7 +34,7 @@ def test_the_file_stands_alone():
 
 
 def test_the_gaps_are_those_of_pandas():
-    assert cleaning.PANDAS_GAPS == STR_NA_VALUES
+    assert cleaning.PANDAS_NA == STR_NA_VALUES
 
 
 @settings(max_examples=40)

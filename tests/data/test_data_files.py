@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from whybox.core.errors import InputError
 from whybox.data import limits
 from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.streaming import stream_rows
-from whybox.errors import InputError
 
 
 def csv(frame, **options):

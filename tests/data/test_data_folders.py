@@ -13,11 +13,11 @@ import pyarrow.parquet
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from whybox.core.errors import InputError
 from whybox.data import archives
 from whybox.data.reading import read_table
 from whybox.data.request import Request
 from whybox.data.settings import ReadSettings
-from whybox.errors import InputError
 
 
 def rows(start, stop):

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from whybox.core.errors import InputError
 from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
-from whybox.errors import InputError
 
 ROWS = np.arange(120)
 DAYS = pd.Timestamp("2024-01-10") + pd.to_timedelta(ROWS % 40, "D")

@@ -4,8 +4,8 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
+from whybox.core.errors import InputError
 from whybox.data.settings import ColumnSettings, DataSettings, ReadSettings, SplitSettings, SqlSource
-from whybox.errors import InputError
 
 ROWS = np.arange(120)
 AMOUNTS = [f"{value:.1f}" for value in np.random.default_rng(1).normal(50, 9, 120)]

@@ -7,11 +7,11 @@ import psycopg2
 import pytest
 from services import PASSWORD, free_port, postgres
 
+from whybox.core.errors import InputError
 from whybox.data.reading import read_table
 from whybox.data.request import Request
 from whybox.data.settings import ReadSettings, SqlSource
 from whybox.data.sources import SourceUnavailable
-from whybox.errors import InputError
 
 TABLE = "create table t (n int); insert into t values (1), (2), (3);"
 WRITES = [

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from whybox.core.errors import InputError
 from whybox.data import request as requests
 from whybox.data.dataset import Column, Schema
 from whybox.data.ingest import ingest
@@ -18,7 +19,6 @@ from whybox.data.reading import read_table, read_tables
 from whybox.data.request import Request
 from whybox.data.settings import DataSettings, ReadSettings
 from whybox.data.streaming import stream_rows
-from whybox.errors import InputError
 
 NAMES = ["key", "amount", "note", "town", "label"]
 NOTES = ["plain", "a, b; c", 'a 12" pipe', '"quoted"', "two\nlines", "1 Main St, Apt 4\n\nLeeds, UK", "O'Neil", ""]

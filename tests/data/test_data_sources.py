@@ -9,10 +9,10 @@ import fsspec
 import pandas as pd
 import pytest
 
+from whybox.core.errors import InputError
 from whybox.data.ingest import SourceUnavailable, ingest
 from whybox.data.settings import DataSettings
-from whybox.errors import InputError
-from whybox.secrets import redact
+from whybox.system.secrets import redact
 
 
 def load(data):

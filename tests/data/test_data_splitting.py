@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from whybox.core.errors import InputError
 from whybox.data.hashing import hash_cells, mix
 from whybox.data.ingest import ingest
-from whybox.data.memory import RowMemory
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
-from whybox.errors import InputError
+from whybox.data.training_rows import TrainingRowHashes
 
 
 def table_of(rows, seed=0):
@@ -151,7 +151,7 @@ def changes_of(table, target):
 def test_training_rows_are_recognised_after_any_one_column_changes():
     table = table_of(600).assign(row=range(600))
     train = parts(table).train
-    memory = RowMemory.of(train)
+    memory = TrainingRowHashes.of(train)
     for changed in changes_of(table.drop(columns="row"), "y"):
         later = load(changed.assign(row=range(600)))
         np.testing.assert_array_equal(memory.seen(later), later.written["row"].isin(train.written["row"]))
@@ -160,7 +160,7 @@ def test_training_rows_are_recognised_after_any_one_column_changes():
 
 def test_doubt_where_too_many_columns_are_lost_or_changed():
     table = table_of(600)
-    memory = RowMemory.of(load(table))
+    memory = TrainingRowHashes.of(load(table))
     assert "cannot be recognised" in memory.doubt(load(table[["level", "y"]]))
     scaled = load(table.assign(**{name: table[name] * 2 for name in "abcd"}))
     assert "cannot be recognised" in memory.doubt(scaled, changed="abcd")
@@ -168,13 +168,13 @@ def test_doubt_where_too_many_columns_are_lost_or_changed():
 
 @pytest.mark.parametrize("levels", [2, 10])
 def test_fresh_rows_of_coarse_data_are_not_flagged(levels):
-    memory, fresh = RowMemory.of(load(coarse(3000, 0, levels))), load(coarse(1000, 1, levels))
+    memory, fresh = TrainingRowHashes.of(load(coarse(3000, 0, levels))), load(coarse(1000, 1, levels))
     assert not memory.seen(fresh).any()
     assert "look alike" in memory.doubt(fresh)
 
 
 def test_an_id_recognises_rows_whose_features_all_changed():
-    memory = RowMemory.of(load(table_of(200).assign(key=range(200)), id="key"))
+    memory = TrainingRowHashes.of(load(table_of(200).assign(key=range(200)), id="key"))
     later = load(table_of(200, 1).assign(key=range(100, 300)), id="key")
     np.testing.assert_array_equal(memory.seen(later), later.written["key"] < 200)
 
@@ -191,7 +191,7 @@ def test_an_id_recognises_rows_whose_features_all_changed():
 def test_hits_and_false_hits_on_public_data(shared_data, name, target, column, most_false):
     table = pd.read_csv(shared_data / name).assign(row=lambda rows: range(len(rows)))
     before = parts(table, target)
-    memory = RowMemory.of(before.train)
+    memory = TrainingRowHashes.of(before.train)
     assert memory.seen(before.held_out).mean() < 0.02
     later = load(table.assign(**{column: np.roll(table[column], 1000)}), target)
     seen, trained_on = memory.seen(later), later.written["row"].isin(before.train.written["row"])

@@ -10,12 +10,12 @@ import pytest
 import yaml
 
 import whybox.data
+from whybox.core.errors import InputError
 from whybox.data.ingest import ingest
 from whybox.data.leaks import leak_findings, single_column_scores
 from whybox.data.profile import profile
 from whybox.data.settings import DataSettings, Expectation
 from whybox.data.validation import run_expectations, validate
-from whybox.errors import InputError
 from whybox.report.charts import specification
 
 

@@ -12,15 +12,16 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from whybox import Explainer, InputError, archive
+from whybox import Explainer, InputError
+from whybox.core.metrics import metric_for
 from whybox.explain.case import Case, Trial
-from whybox.explain.effects.survey import survey_effects
-from whybox.explain.local.survey import survey_rows
+from whybox.explain.effects.run_effects import survey_effects
+from whybox.explain.local.run_rows import survey_rows
 from whybox.explain.settings import ExplainSettings
-from whybox.metrics import metric_for
 from whybox.models.encoding import Encoder
 from whybox.privacy.results import KEPT
 from whybox.report.charts import charts_of, specification
+from whybox.storage import archive
 
 HOSTILE = "a.b[0] <b>'$x$\"</b> 年齢 with a tail that is much too long for any axis"
 

@@ -106,7 +106,7 @@ def calls(X, y, weights):
         "what_if": ((X, {0: lambda column: np.negative(column, out=column)}), {}),
         "swap": ((X, [0]), {}),
         "lime": ((X,), {"samples": 50}),
-        "measure": ((whybox.metrics.METRICS["mae" if y.dtype.kind == "f" else "accuracy"], X, y, weights), {}),
+        "measure": ((whybox.core.metrics.METRICS["mae" if y.dtype.kind == "f" else "accuracy"], X, y, weights), {}),
         "truth": ((y,), {}),
         "game": ((), {}),
         "affordable_rows": (("shap",), {}),

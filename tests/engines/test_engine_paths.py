@@ -35,13 +35,13 @@ def assert_matches_enumeration(model, X, predict):
     zoo.assert_close(result.values[1], values, None)
     zoo.assert_close(explainer.shap_interactions(X[9:11]).values[1], pairs, None)
 
-    names, picks = list(X.columns[:2]), np.array([[2, 0, 1], [1, 1, 1]])
+    names, indices = list(X.columns[:2]), np.array([[2, 0, 1], [1, 1, 1]])
     bound = explainer.engine.bind(X[:3])
-    for donors in (None, X[20:23][names]):
+    for replacements in (None, X[20:23][names]):
         changed = X.iloc[[0, 1, 2] * 2].reset_index(drop=True)
         for name in names:
-            changed[name] = (X if donors is None else donors)[name].array.take(picks.ravel())
-        zoo.assert_close(bound.replaced(names, donors, picks), np.reshape(predict(changed), (2, 3, -1)), None)
+            changed[name] = (X if replacements is None else replacements)[name].array.take(indices.ravel())
+        zoo.assert_close(bound.replaced(names, replacements, indices), np.reshape(predict(changed), (2, 3, -1)), None)
     return explainer
 
 

@@ -13,7 +13,7 @@ from released import STORED, dated_loans, released_version
 from sklearn.linear_model import LogisticRegression
 
 import whybox
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 from whybox.tracking import readiness, registry, runs
 from whybox.tracking.location import tracking_uri
 

@@ -12,7 +12,7 @@ import requests
 from commands import QUICK, finish, loans, saved, start
 from services import free_port
 
-from whybox.proxies import bypass_for_loopback
+from whybox.system.proxies import bypass_for_loopback
 
 MANY_TASKS = """
 from whybox.flows.server import LocalServer

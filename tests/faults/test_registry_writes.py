@@ -10,9 +10,9 @@ from mlflow import MlflowClient
 from prefect import flow
 from services import PASSWORD, eventually, free_port, postgres
 
-from whybox.errors import InputError, Unavailable
+from whybox.core.errors import InputError, Unavailable
 from whybox.tasks.attempt import recorded
-from whybox.tracking import claims, promotion, registry, runs
+from whybox.tracking import promotion, promotion_lock, registry, runs
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def tags():
 
 
 def test_a_mover_that_does_not_see_its_own_claim_does_not_move(entry, monkeypatch):
-    monkeypatch.setattr(claims, "LEASE", 0.3)
+    monkeypatch.setattr(promotion_lock, "LEASE", 0.3)
     monkeypatch.setattr(MlflowClient, "set_registered_model_tag", lambda *_: None)  # as behind a lagging replica
     with pytest.raises(Unavailable, match="does not show the tags"):
         promotion.promote(entry, None)
@@ -35,9 +35,9 @@ def test_a_mover_that_does_not_see_its_own_claim_does_not_move(entry, monkeypatc
 
 
 def test_a_claim_is_renewed_while_it_is_held(entry, monkeypatch):
-    monkeypatch.setattr(claims, "LEASE", 4)
+    monkeypatch.setattr(promotion_lock, "LEASE", 4)
     threads = threading.active_count()
-    with claims.only_mover("loans"):
+    with promotion_lock.promotion_lock("loans"):
         ((claim, end),) = tags().items()
         eventually(lambda: float(tags()[claim]) > float(end), "the renewal", seconds=30)
     assert tags() == {}

@@ -15,7 +15,7 @@ from commands import QUICK, champion, finish, loans, mlflow, read_until, saved, 
 from services import eventually
 
 import whybox
-from whybox.home import home
+from whybox.system.home import home
 
 ALL = bool(os.environ.get("WHYBOX_TEST_ALL_FAULTS"))
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]

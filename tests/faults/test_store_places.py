@@ -131,7 +131,7 @@ for folder in ("home", "moved"):
     os.environ["WHYBOX_HOME"] = folder
     assert execute({WHY[:-1]} + [folder + ".csv"]) == execute(["history", "loans"]) == 0
     assert execute(["promote", "loans", "1"]) == execute("run rows.csv --target repaid".split()) == 3
-    with pytest.raises(whybox.errors.WhyboxError, match="read-only"):
+    with pytest.raises(whybox.core.errors.WhyboxError, match="read-only"):
         promotion.promote(registry.find("loans", 1), None)
     subprocess.run("mount -t tmpfs tmpfs home".split(), check=True)  # nothing is left at the old place
 """
@@ -160,7 +160,7 @@ def test_a_damaged_file_is_named_with_its_version_and_spoils_no_other(cli, how):
         damage(folder / name, how)
     state = "missing" if how == "absent" else "damaged"
     assert f"stored/reference.zip of loans version 1 is {state}" in cli(*WHY, status=3).err
-    with pytest.raises(whybox.errors.WhyboxError, match=f"stored/record.zip of loans version 1 is {state}"):
+    with pytest.raises(whybox.core.errors.WhyboxError, match=f"stored/record.zip of loans version 1 is {state}"):
         whybox.load("models:/loans/1")
     assert [version["score"] for version in whybox.history("loans").versions] == [None, SCORE]
     if how == "absent":
@@ -189,18 +189,18 @@ def test_a_database_that_no_retry_can_mend_is_not_called_an_outage(cli, monkeypa
 
 
 def test_why_leaves_nothing_when_it_is_killed_and_clears_what_a_killed_one_left(cli):
-    from whybox.scratch import scratch_folder
+    from whybox.system.scratch import scratch_folder
     from whybox.tracking.reasons import reasons_of, write_reasons
 
     released_version()
     saved(dated_loans(30), "rows.csv")
     Path("out").mkdir()
-    dying = "import os, pathlib, whybox.scratch as s\nwith s.scratch_folder(pathlib.Path('out')): os._exit(9)"
+    dying = "import os, pathlib, whybox.system.scratch as s\nwith s.scratch_folder(pathlib.Path('out')): os._exit(9)"
     on_disk = []
 
-    def watched(subject, blocks, top):
+    def watched(adapter, blocks, top):
         for block in blocks:
-            yield reasons_of(subject, block, top)
+            yield reasons_of(adapter, block, top)
             on_disk.append(list(Path("out").iterdir()))
 
     write_reasons("models:/loans/1", "rows.csv", "out/why.csv", explain_blocks=watched)

@@ -12,7 +12,6 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, SplineTransform
 from sklearn.tree import DecisionTreeRegressor
 
 import whybox
-from whybox.explain.importance import shares
 from whybox.models.encoding import Encoder
 
 RNG = np.random.default_rng(0)
@@ -139,6 +138,6 @@ def test_lmg_is_the_mean_gain_over_all_orders_whatever_the_coding(monkeypatch):
     assert table.lmg.to_numpy() == pytest.approx(expected, abs=1e-8)
     assert table[["lmg", "pratt", "car"]].sum().to_numpy() == pytest.approx(before)
 
-    monkeypatch.setattr(shares, "MOST_EXACT", 0)
+    monkeypatch.setattr("whybox.explain.linear.r2_shares.MAX_EXACT", 0)
     sampled = fitted(Ridge(), NUMBER).r2_shares(X, NUMBER, weights=WEIGHTS).frame().set_index("feature")
     assert ((sampled.lmg - expected).abs() < 4 * sampled.lmg_se[expected.index.sort_values()]).all()

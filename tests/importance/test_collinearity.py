@@ -7,7 +7,7 @@ from scipy import stats
 
 import whybox
 from whybox.explain.importance import level_correlations
-from whybox.explain.importance.survey import survey_collinearity
+from whybox.explain.importance.run_importance import survey_collinearity
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

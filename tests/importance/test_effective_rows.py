@@ -10,21 +10,21 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from whybox import Explainer
+from whybox.core.metrics import METRICS
+from whybox.core.weighting import effective_rows, weighted_sample
 from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
+from whybox.explain.arguments import Sample
 from whybox.explain.cases import make_case, sample_of
-from whybox.explain.importance.inputs import Sample
+from whybox.explain.evaluation.scores import Predictions
 from whybox.explain.importance.permutation import Study
-from whybox.explain.importance.scoring import Predictions
-from whybox.explain.importance.survey import survey_importance, survey_performance
+from whybox.explain.importance.run_importance import survey_importance, survey_performance
 from whybox.explain.settings import ExplainSettings
-from whybox.metrics import METRICS
 from whybox.models.candidates import candidates_from
 from whybox.models.crossvalidation import fit_fold, folds_of
 from whybox.models.fitting import fit_model
 from whybox.models.settings import ModelSettings
-from whybox.weighting import effective_rows, weighted_sample
 
 ROWS = 3000
 RANDOM = np.random.default_rng(0)

@@ -19,11 +19,11 @@ from sklearn.svm import SVR
 from xgboost import XGBRegressor
 
 import whybox
+from whybox.core.metrics import metric_for
 from whybox.explain.case import Case, Trial
-from whybox.explain.importance import remarks
-from whybox.explain.importance.survey import survey_collinearity, survey_importance, survey_performance
+from whybox.explain.importance import importance_findings
+from whybox.explain.importance.run_importance import survey_collinearity, survey_importance, survey_performance
 from whybox.explain.settings import ExplainSettings
-from whybox.metrics import metric_for
 from whybox.models.encoding import Encoder
 from whybox.report.charts import charts_of, specification
 
@@ -163,6 +163,8 @@ def test_every_chart_draws_and_fits(name):
 
 
 def test_every_code_is_documented():
-    codes = re.findall(r'(?:Finding|_few)\(\s*"(\w+)",\s*"(\w+)"', Path(remarks.__file__).read_text(encoding="utf-8"))
+    codes = re.findall(
+        r'(?:Finding|_few)\(\s*"(\w+)",\s*"(\w+)"', Path(importance_findings.__file__).read_text(encoding="utf-8")
+    )
     page = (Path(__file__).parents[2] / "docs/findings/importance.md").read_text(encoding="utf-8")
     assert set(codes) == set(re.findall(r"^\| `(\w+)` \| (\w+) \|", page, re.MULTILINE))

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from whybox.errors import InputError
-from whybox.metrics import METRICS, all_classes, metric_for
+from whybox.core.errors import InputError
+from whybox.core.metrics import METRICS, all_classes, metric_for
 
 CASES = [(task, metric.name) for metric in METRICS.values() for task in metric.tasks]
 

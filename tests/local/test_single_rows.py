@@ -141,7 +141,7 @@ def test_reasons_in_words(linear):
 
 @pytest.mark.parametrize("classes", [["no", "yes"], ["high", "low", "mid"]])
 def test_reasons_speak_of_the_class_that_they_name(X, classes, monkeypatch):
-    monkeypatch.setattr("whybox.explain.local.wording.BATCH_CELLS", 500)
+    monkeypatch.setattr("whybox.explain.local.reasons.BATCH_CELLS", 500)
     model = fitted(X, LogisticRegression(max_iter=1000), pd.qcut(score(X), len(classes), labels=classes).astype(str))
     explainer = Explainer(model, X)
     wide, rows = explainer.reasons(X).wide(), np.arange(len(X))

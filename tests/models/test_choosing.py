@@ -6,9 +6,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import whybox
+from whybox.core.metrics import metric_for
 from whybox.data.ingest import ingest
 from whybox.data.splitting import split
-from whybox.metrics import metric_for
 from whybox.models.candidates import candidates_from
 from whybox.models.crossvalidation import fit_fold, folds_of
 from whybox.models.fitting import fit_model

@@ -45,9 +45,9 @@ def messy_file(seed, path):
     random = np.random.default_rng(seed)
     table, score = pd.DataFrame({"id": [f"r{row}" for row in range(ROWS)]}), np.zeros(ROWS)
     for name, cells in CELLS.items():
-        picks = random.integers(len(cells), size=ROWS)
-        table[name] = pd.Series(np.array(cells)[picks]).mask(random.random(ROWS) < random.choice([0, 0.1]))
-        score += picks / len(cells)
+        indices = random.integers(len(cells), size=ROWS)
+        table[name] = pd.Series(np.array(cells)[indices]).mask(random.random(ROWS) < random.choice([0, 0.1]))
+        score += indices / len(cells)
     table.assign(outcome=np.where(score > np.median(score), "good", "bad")).to_csv(path, index=False)
     return path
 

@@ -16,10 +16,10 @@ from sklearn.preprocessing import OneHotEncoder
 from trees import zoo
 
 from whybox import Config, InputError
+from whybox.core.metrics import METRICS
 from whybox.data.cleaning import clean
 from whybox.data.splitting import split
 from whybox.explain.cases import SchemaExplainer, make_case
-from whybox.metrics import METRICS
 from whybox.models.foreign import adapted
 from whybox.tasks import versions
 from whybox.tasks.adopting import describe

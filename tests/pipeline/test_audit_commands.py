@@ -14,7 +14,7 @@ import whybox
 from whybox import flows
 from whybox.data.ingest import ingest
 from whybox.tasks import repeating
-from whybox.tracking import claims, promotion, registry
+from whybox.tracking import promotion, promotion_lock, registry
 
 
 def swapped(seed):
@@ -182,7 +182,7 @@ def test_of_audits_that_promote_at_once_only_one_moves_the_champion(cli):
         mlflow().create_model_version("loans", "elsewhere")
     judged_against, *challengers = registry.versions("loans")
     promotion.promote(judged_against, None)
-    mlflow().set_registered_model_tag("loans", claims.CLAIM + "dead", "1.0")
+    mlflow().set_registered_model_tag("loans", promotion_lock.CLAIM + "dead", "1.0")
     with ThreadPoolExecutor(6) as pool:
         moved = list(pool.map(lambda entry: promotion.promote_over(entry, judged_against), challengers))
     assert sum(moved) == 1
@@ -194,13 +194,13 @@ def test_a_promotion_waits_for_a_claim_from_elsewhere_but_not_for_a_process_that
     mlflow().create_registered_model("loans")
     for _ in range(2):
         mlflow().create_model_version("loans", "elsewhere")
-    dying = "import os; from whybox.tracking.claims import only_mover\nwith only_mover('loans'): os._exit(9)"
+    dying = "import os; from whybox.tracking.promotion_lock import *\nwith promotion_lock('loans'): os._exit(9)"
     assert subprocess.run([sys.executable, "-c", dying]).returncode == 9
     assert len(mlflow().get_registered_model("loans").tags) == 1
     assert "Waiting" not in cli("promote", "loans", 1).err
 
     lapses = time.time() + 2
-    mlflow().set_registered_model_tag("loans", claims.CLAIM + "elsewhere", str(lapses))
+    mlflow().set_registered_model_tag("loans", promotion_lock.CLAIM + "elsewhere", str(lapses))
     assert cli("promote", "loans", 2).err.count("Waiting for another promotion") == 1
     assert time.time() > lapses
     assert (champion(), mlflow().get_registered_model("loans").tags) == (2, {})

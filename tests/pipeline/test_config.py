@@ -6,8 +6,8 @@ from commands import loans, saved
 
 import whybox.conf
 from whybox.config import Config, load_config
-from whybox.errors import InputError
-from whybox.secrets import redact
+from whybox.core.errors import InputError
+from whybox.system.secrets import redact
 
 PLAIN = """data: données.csv
 target: repaid
@@ -39,7 +39,7 @@ def test_a_config_reads_the_same_however_it_is_saved(tmp_path, encoding, line_en
         (PLAIN + "split: {fold_s: 3}", "in `split`, unknown key 'fold_s'. Did you mean 'folds'"),
         (PLAIN + "seed: many", "in `seed`.*'many'"),
         (PLAIN + "target: other", "line 5.*duplicate key"),
-        (PLAIN + "format_version: 2", "format_version"),
+        (PLAIN + "format_version: 3", "format_version"),
         (PLAIN + "name: !!python/object/apply:os.getcwd []", "not valid YAML"),
         (PLAIN + "#" * 1_000_001, "larger than"),
         ("a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases"),

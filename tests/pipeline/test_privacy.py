@@ -13,16 +13,16 @@ import pytest
 from commands import saved, served
 
 import whybox
+from whybox.core.result import Result
 from whybox.data.ingest import ingest
-from whybox.data.memory import RowMemory
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
+from whybox.data.training_rows import TrainingRowHashes
 from whybox.models.candidates import candidates_from
 from whybox.models.fitting import fit_model
 from whybox.models.settings import ModelSettings
 from whybox.privacy.models import model_without_rows
 from whybox.privacy.results import record_without_rows
-from whybox.result import Result
 from whybox.tracking.loading import require_version
 
 ROWS = 1237
@@ -187,6 +187,6 @@ def test_a_model_that_is_made_of_rows_is_refused(sides, estimator):
 
 
 def test_training_rows_are_recognised_without_an_entry_per_row(sides):
-    memory = RowMemory.of(sides.train).as_bloom_filter()
+    memory = TrainingRowHashes.of(sides.train).as_bloom_filter()
     assert memory.seen(sides.train).all()
     assert memory.seen(sides.held_out).mean() < 0.02

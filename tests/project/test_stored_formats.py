@@ -1,20 +1,29 @@
 """What a release stored must open whole in every later one. Never rewrite these files: add a migration.
 
 format-1/ holds the artifacts of a failed `whybox audit` of a linear model on generated loans, less the files that
-whybox never reads back.
+whybox never reads back. format-1.tar.xz is what make_stored_runs.py wrote: every stored class, each task and model
+family, a failed audit, failed validation, and a model trained elsewhere.
 """
 
 import json
+import tarfile
+import zipfile
+from collections import Counter
 from pathlib import Path
+from runpy import run_path
 
 import pandas as pd
 import pytest
-from commands import QUICK, saved
+from commands import QUICK, champion, mlflow, saved, served
 from released import STORED, dated_loans, released_version
 
 import whybox
 from whybox.config import load_config
 from whybox.report.page import report_html
+from whybox.storage import archive
+
+RECIPE = run_path(str(Path(__file__).with_name("make_stored_runs.py")))
+VERSIONS = [*RECIPE["RUNS"], "elsewhere"]
 
 
 def test_results_and_config_open(tmp_path, monkeypatch):
@@ -36,3 +45,72 @@ def test_the_version_still_serves_as_a_champion_in_a_moved_store(cli, monkeypatc
     assert cli("audit", saved(dated_loans(2000)), *QUICK, "--json", status=1).json["findings"][0]["features"] == [
         "plan"
     ]
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format-1")
+    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as packed:
+        packed.extractall(folder, filter="data")
+    return folder
+
+
+def contents_of(file):
+    """Every value, array and table in an archive, whatever holds it."""
+    stored = zipfile.ZipFile(file)
+
+    def values(node):
+        match node:
+            case {"class": _, "json": content} | {"class": _, "fields": content}:
+                yield from values(content)
+            case {"array": name}:
+                yield stored.read(name)
+            case {"table": str(name), "loose": loose, "levels": levels}:
+                yield pd.read_parquet(stored.open(name)).to_csv()
+                yield from values([loose, levels])
+            case dict() | list():
+                for item in node.values() if isinstance(node, dict) else node:
+                    yield from values(item)
+            case _:
+                yield repr(node)
+
+    return Counter(values(json.loads(stored.read("index.json"))["content"]))
+
+
+@pytest.mark.parametrize("name", [*VERSIONS, "failed", "invalid"])
+def test_every_kind_of_run_opens_whole(runs, name, tmp_path, monkeypatch):
+    for file in (runs / name / "stored").iterdir():
+        archive.save(archive.load(file), tmp_path / "again.zip")
+        assert not contents_of(file) - contents_of(tmp_path / "again.zip")
+    monkeypatch.setenv("WHYBOX_HOME", str(tmp_path))
+    record = whybox.load(runs / name)
+    assert all(isinstance(result.frame(), pd.DataFrame) for result in record.results.values())
+    assert record.name in report_html(record)
+    assert load_config(runs / name / "config.yaml").model_name == record.name
+
+
+@pytest.mark.parametrize("name", VERSIONS)
+def test_every_kind_of_version_predicts_as_it_did_and_is_a_champion(runs, name, cli):
+    client, folder = mlflow(), runs / name
+    run = client.create_run(client.create_experiment(name, Path("artifacts").resolve().as_uri())).info
+    client.log_artifacts(run.run_id, str(folder))
+    client.create_registered_model(name)
+    client.create_model_version(name, f"{run.artifact_uri}/model", run.run_id, {"whybox.run_id": run.run_id})
+    target = whybox.load(folder).schema.target
+    rows = ["--reference-rows", saved(RECIPE["customers"](target), "old.csv")]
+
+    cli("why", f"models:/{name}/1", folder / "rows.csv", "--out", "why.csv", *rows)
+    then, now = pd.read_csv(folder / "why.csv"), pd.read_csv("why.csv")
+    numbers = list(then.select_dtypes("number"))
+    pd.testing.assert_frame_equal(now[["prediction", *numbers]], then[["prediction", *numbers]])
+    if name != "elsewhere":
+        predictions = served(f"models:/{name}/1").predict(pd.read_csv(folder / "rows.csv"))
+        assert list(predictions) == pytest.approx(then["prediction"].tolist())
+
+    if name in ("forest", "xgboost", "elsewhere"):
+        cli("promote", name, 1)
+        swapped = RECIPE["customers"](target, 3).replace({"plan": {"basic": "plus", "plus": "basic"}})
+        words = [saved(swapped), "--target", target, "--name", name, "--models", "linear", "--promote", "--json"]
+        answer = cli("audit", *words, *rows, status=1).json
+        assert ["plan"] in [found["features"] for found in answer["findings"] if found["severity"] == "error"]
+        assert champion(name) == 1

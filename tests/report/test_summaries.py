@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from whybox.audit.results import Audit, Check
+from whybox.core.findings import Finding
 from whybox.data.dataset import Column, Schema
-from whybox.findings import Finding
-from whybox.record import Record
 from whybox.report.artifacts import write_artifacts
 from whybox.report.escaping import markdown_text
 from whybox.report.junit import junit_xml
 from whybox.report.markdown import run_summary, version_description
-from whybox.report.wording import joined, number, percent
+from whybox.report.sentences import joined, number, percent
+from whybox.storage.record import Record
 
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 WAIVER = {"waiver_reason": "Known", "waiver_expires": date(2030, 1, 1)}

@@ -62,14 +62,14 @@ def test_replacing_columns_matches_predicting_the_changed_rows(family, seed, tas
     rows = X[:40]
     bound, rng = explainer.engine.bind(rows), np.random.default_rng(seed)
     zoo.assert_close(bound.raw, zoo.margin(model, rows), model)
-    for columns, donors, picks in [
+    for columns, replacements, indices in [
         (["kind"], None, rng.integers(40, size=(3, 40))),
         (["c", "a"], X[["a", "c"]], rng.integers(len(X), size=(2, 40))),
         (["a", "kind"], X[["kind", "a"]][50:120], np.arange(70)[:, None]),
     ]:
-        changed = rows.iloc[np.tile(np.arange(40), len(picks))].reset_index(drop=True)
+        changed = rows.iloc[np.tile(np.arange(40), len(indices))].reset_index(drop=True)
         for name in columns:
-            source = (rows if donors is None else donors)[name]
-            changed[name] = source.array.take(np.broadcast_to(picks, (len(picks), 40)).ravel())
-        expected = zoo.margin(model, changed).reshape(len(picks), 40, -1)
-        zoo.assert_close(bound.replaced(columns, donors, picks), expected, model)
+            source = (rows if replacements is None else replacements)[name]
+            changed[name] = source.array.take(np.broadcast_to(indices, (len(indices), 40)).ravel())
+        expected = zoo.margin(model, changed).reshape(len(indices), 40, -1)
+        zoo.assert_close(bound.replaced(columns, replacements, indices), expected, model)

@@ -30,9 +30,9 @@ def default_threads():
 
 def everything(model, X):
     plain, against = Explainer(model), Explainer(model, X[:200])
-    picks = np.random.default_rng(0).integers(len(X), size=(2, len(X)))
+    indices = np.random.default_rng(0).integers(len(X), size=(2, len(X)))
     answers = [method(X).values for one in (plain, against) for method in (one.shap, one.shap_interactions)]
-    return [*answers, against.engine.bind(X).replaced(["kind"], None, picks)]
+    return [*answers, against.engine.bind(X).replaced(["kind"], None, indices)]
 
 
 def test_threads_blocks_and_memory_limits_change_no_bit(fitted, monkeypatch):
@@ -99,13 +99,13 @@ def test_a_shuffle_never_holds_all_dummies_of_all_rows():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"kind": pd.Categorical(rng.integers(100, size=400_000))})
     model = zoo.one_hot(zoo.estimator("tree", max_depth=None)).fit(X[:2000], X.kind.cat.codes[:2000])
-    engine, picks = Explainer(model, X[:10]).engine, rng.permutation(len(X))
+    engine, indices = Explainer(model, X[:10]).engine, rng.permutation(len(X))
     threads.set_count(2)
     tracemalloc.start()
-    found = engine.bind(X).replaced(["kind"], None, picks[None])
+    found = engine.bind(X).replaced(["kind"], None, indices[None])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    np.testing.assert_allclose(found.ravel(), X.kind.cat.codes.to_numpy()[picks], atol=1e-9)
+    np.testing.assert_allclose(found.ravel(), X.kind.cat.codes.to_numpy()[indices], atol=1e-9)
     assert peak < 0.7 * 8 * len(engine.owners) * len(X)
 
 
@@ -126,9 +126,9 @@ def test_remembered_rows_follow_a_change_to_the_table(fitted):
 
 def test_donors_whose_values_the_rows_hold_too(fitted):
     model, X = fitted
-    donors = pd.DataFrame({"c": [np.nan, X.c.max()], "kind": pd.Categorical(["s", "q"], dtype=X.kind.dtype)})
-    found = Explainer(model, X).engine.bind(X).replaced(["c", "kind"], donors, np.array([[0], [1]]))
-    for number, (c, kind) in enumerate(donors.itertuples(index=False)):
+    replacements = pd.DataFrame({"c": [np.nan, X.c.max()], "kind": pd.Categorical(["s", "q"], dtype=X.kind.dtype)})
+    found = Explainer(model, X).engine.bind(X).replaced(["c", "kind"], replacements, np.array([[0], [1]]))
+    for number, (c, kind) in enumerate(replacements.itertuples(index=False)):
         zoo.assert_close(found[number], zoo.margin(model, X.assign(c=c, kind=kind)), model)
 
 

@@ -11,9 +11,9 @@ from sklearn.tree import DecisionTreeRegressor
 from trees import oracle, zoo
 
 from whybox import Explainer
-from whybox.explain.engines import columns, tree
+from whybox.explain.engines import input_columns, tree
 from whybox.explain.importance import shuffling
-from whybox.trees import donors, paths, replace, threads
+from whybox.trees import paths, replace, replacements, threads
 
 ROWS = 333  # several words, and a part of one
 MODELS = {
@@ -29,9 +29,9 @@ LIMITS = {
     "blocks": (tree, {"REPLACED_ROWS": 100}),
     "packed and thinned": (tree, {"REPLACED_ROWS": 100, "UNPACKED_BYTES": 0, "THINNED_BYTES": 0, "LENT_BYTES": 0}),
     "no kept starts": (tree, {"START_BYTES": 0}),
-    "no sweeps": (replace, {"MOST_LEAVES_SWEPT": 0}),
+    "no sweeps": (replace, {"MAX_LEAVES_SWEPT": 0}),
     "few sets at once": (replace, {"SETS_AT_ONCE": 3}),
-    "no merged donors": (donors, {"MOST_CODES": 0}),
+    "no merged donors": (replacements, {"MAX_CODES": 0}),
 }
 
 
@@ -42,10 +42,10 @@ def fitted(name, task, seed=0):
     return zoo.estimator(family, task, **parameters).fit(X, y), X
 
 
-def changed(rows, names, lenders, picks):
-    table = rows.iloc[np.tile(np.arange(len(rows)), len(picks))].reset_index(drop=True)
+def changed(rows, names, lenders, indices):
+    table = rows.iloc[np.tile(np.arange(len(rows)), len(indices))].reset_index(drop=True)
     for name in names:
-        table[name] = lenders[name].array.take(np.broadcast_to(picks, (len(picks), len(rows))).ravel())
+        table[name] = lenders[name].array.take(np.broadcast_to(indices, (len(indices), len(rows))).ravel())
     return table
 
 
@@ -70,8 +70,8 @@ def test_every_way_to_replace_columns_gives_the_same_bits_and_the_models_answer(
         return [bound.replaced(*question) for question in asked]
 
     usual = answers()
-    for (names, lenders, picks), found in zip(asked, usual, strict=True):
-        expected = zoo.margin(model, changed(X[:ROWS], names, X if lenders is None else lenders, picks))
+    for (names, lenders, indices), found in zip(asked, usual, strict=True):
+        expected = zoo.margin(model, changed(X[:ROWS], names, X if lenders is None else lenders, indices))
         zoo.assert_close(found.reshape(expected.shape), expected, model)
     for label, (module, limits) in LIMITS.items():
         with mock.patch.multiple(module, **limits):
@@ -97,20 +97,20 @@ def test_the_questions_above_take_every_way(name, one_by_one, monkeypatch):
 def test_infinite_donors_are_not_taken_for_gaps(name):
     model, X = fitted(name, "regression")
     lenders = pd.DataFrame({"c": [np.inf, np.nan, -np.inf, 0.0, 1e-40, 1e30, -0.0]})
-    picks = np.arange(len(lenders))[:, None]
-    found = Explainer(model, X).engine.bind(X[:ROWS]).replaced(["c"], lenders, picks)
-    zoo.assert_close(found.reshape(-1, 1), zoo.margin(model, changed(X[:ROWS], ["c"], lenders, picks)), model)
+    indices = np.arange(len(lenders))[:, None]
+    found = Explainer(model, X).engine.bind(X[:ROWS]).replaced(["c"], lenders, indices)
+    zoo.assert_close(found.reshape(-1, 1), zoo.margin(model, changed(X[:ROWS], ["c"], lenders, indices)), model)
 
 
 def test_a_huge_leaf_does_not_round_the_small_ones_away():
     X = pd.DataFrame({"a": np.arange(200.0), "b": np.arange(200) % 7.0})
     y = np.where(X.a == 199, 1e18, (1 + X.a + X.b) / 3000)
     model = DecisionTreeRegressor(random_state=0).fit(X, y)
-    engine, picks = Explainer(model, X).engine, np.random.default_rng(0).integers(200, size=(4, 200))
+    engine, indices = Explainer(model, X).engine, np.random.default_rng(0).integers(200, size=(4, 200))
     assert engine.path == "tree"
     np.testing.assert_allclose(engine.raw(X)[:, 0], model.predict(X), rtol=1e-12)
-    found = engine.bind(X).replaced(["a"], None, picks)
-    np.testing.assert_allclose(found.ravel(), model.predict(changed(X, ["a"], X, picks)), rtol=1e-12)
+    found = engine.bind(X).replaced(["a"], None, indices)
+    np.testing.assert_allclose(found.ravel(), model.predict(changed(X, ["a"], X, indices)), rtol=1e-12)
 
 
 def test_an_infinite_leaf_takes_the_general_path():
@@ -140,12 +140,12 @@ def test_shuffles_scored_on_threads_give_the_same_importance(monkeypatch):
     model, X = fitted("small", "binary")
     y = zoo.table(rows=1200, task="binary")[1]
     expected = Explainer(model).permutation_importance(X, y).frame()
-    monkeypatch.setattr(shuffling, "LEAST_FOR_THREADS", 0)
+    monkeypatch.setattr(shuffling, "MIN_FOR_THREADS", 0)
     monkeypatch.setattr(threads, "_chosen", 3)
     pd.testing.assert_frame_equal(Explainer(model).permutation_importance(X, y).frame(), expected, check_exact=True)
 
 
-@pytest.mark.parametrize("rows", [10, 2 * columns.COPIED_ROWS + 1])
+@pytest.mark.parametrize("rows", [10, 2 * input_columns.COPIED_ROWS + 1])
 def test_a_result_keeps_its_own_copy_of_an_array(rows):
     X = np.random.default_rng(0).normal(size=(rows, 2))
     before = X.copy()

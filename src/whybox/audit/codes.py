@@ -1,6 +1,6 @@
 """The audit's checks: their stable codes, titles and default severities, in the order in which they are listed."""
 
-from whybox.findings import Severity
+from whybox.core.findings import Severity
 
 CHECKS: dict[str, tuple[str, Severity]] = {
     "target_changed": ("Same target, task and classes", "error"),

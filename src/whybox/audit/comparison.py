@@ -11,12 +11,12 @@ from whybox.audit.effects import Effect, Grid, Unit, effects_of, grid_of, probe_
 from whybox.audit.reference import Reference, class_positions, spaced, target_for
 from whybox.audit.settings import AuditSettings
 from whybox.audit.wording import number
+from whybox.core.metrics import all_classes
+from whybox.core.result import Result
 from whybox.data.dataset import Dataset, Schema
-from whybox.explain.subject import Subject
-from whybox.metrics import all_classes
+from whybox.explain.adapter import ModelAdapter
 from whybox.models.candidates import ROUNDS, Candidate
 from whybox.models.fitting import fit_model
-from whybox.result import Result
 
 CHECKED_ROWS = 100_000  # of the new data, and of its held-out rows
 GRID_ROWS = 5000
@@ -129,8 +129,8 @@ class Comparison:
         return SharedRows(name, rows, champion, challenger, target_for(rows, old.schema))
 
     @cached_property
-    def _old_subject(self) -> Subject:
-        return Subject(self.old_model)
+    def _old_subject(self) -> ModelAdapter:
+        return ModelAdapter(self.old_model)
 
     def responses(self, rows: SharedRows) -> tuple[np.ndarray, np.ndarray]:
         return self._old_subject.response(rows.champion), self.aligned(self._subject.response(rows.challenger))
@@ -140,8 +140,8 @@ class Comparison:
         return self.responses(self.new_rows)
 
     @cached_property
-    def _subject(self) -> Subject:
-        return Subject(self.challenger.model)
+    def _subject(self) -> ModelAdapter:
+        return ModelAdapter(self.challenger.model)
 
     @cached_property
     def _same_recipe(self) -> bool:
@@ -155,7 +155,7 @@ class Comparison:
         return not self._same_recipe and (self.train is None or self.old.candidate is None)
 
     @cached_property
-    def _judged(self) -> Subject:
+    def _judged(self) -> ModelAdapter:
         """The challenger, or in its place the champion's recipe fitted to the same data."""
         if self._same_recipe:
             return self._subject
@@ -166,7 +166,7 @@ class Comparison:
             f"The challenger is another kind of model, so reliance and effects are those of the champion's "
             f"{self.old.candidate.name}, refitted to the new data. Score and policy are the challenger's own."
         )
-        return Subject(fit_model(self.old.candidate, self.train, self.threads))
+        return ModelAdapter(fit_model(self.old.candidate, self.train, self.threads))
 
     @cached_property
     def probes(self) -> list[Probe]:
@@ -221,13 +221,13 @@ class Comparison:
         return f"{100 * size:.1f} percentage points" if self.old.schema.classes else number(size)
 
 
-def _as_taken(rows: Dataset, schema: Schema, donors: pd.DataFrame | None) -> pd.DataFrame:
+def _as_taken(rows: Dataset, schema: Schema, replacements: pd.DataFrame | None) -> pd.DataFrame:
     """A version's features. Where the rows lack one it is drawn from `donors`: gaps could be new to the model."""
     X = rows.X if rows.schema is schema else rows.features_for(schema)
     absent = [name for name in X if name not in rows.schema.columns and X[name].isna().all()]
-    if donors is None or not absent:
+    if replacements is None or not absent:
         return X
-    drawn = donors[absent].sample(len(X), replace=True, random_state=0).set_axis(X.index)
+    drawn = replacements[absent].sample(len(X), replace=True, random_state=0).set_axis(X.index)
     return pd.concat([X.drop(columns=absent), drawn], axis=1)[X.columns]
 
 

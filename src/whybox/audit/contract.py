@@ -7,15 +7,15 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from whybox.audit.associations import slots_of
 from whybox.audit.comparison import Comparison
-from whybox.audit.links import slots_of
 from whybox.audit.reference import class_positions, target_for, with_target
 from whybox.audit.results import Check, OverlaidShares
 from whybox.audit.wording import against_limits, breaches, held, percent
+from whybox.core.errors import listed
 from whybox.data.profile import PROBABILITIES, ColumnProfile
 from whybox.data.settings import Expectation
 from whybox.data.validation import run_expectations
-from whybox.errors import listed
 
 SCHEMA_CODES = ("target_changed", "column_dropped", "column_added", "kind_changed")
 SUITE_CODES = ("gaps_increased", "out_of_range", "new_levels")
@@ -27,8 +27,8 @@ MORE_GAPS = 0.05
 STRANGERS = 0.02  # the share of values that may be out of range, or new levels
 RANGE_MARGIN = 0.25  # of the champion's range, on each side
 SHIFT = 0.25  # the population stability index that is commonly read as a major shift
-MOST_LEVELS = 20
-MOST_PICTURES = 4
+MAX_LEVELS = 20
+MAX_PICTURES = 4
 
 
 def check_schema(pair: Comparison) -> Iterator[Check]:
@@ -163,7 +163,7 @@ def check_shift(pair: Comparison) -> Iterator[Check]:
         pair.evidence["shift"] = against_limits(
             checks, "Shift in each column", "population stability index", len(table)
         )
-    for at, (check, shares) in enumerate(found[:MOST_PICTURES]):
+    for at, (check, shares) in enumerate(found[:MAX_PICTURES]):
         if check.status != "passed":
             checks[at] = replace(check, picture=(key := f"shift/{check.features[0]}"))
             pair.evidence[key] = OverlaidShares(
@@ -191,7 +191,7 @@ def _shares(column: ColumnProfile, values: pd.Series) -> pd.DataFrame:
         labels = [f"up to {shown[0]}", *(f"{a} to {b}" for a, b in pairwise(shown)), f"over {shown[-1]}"]
     else:
         # Rare levels are pooled: each alone says little, and may be one person's.
-        kept = [at for at in np.sort(np.argsort(column.shares)[-MOST_LEVELS:]) if column.shares[at] >= 0.005]
+        kept = [at for at in np.sort(np.argsort(column.shares)[-MAX_LEVELS:]) if column.shares[at] >= 0.005]
         levels, shares = tuple(column.levels[at] for at in kept), [column.shares[at] for at in kept]
         old, slots, labels = (
             np.array([*shares, max(0, 1 - sum(shares))]),

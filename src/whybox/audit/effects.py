@@ -11,13 +11,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from whybox.explain.columns import has_distance
-from whybox.explain.subject import Subject
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.column_values import has_distance
 
 Unit = tuple[str, ...]  # one feature, or a cluster of correlated ones that move together
 
 POINTS = 16
-LEAST_ROWS, MOST_ROWS = 16, 100
+MIN_ROWS, MAX_ROWS = 16, 100
 PROBE_SECONDS = 0.3
 
 
@@ -25,7 +25,7 @@ PROBE_SECONDS = 0.3
 class Grid:
     """Rows that lend a unit its values, and the share of the data that each stands for."""
 
-    donors: np.ndarray
+    replacements: np.ndarray
     shares: np.ndarray
 
 
@@ -73,37 +73,37 @@ def grid_of(X: pd.DataFrame, unit: Unit, points: int) -> Grid:
 
 
 def effects_of(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: pd.DataFrame,
     grids: dict[Unit, Grid],
     rows: np.ndarray,
     align: Callable[[np.ndarray], np.ndarray] = lambda response: response,
 ) -> dict[Unit, Effect]:
     """Each unit's effect on these rows of X. A unit that the model does not take has none."""
-    X = subject.table(X)
+    X = adapter.table(X)
     # The grids' values ride along below the probed rows, so that the model encodes them once and not once per unit.
-    points = max(len(grid.donors) for grid in grids.values())
+    points = max(len(grid.replacements) for grid in grids.values())
     lent = np.zeros((1 + any(len(unit) > 1 for unit in grids), points, X.shape[1]), dtype=int)
     for unit, grid in grids.items():
         for name in filter(X.__contains__, unit):
-            lent[int(len(unit) > 1), : len(grid.donors), X.columns.get_loc(name)] = grid.donors
+            lent[int(len(unit) > 1), : len(grid.replacements), X.columns.get_loc(name)] = grid.replacements
     taken = np.vstack([np.repeat(rows[:, None], X.shape[1], axis=1), *lent])
-    bound = subject.engine.bind(pd.DataFrame({name: X[name].array.take(taken[:, at]) for at, name in enumerate(X)}))
+    bound = adapter.engine.bind(pd.DataFrame({name: X[name].array.take(taken[:, at]) for at, name in enumerate(X)}))
     found = {}
     for unit, grid in grids.items():
-        picks = len(rows) + points * (len(unit) > 1) + np.arange(len(grid.donors))
-        raw = bound.replaced([name for name in unit if name in X], None, picks[:, None])[:, : len(rows)]
-        response = align(subject.engine.link.response(raw))
+        indices = len(rows) + points * (len(unit) > 1) + np.arange(len(grid.replacements))
+        raw = bound.replaced([name for name in unit if name in X], None, indices[:, None])[:, : len(rows)]
+        response = align(adapter.engine.link.response(raw))
         moved = response - response[0]  # so that an unused feature has an effect of exactly zero
         found[unit] = Effect(moved - np.tensordot(grid.shares, moved, 1), grid.shares)
     return found
 
 
-def probe_size(subject: Subject, units: int) -> tuple[int, int]:
+def probe_size(adapter: ModelAdapter, units: int) -> tuple[int, int]:
     """The grid points and rows that this model can afford for each unit."""
-    each = subject.affordable_rows("replace", PROBE_SECONDS) // units
-    points = POINTS if each >= POINTS * LEAST_ROWS else POINTS // 2
-    return points, int(np.clip(each // points, LEAST_ROWS, MOST_ROWS))
+    each = adapter.affordable_rows("replace", PROBE_SECONDS) // units
+    points = POINTS if each >= POINTS * MIN_ROWS else POINTS // 2
+    return points, int(np.clip(each // points, MIN_ROWS, MAX_ROWS))
 
 
 def differences(old: Effect, new: Effect) -> np.ndarray:

@@ -8,12 +8,12 @@ import pandas as pd
 from whybox.audit.comparison import Comparison
 from whybox.audit.results import Check, OverlaidShares
 from whybox.audit.scores import decisions_on
-from whybox.audit.wording import MOST_BARS, held, number, percent
+from whybox.audit.wording import MAX_BARS, held, number, percent
+from whybox.explain.adapter import ModelAdapter
 from whybox.explain.shapley.methods import shap
-from whybox.explain.subject import Subject
 
 BACKGROUND_ROWS = 32
-LEAST_ROWS, MOST_ROWS, SECONDS = 5, 300, 0.2
+MIN_ROWS, MAX_ROWS, SECONDS = 5, 300, 0.2
 LARGE_MOVE = 0.25  # of the spread of the champion's predictions
 
 
@@ -38,10 +38,10 @@ def check_reasons(pair: Comparison) -> Iterator[Check]:
     rows, stored = pair.new_rows, pair.old.rows
     background = pair.shared("", stored.dataset(pair.old.schema, background=True)) if stored else rows
     subjects = (
-        Subject(pair.old_model, background.champion.iloc[-BACKGROUND_ROWS:]),
-        Subject(pair.challenger.model, background.challenger.iloc[-BACKGROUND_ROWS:]),
+        ModelAdapter(pair.old_model, background.champion.iloc[-BACKGROUND_ROWS:]),
+        ModelAdapter(pair.challenger.model, background.challenger.iloc[-BACKGROUND_ROWS:]),
     )
-    count = int(np.clip(min(subject.affordable_rows("shap", SECONDS) for subject in subjects), LEAST_ROWS, MOST_ROWS))
+    count = int(np.clip(min(adapter.affordable_rows("shap", SECONDS) for adapter in subjects), MIN_ROWS, MAX_ROWS))
     before, after = (
         np.array(values.feature_names)[np.abs(values.values).sum(axis=2).argmax(axis=1)]
         for values in map(shap, subjects, (rows.champion.iloc[:count], rows.challenger.iloc[:count]))
@@ -55,12 +55,12 @@ def check_reasons(pair: Comparison) -> Iterator[Check]:
 def _shares(before: np.ndarray, after: np.ndarray, title: str) -> OverlaidShares:
     sides = {"champion": before, "challenger": after}
     table = pd.DataFrame({name: pd.Series(side).value_counts(normalize=True) for name, side in sides.items()}).fillna(0)
-    shown = table.loc[table.sum(axis=1).nlargest(MOST_BARS).index]
+    shown = table.loc[table.sum(axis=1).nlargest(MAX_BARS).index]
     return OverlaidShares(
         method="counts",
         scale="share of rows",
         rows=len(before),
-        notes=(f"The commonest {MOST_BARS} of {len(table)}.",) if len(table) > MOST_BARS else (),
+        notes=(f"The commonest {MAX_BARS} of {len(table)}.",) if len(table) > MAX_BARS else (),
         title=title,
         table=shown.rename_axis("label").reset_index(),
     )

@@ -12,9 +12,9 @@ from whybox.audit.codes import CHECKS
 from whybox.audit.comparison import Comparison, Unchecked, Version
 from whybox.audit.results import Audit, Check
 from whybox.audit.settings import AuditSettings, Waiver
-from whybox.data.cleaning import fold
+from whybox.core.findings import SEVERITIES
+from whybox.data.cleaning import normalize_name
 from whybox.data.dataset import Dataset
-from whybox.findings import SEVERITIES
 
 __all__ = ["Audit", "Version", "judge"]
 
@@ -122,7 +122,9 @@ def _check_waivers(policy: AuditSettings, today: date) -> list[Check]:
 
 
 def _covers(waiver: Waiver, check: Check) -> bool:
-    return waiver.code == check.code and (waiver.column is None or fold(waiver.column) in map(fold, check.features))
+    return waiver.code == check.code and (
+        waiver.column is None or normalize_name(waiver.column) in map(normalize_name, check.features)
+    )
 
 
 def _ruled(check: Check, policy: AuditSettings, today: date) -> Check:

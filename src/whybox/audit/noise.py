@@ -11,23 +11,25 @@ import numpy as np
 import pandas as pd
 
 from whybox.audit.effects import Unit, differences, effects_of, grid_of, probe_size, units_of
+from whybox.core.metrics import Metric
+from whybox.core.stored import stored
 from whybox.data.dataset import Dataset
-from whybox.explain.subject import Subject
-from whybox.metrics import Metric
+from whybox.explain.adapter import ModelAdapter
 from whybox.models.candidates import ESTIMATORS, ROUNDS, Candidate, candidates_from
 from whybox.models.fitting import fit_model, with_rounds
 from whybox.models.settings import ModelSettings
 
 REFITS = 6
 LINEAR_REFITS = 12  # a slope is one number, so each refit tells less about its noise than about a curve's
-MOST_ROWS = 6500  # in one refit
-MOST_ROWS_IF_SLOW = 3000  # for CatBoost and the user's own estimators
-MOST_CELLS = 250_000
-LEAST_ROWS = 1000
+MAX_ROWS = 6500  # in one refit
+MAX_ROWS_IF_SLOW = 3000  # for CatBoost and the user's own estimators
+MAX_CELLS = 250_000
+MIN_ROWS = 1000
 # The noise of a smooth model falls with the square root of its rows. That of trees falls more slowly.
 DECAY = 0.25
 
 
+@stored("refit_noise")
 @dataclass(frozen=True)
 class RefitNoise:
     sizes: dict[Unit, float]  # of the model's own effects
@@ -40,7 +42,7 @@ class RefitNoise:
 
 
 def measure_noise(
-    subject: Subject,
+    adapter: ModelAdapter,
     candidate: Candidate | None,
     train: Dataset,
     held_out: Dataset,
@@ -50,21 +52,21 @@ def measure_noise(
     threads: int,
     refit: bool = True,
 ) -> RefitNoise:
-    X = subject.table(held_out.X)
+    X = adapter.table(held_out.X)
     units = units_of(list(X.columns), clusters)
-    points, count = probe_size(subject, len(units))
+    points, count = probe_size(adapter, len(units))
     grids, rows = {unit: grid_of(X, unit, points) for unit in units}, np.arange(min(count, len(X)))
-    own = effects_of(subject, X, grids, rows)
+    own = effects_of(adapter, X, grids, rows)
     sizes = {unit: own[unit].size for unit in units}
     if not refit:
         return RefitNoise(sizes, {}, points, len(rows), np.nan, np.nan, "Retraining noise was not measured.")
 
-    refitted, share, rescale = _plan(candidate or _stand_in(subject, train, seed), train)
+    refitted, share, rescale = _plan(candidate or _stand_in(adapter, train, seed), train)
     random, effects, scores = np.random.default_rng(seed), [], []
     for at in range(LINEAR_REFITS if refitted.name == "linear" else REFITS):
         part = train.take(_draw(train, share, random))
         model = fit_model(replace(refitted, seed=seed + at + 1), part, threads)
-        refit_subject = Subject(model)
+        refit_subject = ModelAdapter(model)
         effects.append(effects_of(refit_subject, held_out.X, grids, rows))
         # A model trained elsewhere is explained on all rows, so the two sides may be the same.
         fresh = slice(None) if candidate else ~np.isin(held_out.keys, part.keys)
@@ -100,7 +102,7 @@ def measure_noise(
 def _plan(candidate: Candidate, train: Dataset) -> tuple[Candidate, float, float]:
     """What to refit, on what share of the rows, and the factor from the refits' noise to that of the whole size."""
     slow = candidate.name == "catboost" or candidate.name not in ESTIMATORS
-    most = min(MOST_ROWS_IF_SLOW if slow else MOST_ROWS, max(LEAST_ROWS, MOST_CELLS // train.X.shape[1]))
+    most = min(MAX_ROWS_IF_SLOW if slow else MAX_ROWS, max(MIN_ROWS, MAX_CELLS // train.X.shape[1]))
     share = min(0.5, most / len(train))
     shrink = (2 * share) ** DECAY
     if candidate.name in ROUNDS and (rounds := candidate.params.get(ROUNDS[candidate.name][0])):
@@ -113,8 +115,8 @@ def _root_mean_square(values: list[np.ndarray]) -> np.ndarray:
     return np.sqrt(np.mean(np.square(values), axis=0))
 
 
-def _stand_in(subject: Subject, train: Dataset, seed: int) -> Candidate:
-    name = "linear" if subject.engine.path == "linear" else "lightgbm"
+def _stand_in(adapter: ModelAdapter, train: Dataset, seed: int) -> Candidate:
+    name = "linear" if adapter.engine.path == "linear" else "lightgbm"
     return candidates_from([ModelSettings.model_validate(name)], train.schema.task, seed)[-1]
 
 

@@ -10,15 +10,15 @@ from whybox.audit.reference import BACKGROUND_ROWS, SCREENED_ROWS, spaced
 from whybox.audit.reliance import curves
 from whybox.audit.results import Check
 from whybox.audit.wording import against_limits, breaches, held, number, percent
+from whybox.core.weighting import weighted_sample
 from whybox.data.cleaning import find_columns
-from whybox.explain.columns import kind_of
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.column_values import kind_of
 from whybox.explain.importance import correlations
 from whybox.explain.shapley.methods import shap
-from whybox.explain.subject import Subject
-from whybox.weighting import weighted_sample
 
 NO_RULE = "The policy sets no such rule."
-SHARE_ROWS, LEAST_SHARE_ROWS, SHARE_SECONDS = 1000, 30, 2.0
+SHARE_ROWS, MIN_SHARE_ROWS, SHARE_SECONDS = 1000, 30, 2.0
 WIGGLE = 3.0  # a curve may turn back by this many times its refit noise
 
 
@@ -94,7 +94,7 @@ def _direction(pair: Comparison, wanted: str, direction: str) -> Check:
         message = f"With more than two classes, {name!r} has no single direction."
         return Check("wrong_direction", "unchecked", message, (name,))
     probe = pair.own_probe
-    values = probe.X[name].iloc[probe.grids[(name,)].donors]
+    values = probe.X[name].iloc[probe.grids[(name,)].replacements]
     if kind_of(values) == "categorical":
         message = f"The levels of {name!r} have no order. Give one under `columns.{name}.order`."
         return Check("wrong_direction", "unchecked", message, (name,))
@@ -122,11 +122,11 @@ def check_share(pair: Comparison) -> Iterator[Check]:
         yield Check("share_too_high", "passed", NO_RULE)
         return
     stored, X = pair.new.rows, pair.new_rows.challenger
-    subject = Subject(pair.challenger.model, stored.background if stored else X.iloc[-BACKGROUND_ROWS:])
-    count = int(np.clip(subject.affordable_rows("shap", SHARE_SECONDS), LEAST_SHARE_ROWS, SHARE_ROWS))
+    adapter = ModelAdapter(pair.challenger.model, stored.background if stored else X.iloc[-BACKGROUND_ROWS:])
+    count = int(np.clip(adapter.affordable_rows("shap", SHARE_SECONDS), MIN_SHARE_ROWS, SHARE_ROWS))
     weights = pair.new_rows.dataset.weights
     rows, weights = (slice(count), None) if weights is None else weighted_sample(weights, count, 0)
-    values = shap(subject, X.iloc[rows])
+    values = shap(adapter, X.iloc[rows])
     sizes = values.mean_abs(weights).sum(axis=1)
     checks = []
     for name, share in zip(values.feature_names, sizes / (sizes.sum() or 1), strict=True):

@@ -6,20 +6,21 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from whybox.audit import links
+from whybox.audit import associations
+from whybox.audit.associations import Associations
 from whybox.audit.effects import Unit, shares_of
-from whybox.audit.links import Links
 from whybox.audit.noise import RefitNoise, measure_noise
+from whybox.core.errors import InputError, listed
+from whybox.core.metrics import metric_for
+from whybox.core.stored import stored
 from whybox.data.cleaning import find_columns, find_levels
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.leaks import single_column_scores
-from whybox.data.memory import RowMemory
 from whybox.data.profile import Profile, profile
 from whybox.data.splitting import Split
-from whybox.errors import InputError, listed
+from whybox.data.training_rows import TrainingRowHashes
+from whybox.explain.adapter import ModelAdapter
 from whybox.explain.importance import vif
-from whybox.explain.subject import Subject
-from whybox.metrics import metric_for
 from whybox.models.candidates import Candidate
 
 STORED_ROWS = 5000
@@ -27,6 +28,7 @@ SCREENED_ROWS = 20_000  # for single-column scores and VIF
 BACKGROUND_ROWS = 100
 
 
+@stored("stored_rows")
 @dataclass(frozen=True, eq=False)
 class StoredRows:
     """The only part of a reference that holds single rows. Of those it has features, target and weights alone."""
@@ -61,6 +63,7 @@ class StoredRows:
         )
 
 
+@stored("reference")
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Reference:
     schema: Schema
@@ -68,9 +71,9 @@ class Reference:
     metric: str
     clusters: tuple[Unit, ...]
     profile: Profile
-    memory: RowMemory | None  # None where the training rows are unknown
+    memory: TrainingRowHashes | None  # None where the training rows are unknown
     noise: RefitNoise
-    links: Links
+    links: Associations
     column_scores: dict[str, float]  # how much of the target each feature predicts alone
     vifs: dict[str, float]
     score: float  # on the held-out rows, with its standard error, and that of a model that ignores every feature
@@ -116,9 +119,9 @@ def make_reference(
     """
     train, held_out = split.train, split.held_out.take(slice(STORED_ROWS))
     schema, scoring = train.schema, metric_for(train.schema.task, metric)
-    subject = Subject(model)
-    noise = measure_noise(subject, candidate, train, held_out, clusters, scoring, seed, threads, refit)
-    score, influence = subject.measure(scoring, held_out.X, held_out.y, held_out.weights)
+    adapter = ModelAdapter(model)
+    noise = measure_noise(adapter, candidate, train, held_out, clusters, scoring, seed, threads, refit)
+    score, influence = adapter.measure(scoring, held_out.X, held_out.y, held_out.weights)
     if candidate is None and scoring.sign * (score - noise.refit_score) > 0:
         score = noise.refit_score  # the model may have been trained on these very rows
     typical = np.bincount(train.y, train.weights, len(schema.classes)) if schema.classes else None
@@ -134,9 +137,11 @@ def make_reference(
         metric=scoring.name,
         clusters=tuple(map(tuple, clusters)),
         profile=profile(train),
-        memory=RowMemory.of(train) if candidate else None,
+        memory=TrainingRowHashes.of(train) if candidate else None,
         noise=noise,
-        links=Links.of(with_target(sample.X[linked[: links.MOST_COLUMNS]], sample.y, schema), sample.keys, seed),
+        links=Associations.of(
+            with_target(sample.X[linked[: associations.MAX_COLUMNS]], sample.y, schema), sample.keys, seed
+        ),
         column_scores=single_column_scores(sample.X, sample.y, schema.task).to_dict(),
         vifs=vifs_of(sample.X),
         score=score,

@@ -9,12 +9,12 @@ import pandas as pd
 from whybox.audit.comparison import Comparison, Probe
 from whybox.audit.effects import Effect, Unit, differences
 from whybox.audit.results import Check, OverlaidCurves, RelianceChange
-from whybox.audit.wording import MOST_BARS, against_limits, breaches, held, number
-from whybox.errors import listed
-from whybox.explain.columns import as_numbers, kind_of, label_of
+from whybox.audit.wording import MAX_BARS, against_limits, breaches, held, number
+from whybox.core.errors import listed
+from whybox.explain.column_values import as_numbers, kind_of, label_of
 
 CODES = ("reliance_lost", "reliance_gained", "effect_reversed", "effect_changed")
-MOST_CURVES = 6
+MAX_CURVES = 6
 
 # A limit is a multiple of the refit noise, to which two allowances are added in quadrature: one of all features'
 # effects together, so that a slight feature cannot fail on a slight change, and one of the unit's own effect.
@@ -88,7 +88,7 @@ def check_reliance(pair: Comparison) -> Iterator[Check]:
 
     checks, drawn = [], 0
     for check, change in ranked:
-        if len(change.unit) == 1 and drawn < (2 if check.status == "passed" else MOST_CURVES):
+        if len(change.unit) == 1 and drawn < (2 if check.status == "passed" else MAX_CURVES):
             key, drawn = f"curves/{change.unit[0]}", drawn + 1
             effects = {"champion": change.old, "challenger": change.new}
             pair.evidence[key] = curves(pair, change.probe, change.unit[0], effects)
@@ -140,7 +140,7 @@ def _check(pair: Comparison, change: _Change) -> Check:
 
 
 def _reliance(pair: Comparison, changes: list[_Change]) -> RelianceChange:
-    shown = sorted(changes[:MOST_BARS], key=lambda change: -change.old.curve_size)
+    shown = sorted(changes[:MAX_BARS], key=lambda change: -change.old.curve_size)
     table = pd.DataFrame(
         {
             "name": [" + ".join(change.unit) for change in shown],
@@ -157,7 +157,7 @@ def _reliance(pair: Comparison, changes: list[_Change]) -> RelianceChange:
         method="root mean square of the centred partial dependence",
         scale=pair.response_scale,
         rows=len(pair.probes[0].X),
-        notes=(f"The {MOST_BARS} of {len(changes)} that changed most.",) if len(changes) > MOST_BARS else (),
+        notes=(f"The {MAX_BARS} of {len(changes)} that changed most.",) if len(changes) > MAX_BARS else (),
         title="Reliance on each feature",
         table=table,
     )
@@ -165,7 +165,7 @@ def _reliance(pair: Comparison, changes: list[_Change]) -> RelianceChange:
 
 def curves(pair: Comparison, probe: Probe, name: str, effects: dict[str, Effect]) -> OverlaidCurves:
     """Each version's curve of one feature; for several classes, that of the class on which they differ most."""
-    values = probe.X[name].iloc[probe.grids[(name,)].donors]
+    values = probe.X[name].iloc[probe.grids[(name,)].replacements]
     first, *others = (effect.curve for effect in effects.values())
     output = int(np.abs(first - others[0] if others else first).sum(axis=0).argmax())
     positions = np.full(len(values), np.nan)

@@ -7,12 +7,14 @@ from typing import Literal
 import pandas as pd
 
 from whybox.audit.codes import CHECKS
-from whybox.findings import Finding, Severity
-from whybox.result import Result
+from whybox.core.findings import Finding, Severity
+from whybox.core.result import Result
+from whybox.core.stored import stored
 
 Status = Literal["passed", "failed", "warned", "waived", "crashed", "unchecked"]
 
 
+@stored("check")
 @dataclass(frozen=True)
 class Check:
     """One check's outcome. A code has one check for each thing at fault, or a single one that passed."""
@@ -40,6 +42,7 @@ class Check:
         return self.value / self.limit if self.limit else float("inf") if self.value > 0 else 0.0
 
 
+@stored("audit")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Audit(Result):
     verdict: Literal["pass", "fail"]
@@ -72,16 +75,19 @@ class AuditEvidence(Result):
         return self.table.copy()
 
 
+@stored("against_limits")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class AgainstLimits(AuditEvidence):
     """Columns: name, value, limit. The nearest to its limit, or furthest over it, comes first."""
 
 
+@stored("reliance_change")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RelianceChange(AuditEvidence):
     """Columns: name, champion, challenger, and low and high, between which the challenger may lie."""
 
 
+@stored("overlaid_curves")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class OverlaidCurves(AuditEvidence):
     """Columns: version, label, position, effect. `position` is the feature's value, or NaN for a level."""
@@ -89,11 +95,13 @@ class OverlaidCurves(AuditEvidence):
     feature: str
 
 
+@stored("paired_scores")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PairedScores(AuditEvidence):
     """Columns: name, rows, champion, challenger, gain with its low and high, tolerance. A gain above 0 is better."""
 
 
+@stored("overlaid_shares")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class OverlaidShares(AuditEvidence):
     """Columns: label, champion, challenger: the share of each version's rows that has a value."""

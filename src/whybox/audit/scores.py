@@ -11,16 +11,15 @@ import pandas as pd
 from whybox.audit.comparison import Comparison, SharedRows
 from whybox.audit.reference import class_positions
 from whybox.audit.results import AgainstLimits, Check, PairedScores
-from whybox.audit.wording import MOST_BARS, breaches, held, number
-from whybox.errors import listed
-from whybox.explain.cases import groups_of
-from whybox.explain.subject import Subject
-from whybox.metrics import METRICS, Measured, Metric
-from whybox.weighting import effective_rows, group_sums
+from whybox.audit.wording import MAX_BARS, breaches, held, number
+from whybox.core.errors import listed
+from whybox.core.metrics import METRICS, Measured, Metric
+from whybox.core.weighting import effective_rows, group_sums
+from whybox.explain.adapter import ModelAdapter
 
 CODES = ("score_dropped", "segment_score_dropped", "labels_degraded", "score_not_fair")
-LEAST_ROWS = 30
-LEAST_SEGMENT_ROWS = 30
+MIN_ROWS = 30
+MIN_SEGMENT_ROWS = 30
 CHANCE = 0.05  # outside the intervals: of each overall one, and of all segments' together
 NOISE_MULTIPLE = 2.0
 NEAR_EQUAL = 0.05  # of the champion's lead over the baseline, or of its remaining error if that is less
@@ -47,7 +46,7 @@ class _Scored:
 
     @cached_property
     def _groups(self) -> np.ndarray | None:
-        return groups_of(self.rows.dataset)
+        return self.rows.dataset.groups
 
     def measure(self, metric: Metric, predicted: _Predicted, where: np.ndarray) -> Measured:
         """The score, and the influence on it of each independent row or group of rows."""
@@ -96,7 +95,7 @@ def check_scores(pair: Comparison) -> Iterator[Check]:
     for scored in filter(None, (new, old)):
         paired = _paired(f"the {scored.rows.name}", scored, metric, scored.usable, tolerance)
         effective = scored.effective_rows(scored.usable)
-        if paired is None or effective < min(LEAST_ROWS, len(scored.usable) / 2):
+        if paired is None or effective < min(MIN_ROWS, len(scored.usable) / 2):
             weighted = (
                 "" if scored.rows.dataset.weights is None else f", which by their weights count as {effective:.0f}"
             )
@@ -161,8 +160,8 @@ def decisions_on(pair: Comparison, rows: SharedRows) -> tuple[np.ndarray, np.nda
     """Each version's own decisions, among the champion's classes. A class that it lacks comes after its last."""
     positions = class_positions(pair.new.schema, pair.old.schema)
     positions = np.where(positions < 0, len(pair.old.schema.classes), positions)
-    challenger = Subject(pair.challenger.model).decisions(rows.challenger)
-    return Subject(pair.old_model).decisions(rows.champion), positions[challenger]
+    challenger = ModelAdapter(pair.challenger.model).decisions(rows.challenger)
+    return ModelAdapter(pair.old_model).decisions(rows.champion), positions[challenger]
 
 
 def _paired(name: str, scored: _Scored, metric: Metric, where: np.ndarray, tolerance: float) -> _Paired | None:
@@ -182,11 +181,11 @@ def _check_segments(pair: Comparison, sets: list[_Scored], metric: Metric, toler
         segments = scored.rows.dataset.segments
         for name, column in () if segments is None else segments.items():
             counts = column[scored.usable].value_counts()
-            skipped += int(counts.between(1, LEAST_SEGMENT_ROWS - 1).sum())
-            for level in counts.index[counts >= LEAST_SEGMENT_ROWS]:
+            skipped += int(counts.between(1, MIN_SEGMENT_ROWS - 1).sum())
+            for level in counts.index[counts >= MIN_SEGMENT_ROWS]:
                 where = scored.usable & (column == level).to_numpy()
                 paired = None
-                if scored.effective_rows(where) >= LEAST_SEGMENT_ROWS:
+                if scored.effective_rows(where) >= MIN_SEGMENT_ROWS:
                     title = f"the {scored.rows.name} where {name} is {level}"
                     paired = _paired(title, scored, metric, where, tolerance)
                 skipped += paired is None
@@ -194,11 +193,11 @@ def _check_segments(pair: Comparison, sets: list[_Scored], metric: Metric, toler
                     found.append((str(name), paired, scored))
     if skipped:
         pair.notes.append(
-            f"{skipped:,} segments have under {LEAST_SEGMENT_ROWS} fair rows, or no score, and were skipped."
+            f"{skipped:,} segments have under {MIN_SEGMENT_ROWS} fair rows, or no score, and were skipped."
         )
     if not found:
         named = pair.held_out.segments is not None
-        message = f"No segment has {LEAST_SEGMENT_ROWS} fair rows to score." if named else "No segments are named."
+        message = f"No segment has {MIN_SEGMENT_ROWS} fair rows to score." if named else "No segments are named."
         yield Check("segment_score_dropped", "unchecked" if named else "passed", message)
         return
     sigmas, overall = NormalDist().inv_cdf(1 - CHANCE / 2 / len(found)), _remaining(metric, pair.old.score)
@@ -246,13 +245,13 @@ def _check_labels(pair: Comparison, new: _Scored, old: _Scored | None, metric: M
 
 
 def _evidence(scores: list[_Paired], metric: Metric, title: str) -> PairedScores:
-    table = pd.DataFrame(scores[:MOST_BARS])
+    table = pd.DataFrame(scores[:MAX_BARS])
     reach = table.pop("error") * table.pop("sigmas")
     return PairedScores(
         method="paired difference, with an interval from each row's influence",
         scale=metric.label,
         rows=int(table["rows"].max()),
-        notes=(f"The worst {MOST_BARS} of {len(scores)}.",) if len(scores) > MOST_BARS else (),
+        notes=(f"The worst {MAX_BARS} of {len(scores)}.",) if len(scores) > MAX_BARS else (),
         title=title,
         table=table.assign(
             name=table["name"].str.removeprefix("the "), low=table["gain"] - reach, high=table["gain"] + reach

@@ -6,9 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from whybox.audit.codes import CHECKS
-from whybox.errors import listed, suggest
-from whybox.findings import Severity
-from whybox.settings import Settings
+from whybox.core.errors import listed, suggest
+from whybox.core.findings import Severity
+from whybox.core.settings import Settings
 
 
 def _known(code: str) -> str:

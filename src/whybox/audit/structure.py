@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from whybox.audit.associations import MAX_COLUMNS
 from whybox.audit.comparison import Comparison
 from whybox.audit.effects import shares_of
-from whybox.audit.links import MOST_COLUMNS
 from whybox.audit.reference import SCREENED_ROWS, spaced, target_for, with_target
 from whybox.audit.results import Check
 from whybox.audit.wording import against_limits, breaches, held, number, percent
+from whybox.core.errors import listed
 from whybox.data.leaks import LEAK_SCORES, single_column_scores
-from whybox.errors import listed
 
 # A link must change by this share of its own strength, and by LINK_SIGMAS standard errors of sampling.
 LINK_LOSS, LINK_CHANGE = 0.3, 0.3
 LINK_SIGMAS = 4.5
-LEAST_CHANGE = 0.1  # in correlation: with enough rows, any drift is beyond chance
+MIN_CHANGE = 0.1  # in correlation: with enough rows, any drift is beyond chance
 LEAK_LEAST, LEAK_LEAD = 0.4, 0.1  # a new leak predicts this much alone, and this much more than any column did
 DOMINANT, DOMINANT_RISE = 0.5, 0.2
 HIGH_VIF, VIF_RISE = 10.0, 3.0
@@ -30,8 +30,8 @@ def check_links(pair: Comparison) -> Iterator[Check]:
     (gaps, losses), strengths = links.differences(table), links.strengths
     variance = 1 + links.rows / len(table)  # of the difference, in units of the champion's own
     names, target = links.columns, len(links.columns) - 1
-    if len(pair.old.schema.features) > MOST_COLUMNS:
-        pair.notes.append(f"Links were checked among the {MOST_COLUMNS} features that the champion relies on most.")
+    if len(pair.old.schema.features) > MAX_COLUMNS:
+        pair.notes.append(f"Links were checked among the {MAX_COLUMNS} features that the champion relies on most.")
 
     def judged(at: int, partners: list[int]) -> Check:
         noise_gaps, noise_losses = links.gaps[:, at, partners].sum(axis=1), links.losses[:, at, partners].sum(axis=1)
@@ -39,12 +39,12 @@ def check_links(pair: Comparison) -> Iterator[Check]:
         # Sampling noise adds to the champion's strength, and that part no fresh sample has.
         loss = (losses[at, partners].sum() - noise_gaps.mean()) / strength
         loss_limit = max(
-            LINK_LOSS * strength, LINK_SIGMAS * np.sqrt(variance) * noise_losses.std() / strength, LEAST_CHANGE / 2
+            LINK_LOSS * strength, LINK_SIGMAS * np.sqrt(variance) * noise_losses.std() / strength, MIN_CHANGE / 2
         )
         distances = np.sqrt(variance * noise_gaps)
         change = np.sqrt(gaps[at, partners].sum())
         change_limit = np.hypot(
-            distances.mean() + LINK_SIGMAS * distances.std(), max(LINK_CHANGE * strength, LEAST_CHANGE)
+            distances.mean() + LINK_SIGMAS * distances.std(), max(LINK_CHANGE * strength, MIN_CHANGE)
         )
         faded = loss / loss_limit > change / change_limit
         value, limit = (loss, loss_limit) if faded else (change, change_limit)

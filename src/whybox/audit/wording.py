@@ -6,7 +6,7 @@ import pandas as pd
 
 from whybox.audit.results import AgainstLimits, Check
 
-MOST_BARS = 15
+MAX_BARS = 15
 
 
 def held(
@@ -39,12 +39,12 @@ def breaches(code: str, checks: Iterable[Check], if_none: str, picture: str | No
 
 
 def against_limits(checks: Sequence[Check], title: str, scale: str, rows: int) -> AgainstLimits:
-    nearest = sorted(checks, key=lambda check: -check.excess)[:MOST_BARS]
+    nearest = sorted(checks, key=lambda check: -check.excess)[:MAX_BARS]
     table = pd.DataFrame(
         [(" + ".join(check.features), check.value, check.limit) for check in nearest],
         columns=["name", "value", "limit"],
     )
-    notes = (f"The {MOST_BARS} of {len(checks)} that come nearest to their limits.",) if len(checks) > MOST_BARS else ()
+    notes = (f"The {MAX_BARS} of {len(checks)} that come nearest to their limits.",) if len(checks) > MAX_BARS else ()
     return AgainstLimits(
         method="value against limit",
         scale=scale,

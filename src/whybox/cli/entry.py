@@ -14,7 +14,8 @@ from typing import Any, NoReturn
 
 from whybox.cli.parser import build_parser
 from whybox.cli.quiet import configure_logging, printable
-from whybox.errors import Rejected, WhyboxError, was_interrupted
+from whybox.core.errors import Rejected, WhyboxError, was_interrupted
+from whybox.core.stored import FORMAT_VERSION
 
 # Where each command's function is. It takes the arguments and gives a JSON object, and `show_<command>` prints that.
 MODULES = {
@@ -52,7 +53,7 @@ def execute(words: list[str]) -> int:
         code, message, status = _describe(error)
         print(f"whybox: {printable(message)}", file=sys.stderr)
         finding = {"code": code, "severity": "error", "features": [], "message": printable(message)}
-        answer = {"format_version": 1, "error": finding["message"], "findings": [finding]}
+        answer = {"format_version": FORMAT_VERSION, "error": finding["message"], "findings": [finding]}
         if words[:1] in (["audit"], ["compare"]):
             answer["verdict"] = "fail"
     if as_json:

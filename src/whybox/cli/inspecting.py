@@ -7,11 +7,11 @@ from typing import Any
 
 from whybox.cli.options import config_from
 from whybox.cli.template import commented_config
+from whybox.core.errors import InputError, Rejected
 from whybox.data.ingest import ingest
 from whybox.data.splitting import split
 from whybox.data.validation import validate
-from whybox.errors import InputError, Rejected
-from whybox.summary import data_summary
+from whybox.storage.summary import data_summary
 
 
 def check(arguments: Namespace) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from whybox.config import SUFFIXES, Config, load_config, make_config
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 
 OVERRIDES = ("target", "task", "drop", "name", "seed", "dask", "reference_rows")
 

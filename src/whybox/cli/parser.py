@@ -4,7 +4,7 @@ import argparse
 from typing import Any, NoReturn
 
 import whybox
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 
 EPILOG = """exit status:
   0  done, or passed

@@ -12,10 +12,10 @@ from whybox import flows
 from whybox.cli.options import config_from
 from whybox.conf import example
 from whybox.config import Config, load_config
-from whybox.errors import Unavailable
+from whybox.core.errors import Unavailable
 from whybox.flows.server import LocalServer
-from whybox.home import home
-from whybox.secrets import redact
+from whybox.system.home import home
+from whybox.system.secrets import redact
 
 log = logging.getLogger("whybox")
 

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 
-from whybox.secrets import redact
+from whybox.system.secrets import redact
 
 
 def printable(text: object) -> str:

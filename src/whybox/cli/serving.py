@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from whybox.errors import InputError, suggest
-from whybox.home import home
+from whybox.core.errors import InputError, suggest
+from whybox.system.home import home
 from whybox.tracking.location import browser_address, is_server, tracking_uri
 
 log = logging.getLogger("whybox")

@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from whybox.config import Config
+from whybox.core.metrics import metric_for
 from whybox.data.dataset import Column, Schema
-from whybox.metrics import metric_for
 
 # The settings that people reach for next, shown as comments.
 EXAMPLES: dict[str, Any] = {

@@ -12,8 +12,8 @@ from whybox.cli.quiet import printable
 
 Answer = dict[str, Any]
 STYLES = {"error": "bold red", "warning": "yellow", "note": "dim"}
-MOST_FEATURES = 8
-MOST_NOTES = 6
+MAX_FEATURES = 8
+MAX_NOTES = 6
 
 
 def _console() -> Console:
@@ -105,7 +105,7 @@ def _importance(answer: Answer) -> None:
             _number(row["permutation"]),
             str(row["rank_low"]) if row["rank_low"] == row["rank_high"] else f"{row['rank_low']} to {row['rank_high']}",
         ]
-        for row in answer["importance"][:MOST_FEATURES]
+        for row in answer["importance"][:MAX_FEATURES]
     ]
     _table("Main features", ["feature", "mean |SHAP|", "permutation", "rank"], rows, left=(0,))
 
@@ -118,9 +118,9 @@ def show_run(answer: Answer) -> None:
     _leaderboard(answer)
     _importance(answer)
     notes = _of_severity(answer, "note")
-    _findings("Findings", _of_severity(answer, "warning") + notes[:MOST_NOTES])
-    if len(notes) > MOST_NOTES:
-        _line(f"and {len(notes) - MOST_NOTES} more notes, in the report", "dim")
+    _findings("Findings", _of_severity(answer, "warning") + notes[:MAX_NOTES])
+    if len(notes) > MAX_NOTES:
+        _line(f"and {len(notes) - MAX_NOTES} more notes, in the report", "dim")
     _line("")
     if (score := answer["holdout"].get(answer["metric"])) is not None:
         rows = "out-of-fold" if answer["out_of_fold"] else "held-out"

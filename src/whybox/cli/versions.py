@@ -4,9 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from whybox.archive import FORMAT_VERSION
-from whybox.errors import InputError
-from whybox.home import home, home_path, is_writable
+from whybox.core.errors import InputError
+from whybox.core.stored import FORMAT_VERSION
+from whybox.system.home import home, home_path, is_writable
 from whybox.tracking import promotion, registry
 from whybox.tracking.store import require_answer, require_writable
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 # What `pandas.read_csv` turns into a gap. A served model cannot tell these apart, so training must not either.
-PANDAS_GAPS = frozenset(
+PANDAS_NA = frozenset(
     {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"}
     | {"NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
 )
@@ -87,7 +87,7 @@ def clean_column(cells: pd.Series, name: str, rule: Rule, *, strict: bool = True
     return values
 
 
-def fold(name: object) -> str:
+def normalize_name(name: object) -> str:
     """A column's name without regard to letter case and spacing."""
     return tidy_text(name).casefold()
 
@@ -103,8 +103,8 @@ def find_columns(present: Iterable[object], wanted: Iterable[str]) -> dict[str, 
     wanted = list(wanted)
     exact = {name: position for position, name in reversed(list(enumerate(names)))}
     taken = set(wanted)
-    folded = {fold(name): position for name, position in exact.items() if name not in taken}
-    positions = {name: exact.get(name, folded.get(fold(name))) for name in wanted}
+    folded = {normalize_name(name): position for name, position in exact.items() if name not in taken}
+    positions = {name: exact.get(name, folded.get(normalize_name(name))) for name in wanted}
     return {name: position for name, position in positions.items() if position is not None}
 
 
@@ -216,7 +216,7 @@ def _naive(dates: pd.Series) -> np.ndarray:
 
 def unexpected_words(words: Iterable[str], rule: Rule) -> list[str]:
     """Those that neither mark a missing value nor were set aside in training as stray text."""
-    missing, strays = PANDAS_GAPS.union(rule.get("missing", ())), set(rule.get("strays", ()))
+    missing, strays = PANDAS_NA.union(rule.get("missing", ())), set(rule.get("strays", ()))
     return [word for word in words if token(word) not in missing and not (strays and pseudonym(word) in strays)]
 
 
@@ -277,7 +277,7 @@ def _levels(cells: pd.Series, name: str, rule: Rule, strict: bool) -> pd.Categor
     ordered = rule["kind"] == "ordinal"
     levels = list(rule.get("levels", ()))
     missing = dict.fromkeys(rule.get("missing", ()), -1)
-    missing |= dict.fromkeys(PANDAS_GAPS, levels.index(rule["gap_level"]) if rule.get("gap_level") else -1)
+    missing |= dict.fromkeys(PANDAS_NA, levels.index(rule["missing_level"]) if rule.get("missing_level") else -1)
     codes, values = distinct_values(cells)
     places, unseen = np.full(len(values) + 1, -1, dtype=np.int32), {}
     places[-1] = missing[""]  # where code -1 points

@@ -1,19 +1,21 @@
 """A table that has been read and cleaned, and the description of its columns that a version stores."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from whybox.core.findings import Finding
+from whybox.core.kinds import ColumnKind, Task
+from whybox.core.rows import Rows
+from whybox.core.stored import stored
 from whybox.data.cleaning import EXACT_BELOW, clean, clean_column, find_columns, read_dates, read_numbers
 from whybox.data.hashing import table_digest
-from whybox.findings import Finding
-from whybox.kinds import ColumnKind, Task
 
 
 class Column(BaseModel):
@@ -26,7 +28,7 @@ class Column(BaseModel):
     distinct: int = 0
     left_out: str | None = None  # why it is no feature; None for features and for the target
     levels: tuple[str, ...] = ()
-    gap_level: str | None = None  # the level, such as None, that stands for everything pandas reads as a gap
+    missing_level: str | None = None  # the level, such as None, that stands for everything pandas reads as a gap
     markers: tuple[str, ...] = ()  # values that mean a gap, besides those of pandas
     strays: tuple[str, ...] = ()  # pseudonyms of the stray text among its numbers or dates, which is read as missing
     date_format: str | None = None
@@ -37,12 +39,13 @@ class Column(BaseModel):
     def rule(self) -> dict[str, Any]:
         """The column's entry for `cleaning.clean`."""
         spelling = self.model_dump(
-            mode="json", include={"gap_level", "date_format", "decimal", "thousands", "unit"}, exclude_none=True
+            mode="json", include={"missing_level", "date_format", "decimal", "thousands", "unit"}, exclude_none=True
         )
         lists = {"levels": list(self.levels), "missing": list(self.markers), "strays": list(self.strays)}
         return {"kind": self.kind, **lists, **spelling}
 
 
+@stored("schema")
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -69,15 +72,11 @@ class SourceTable:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Dataset:
-    """Every frame and array here has one entry per row, and every frame a fresh RangeIndex."""
+class Dataset(Rows):
+    """Rows that were read from a source, with what is known about them and their columns."""
 
     source: str  # where it came from, without secrets
     schema: Schema
-    X: pd.DataFrame
-    y: np.ndarray  # positions in `schema.classes`, or floats
-    weights: np.ndarray | None
-    segments: pd.DataFrame | None  # Categoricals
     keys: np.ndarray  # uint64: a hash of the id, or else of the features
     findings: tuple[Finding, ...]
     digests: np.ndarray  # uint64: a hash of all that the row contributes to a run
@@ -85,9 +84,6 @@ class Dataset:
     written: pd.DataFrame  # as read, the columns that X lacks or has altered. It holds ids and text: never store it
     source_table: SourceTable | None = None  # kept only for expectations
     headers: tuple[str, ...] = ()  # the column names as the source spells them
-
-    def __len__(self) -> int:
-        return len(self.y)
 
     def __repr__(self) -> str:
         return f"<Dataset: {self.source}, {len(self):,} rows, {self.X.shape[1]} features>"
@@ -103,25 +99,6 @@ class Dataset:
         parts = {"features": self.X, "written": self.written, "rest": pd.DataFrame({"y": self.y, "row": self.digests})}
         tables = [pd.concat(parts, axis=1), *([self.source_table.cells.reset_index()] if self.source_table else [])]
         return sha256(repr([*map(table_digest, tables), self.schema]).encode()).hexdigest()[:32]
-
-    def take(self, positions: np.ndarray | slice | list[int]) -> Self:
-        """The rows at these positions, or where a mask is true."""
-        rows = np.arange(len(self))[positions]
-
-        def of(frame: pd.DataFrame) -> pd.DataFrame:
-            return frame.take(rows).reset_index(drop=True)
-
-        return replace(
-            self,
-            X=of(self.X),
-            y=self.y[rows],
-            weights=None if self.weights is None else self.weights[rows],
-            segments=None if self.segments is None else of(self.segments),
-            keys=self.keys[rows],
-            digests=self.digests[rows],
-            placement=of(self.placement),
-            written=of(self.written),
-        )
 
     def features_for(self, schema: Schema) -> pd.DataFrame:
         """These rows as another version's model takes them. What is absent or unreadable for it is a gap."""

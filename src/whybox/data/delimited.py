@@ -9,14 +9,14 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from whybox.data.cleaning import NUMBER, fold
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
+from whybox.data.cleaning import NUMBER, normalize_name
 from whybox.data.extra_rows import totals_row
 from whybox.data.files import File, Text
 from whybox.data.limits import MAX_CLASSES, MAX_LINE_CHARACTERS, check_size
-from whybox.data.records import Footer, Layout
+from whybox.data.line_checks import Footer, Layout
 from whybox.data.request import UNNAMED, Request, find_header
-from whybox.errors import InputError
-from whybox.findings import Finding
 
 _HEAD_CHARACTERS = 50_000
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
@@ -96,11 +96,11 @@ def _decimal_columns(layout: Layout, head: list[list[str]], request: Request) ->
     """
     if layout.dialect["delimiter"] != "," or request.settings.decimal == "," or request.settings.thousands == ".":
         return set()
-    verbatim = {fold(name) for name in request.verbatim}
+    verbatim = {normalize_name(name) for name in request.verbatim}
     return {
         place
         for place, name in enumerate(layout.names)
-        if (fold(name) or fold(f"{UNNAMED}{place}")) not in verbatim
+        if (normalize_name(name) or normalize_name(f"{UNNAMED}{place}")) not in verbatim
         and _are_decimals([row[place] for row in head if row[place:]])
     }
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import EXACT_BELOW, NUMBER, PANDAS_GAPS, distinct_text, read_dates, read_numbers, token
+from whybox.data.cleaning import EXACT_BELOW, NUMBER, PANDAS_NA, distinct_text, read_dates, read_numbers, token
 from whybox.data.dataset import Column
 
 
@@ -19,7 +19,7 @@ def typed(cells: pd.Series, column: Column, is_text: bool, *, parse: bool) -> pd
         read = read_dates if cells.dtype.kind == "M" else read_numbers
         return cells.mask(pd.isna(read(cells, column.rule())[0]))
     codes, text = distinct_text(cells)
-    markers = PANDAS_GAPS.difference(column.levels).union(column.markers)
+    markers = PANDAS_NA.difference(column.levels).union(column.markers)
     has_numeric_markers = any(marker[-1:].isdigit() for marker in column.markers)
     text = text.mask((text.map(token) if has_numeric_markers else text).isin(markers))
     kept = pd.Series(text.array.take(codes, allow_fill=True), index=cells.index)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import fold, read_numbers
-from whybox.errors import InputError
-from whybox.findings import Finding
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
+from whybox.data.cleaning import normalize_name, read_numbers
 
 TOTAL = re.compile(r"((grand|sub) ?)?totals?( general)?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 _HEAD_ROWS = 20
@@ -46,7 +46,7 @@ def holds_totals(last: pd.Series, above: Iterable[pd.DataFrame]) -> bool:
 
     The blocks above it are taken only for as long as that remains possible, which is seldom past the first.
     """
-    labels = [name for name, cell in last.items() if isinstance(cell, str) and TOTAL.fullmatch(fold(cell))]
+    labels = [name for name, cell in last.items() if isinstance(cell, str) and TOTAL.fullmatch(normalize_name(cell))]
     blanks = list(last.index[last.isna()])
     rule = {"decimal": ","} if any(re.fullmatch("[0-9]+,[0-9]{1,2}", str(cell)) for cell in last) else {}
     totals = pd.Series(read_numbers(last.astype(object), rule)[0], last.index)

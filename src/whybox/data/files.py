@@ -18,9 +18,9 @@ import pyarrow as pa
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
+from whybox.core.errors import InputError, Unavailable
 from whybox.data.settings import Format
-from whybox.errors import InputError, Unavailable
-from whybox.secrets import redact
+from whybox.system.secrets import redact
 
 Kind = Format | Literal["zip", "tar", "delta"]
 KINDS: dict[str, Kind] = {

@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from whybox.core.errors import InputError, listed, suggest
+from whybox.core.findings import Finding
 from whybox.data.delimited import text_blocks
 from whybox.data.files import File, damage_named, reaching
 from whybox.data.limits import check_size
 from whybox.data.request import Request, find_header
-from whybox.errors import InputError, listed, suggest
-from whybox.findings import Finding
 
 __all__ = ["Request", "file_blocks"]
 

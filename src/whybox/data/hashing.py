@@ -9,7 +9,7 @@ from hashlib import blake2b
 import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import PANDAS_GAPS, distinct_text, fold, parse_numbers, token
+from whybox.data.cleaning import PANDAS_NA, distinct_text, normalize_name, parse_numbers, token
 
 _NOISE_BITS = 20  # of a float's 52, which leaves nine digits: spreadsheets and databases round the last ones
 
@@ -40,8 +40,8 @@ def hash_cells(cells: pd.Series, name: str) -> np.ndarray:
         bits = _number_bits(numbers)
         words = ~(np.abs(numbers) < 2.0**53)  # longer ids would lose digits as floats
         bits[words] = pd.util.hash_array(np.array([token(word) for word in text[words].tolist()], dtype=object))
-        gaps, bits = np.append(text.isin(PANDAS_GAPS), True)[codes], np.append(bits, np.uint64(0))[codes]
-    return np.where(gaps, np.uint64(0), mix(bits, fold(name)))
+        gaps, bits = np.append(text.isin(PANDAS_NA), True)[codes], np.append(bits, np.uint64(0))[codes]
+    return np.where(gaps, np.uint64(0), mix(bits, normalize_name(name)))
 
 
 def hash_rows(table: pd.DataFrame, names: Iterable[str]) -> np.ndarray:

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
+from whybox.core.findings import Finding
 from whybox.data.dataset import Dataset
 from whybox.data.hashing import hash_cells, uniform
 from whybox.data.leaks import SCREENED_ROWS, single_column_scores
-from whybox.findings import Finding
 
 _ENTITY = (
     "account|applicant|borrower|client|cust|customer|employee|household|individual|member|participant|patient|person"

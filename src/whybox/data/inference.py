@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.data import identifiers, spelling
+from whybox.core.errors import InputError, listed, suggest
+from whybox.core.findings import Finding, Severity
+from whybox.core.kinds import ColumnKind
+from whybox.data import format_detection, identifiers
 from whybox.data.cleaning import (
     EXACT_BELOW,
     LARGEST,
-    PANDAS_GAPS,
+    PANDAS_NA,
     distinct_text,
     parse_dates,
     parse_numbers,
@@ -23,9 +26,6 @@ from whybox.data.dataset import Column
 from whybox.data.labels import MIN_SHOWN_ROWS, hide_rare, labels_of, lookalikes, meant, sort_levels
 from whybox.data.limits import MAX_LEVELS
 from whybox.data.settings import ColumnSettings
-from whybox.errors import InputError, listed, suggest
-from whybox.findings import Finding, Severity
-from whybox.kinds import ColumnKind
 
 # Besides what pandas reads as a gap: the question mark of many public data sets, and spreadsheets' error values.
 DEFAULT_MARKERS = ("?", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "\\N")
@@ -36,7 +36,7 @@ _TEXT_NAME = re.compile(
 # Stray text that says nothing about anybody, and so may be quoted however rare it is.
 _PLACEHOLDER = re.compile(r"(?i)\W{1,5}|unknown|unk|missing|none|null|nil|error|pending|refused|tb[acd]|n\W?[ad]\W?|x+")
 _FEW = 10  # numbers that could as well be labels
-_MOST_STRAYS = 20
+_MAX_STRAYS = 20
 _MAX_CODES = 250  # as many levels as a model keeps
 
 
@@ -47,7 +47,7 @@ class Inference:
     name: str
     cells: pd.Series
     settings: ColumnSettings  # with the config's general markers added
-    marks: spelling.Marks
+    marks: format_detection.Marks
     is_target: bool = False
     hides_rare: bool = False  # whether rare labels are known only by pseudonyms
     findings: list[Finding] = field(default_factory=list)
@@ -74,7 +74,7 @@ class Inference:
         self._all = pd.Series(counts[1:], index=pd.Index(text)).groupby(level=0, sort=False).sum()
         self._real = meant(given.not_missing, self._all.index)
         self._markers = [m for m in DEFAULT_MARKERS if m not in self._real] + self._missing(self._all.index)
-        present = self._all[~self._all.index.isin([*PANDAS_GAPS, *self._markers])]
+        present = self._all[~self._all.index.isin([*PANDAS_NA, *self._markers])]
         column = None
         # Numbers and dates have digits, and most columns of labels have none.
         candidate = len(present) and not holds_numbers and (self._kind or present.index.str.contains("[0-9]").any())
@@ -85,11 +85,11 @@ class Inference:
         if column is None and self._kind in ("numeric", "datetime"):
             column = Column(kind=self._kind, markers=tuple(self._markers), date_format=given.date_format)
         column = column or self._as_levels()
-        gaps = self._all[self._all.index.isin([*PANDAS_GAPS, *DEFAULT_MARKERS, *self._markers])]
+        gaps = self._all[self._all.index.isin([*PANDAS_NA, *DEFAULT_MARKERS, *self._markers])]
         self.read_as_missing = {
             word: int(rows)
             for word, rows in gaps.items()
-            if word and word not in column.levels and not (column.gap_level and word in PANDAS_GAPS)
+            if word and word not in column.levels and not (column.missing_level and word in PANDAS_NA)
         }
         return column
 
@@ -122,11 +122,11 @@ class Inference:
     def _as_dates(self, present: pd.Series) -> Column | None:
         text, form = present.index.to_series(index=range(len(present))), self.settings.date_format
         if self._kind is None:
-            dated = spelling.like_dates(text)
+            dated = format_detection.like_dates(text)
             words = ~text.str.contains("[0-9]").to_numpy()
             if present[dated].sum() < 0.9 * present[~words].sum() or present[dated].sum() <= present.sum() / 2:
                 return None
-            if words.sum() > _MOST_STRAYS:
+            if words.sum() > _MAX_STRAYS:
                 return None
             self._set_aside(present[words], "dates")
             text = text[~words]
@@ -137,12 +137,12 @@ class Inference:
                 raise InputError(f"{self._setting('date_format')} is no date format: {error}") from None
         elif text.str.fullmatch(r"[0-9]{8}(\.0)?").all():
             form = "%Y%m%d"
-        form = form or spelling.date_format(self.name, text)
+        form = form or format_detection.date_format(self.name, text)
         return Column(kind="datetime", date_format=form, markers=tuple(self._markers), strays=self._strays)
 
     def _as_numbers(self, present: pd.Series) -> Column | None:
         text = present.index.to_series(index=range(len(present)))
-        rule = spelling.number_rule(self.name, text, self.marks)
+        rule = format_detection.number_rule(self.name, text, self.marks)
         numbers = parse_numbers(text, rule)
         if self._kind is None:
             readable = ~np.isnan(numbers) & ~text.str.lower().isin(["true", "false"]).to_numpy()
@@ -182,7 +182,7 @@ class Inference:
         if self._kind or self.is_target or rule or not len(finite) or (finite != np.floor(finite)).any():
             return column
         values, rows = pd.unique(finite), len(self.cells)
-        if spelling.are_compact_dates(values):
+        if format_detection.are_compact_dates(values):
             return Column(kind="datetime", date_format="%Y%m%d", markers=column.markers, strays=self._strays)
         if identifiers.is_counter(values, rows):
             return Column(kind="id", left_out="a row counter")
@@ -208,7 +208,7 @@ class Inference:
         return len(values) <= len(self.cells) / 2 and max(map(int, values)) > EXACT_BELOW
 
     def _as_levels(self) -> Column:
-        counts = self._all[~self._all.index.isin([*PANDAS_GAPS, *self._markers])]
+        counts = self._all[~self._all.index.isin([*PANDAS_NA, *self._markers])]
         if self._kind is None and not self.is_target and (other := self._as_id_or_text(counts)):
             return other
         if len(counts) > MAX_LEVELS:
@@ -218,30 +218,30 @@ class Inference:
         labels = labels_of(value for value in counts.index if token(value) not in self._markers)
         levels = set(labels.values())
         order = meant(self.settings.order, sorted(levels))
-        kept = [word for word in sorted(PANDAS_GAPS) if word in (*self._real, *order, "None") and word]
+        kept = [word for word in sorted(PANDAS_NA) if word in (*self._real, *order, "None") and word]
         kept = [word for word in kept if word in self._all.index and word not in self._markers]
-        gap_level = None
+        missing_level = None
         if self.is_target:
             levels.update(kept)
         elif kept:
-            gap_level = max(kept, key=lambda word: self._all[word])
-            levels.add(gap_level)
-            self._report_merge(gap_level)
-        listing = self._ordered(levels, order, gap_level) if self._kind == "ordinal" else sort_levels(levels)
+            missing_level = max(kept, key=lambda word: self._all[word])
+            levels.add(missing_level)
+            self._report_merge(missing_level)
+        listing = self._ordered(levels, order, missing_level) if self._kind == "ordinal" else sort_levels(levels)
         if self.hides_rare and not self.is_target and not order:
             hidden = hide_rare(counts[list(labels)].groupby(list(labels.values())).sum())
             listing = [hidden.get(level, level) for level in listing]
         kind: ColumnKind = "ordinal" if self._kind == "ordinal" else "categorical"
-        return Column(kind=kind, levels=tuple(listing), gap_level=gap_level, markers=tuple(self._markers))
+        return Column(kind=kind, levels=tuple(listing), missing_level=missing_level, markers=tuple(self._markers))
 
     def _report_merge(self, level: str) -> None:
-        others = self._all[self._all.index.isin(PANDAS_GAPS - {level})].rename({"": "blank"})
+        others = self._all[self._all.index.isin(PANDAS_NA - {level})].rename({"": "blank"})
         others = others.add(pd.Series({"blank": self._blanks}), fill_value=0).loc[lambda rows: rows > 0]
         merged = ", ".join(f"{word} ({rows:,.0f})" for word, rows in others.items())
         also = f" It includes {merged}, which pandas cannot tell from it when the model is served." if merged else ""
         self._find("gap_as_level", "note", f"has {level!r} as a real level ({self._all[level]:,} rows).{also}")
 
-    def _ordered(self, levels: set[str], order: list[str], gap_level: str | None) -> list[str]:
+    def _ordered(self, levels: set[str], order: list[str], missing_level: str | None) -> list[str]:
         if not order:
             if np.isnan(parse_numbers(pd.Series(list(levels), dtype="str"), {})).any():
                 raise InputError(f"Column {self.name!r} is ordinal: list its levels in {self._setting('order')}.")
@@ -250,20 +250,20 @@ class Inference:
             raise InputError(
                 f"{self._setting('order')} lists a level twice. Put quotes around labels such as '3.10' and '007'."
             )
-        if gap_level and gap_level not in order:
-            raise InputError(f"Add {gap_level!r} to {self._setting('order')} or to {self._setting('missing')}.")
+        if missing_level and missing_level not in order:
+            raise InputError(f"Add {missing_level!r} to {self._setting('order')} or to {self._setting('missing')}.")
         if unplaced := sorted(levels - set(order)):
             raise InputError(
                 f"Column {self.name!r} holds {listed(unplaced)}, which {self._setting('order')} lacks. "
                 f"{suggest(unplaced[0], order)}"
             )
-        return [level for level in order if level in levels or level not in PANDAS_GAPS]
+        return [level for level in order if level in levels or level not in PANDAS_NA]
 
     def _as_id_or_text(self, counts: pd.Series) -> Column | None:
         distinct, rows = len(counts), counts.sum()
         if distinct < _FEW:
             return None
-        values = spelling.spread(counts.index.to_series())
+        values = format_detection.spread(counts.index.to_series())
         words, length = values.str.count(r"\s+").mean() + 1, values.str.len().mean()
         mostly_distinct = distinct > (0.5 if distinct > 50 else 0.9) * rows
         named = bool(_TEXT_NAME.search(self.name))
@@ -278,5 +278,5 @@ def _are_strays(words: pd.Series, numeric_share: float, numbers: int) -> bool:
     """Whether words among numbers are accidents, and not levels such as the 5+ of 1, 2, 3, 4, 5+."""
     without_digits = not words.index.str.contains("[0-9]").any()
     if numbers > _FEW:
-        return len(words) <= _MOST_STRAYS and (numeric_share >= 0.9 or (without_digits and len(words) <= 3))
+        return len(words) <= _MAX_STRAYS and (numeric_share >= 0.9 or (without_digits and len(words) <= 3))
     return numbers > 1 and numeric_share > 0.5 and (words.sum() == 1 or (without_digits and numeric_share >= 0.99))

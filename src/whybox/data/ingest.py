@@ -6,10 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from whybox.data import remarks
+from whybox.core.errors import InputError, listed
+from whybox.core.findings import Finding
+from whybox.data import table_findings
 from whybox.data.cleaning import find_columns
-from whybox.data.columns import ColumnReader, counted
+from whybox.data.column_reader import ColumnReader, counted
 from whybox.data.dataset import Dataset, Schema, SourceTable
+from whybox.data.format_detection import Marks
 from whybox.data.hashing import hash_cells, hash_rows, mix
 from whybox.data.identifiers import on_repeating_id, repeating_id
 from whybox.data.limits import check_size
@@ -18,9 +21,6 @@ from whybox.data.request import Request
 from whybox.data.roles import Roles, placement_of, segments_of, weights_of
 from whybox.data.settings import DataSettings
 from whybox.data.sources import SourceUnavailable, describe
-from whybox.data.spelling import Marks
-from whybox.errors import InputError, listed
-from whybox.findings import Finding
 
 __all__ = ["SourceUnavailable", "ingest"]
 
@@ -63,14 +63,14 @@ def ingest(
     reader = ColumnReader(settings, roles, trained, champion, marks, findings)
     # Such rows teach nothing, and would count wherever rows are counted: in folds, classes and samples.
     if roles.weights and (weightless := reader.has_no_weight(table[roles.weights])).any() and not weightless.all():
-        findings.append(remarks.rows_without_weight(roles.weights, int(weightless.sum()), len(table)))
+        findings.append(table_findings.rows_without_weight(roles.weights, int(weightless.sum()), len(table)))
         table, is_test = table[~weightless], is_test[~weightless]
     target = reader.target(table[roles.target])
     known = ~np.isnan(target.values)
     if not known.any():
         raise InputError(f"The target {roles.target!r} is empty in every row of {source}.")
     if not known.all():
-        findings.append(remarks.rows_without_target(roles.target, int((~known).sum()), len(known)))
+        findings.append(table_findings.rows_without_target(roles.target, int((~known).sum()), len(known)))
         table, is_test = table[known], is_test[known]
     y = target.values[known].astype("float64" if target.task == "regression" else "int64")
 
@@ -100,8 +100,6 @@ def ingest(
         schema=schema,
         X=X,
         y=y,
-        weights=None,
-        segments=None,
         keys=blank,
         findings=(),
         digests=blank,
@@ -110,9 +108,9 @@ def ingest(
         source_table=source_table,
         headers=tuple(sorted(request.headers)),
     )
-    findings += remarks.on_columns(dataset, reader.read_as_missing, roles.purposes)
+    findings += table_findings.on_columns(dataset, reader.read_as_missing, roles.purposes)
     if not roles.time:
-        findings += remarks.on_time_order(X)
+        findings += table_findings.on_time_order(X)
     dataset = replace(dataset, segments=segments_of(dataset, roles, settings.store_rows))
     return _keyed(dataset, roles, is_test, findings)
 
@@ -133,7 +131,7 @@ def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[F
     if roles.id:
         ids = hash_cells(dataset.written[roles.id], "")
         keys = np.where(ids == 0, keys, ids)
-        findings += remarks.on_ids(roles.id, ids)
+        findings += table_findings.on_ids(roles.id, ids)
     if not (roles.time or roles.group or roles.fold) and (repeating := repeating_id(dataset, content, keys)):
         name, placement["group"] = repeating
         dataset = replace(dataset, schema=dataset.schema.model_copy(update={"group": name}))
@@ -145,12 +143,14 @@ def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[F
         digests += hash_cells(pd.Series(weights), "weights")
     if segments is not None:
         digests += mix(hash_rows(segments, segments.columns), "segments")
-    findings += remarks.on_duplicates(content)
+    findings += table_findings.on_duplicates(content)
     keys = mix(keys)
+    has_repeated_ids = roles.id and not pd.Index(keys).is_unique
     dataset = replace(
         dataset,
         weights=weights,
         placement=placement,
+        groups=placement["group"].to_numpy() if "group" in placement else keys if has_repeated_ids else None,
         keys=keys,
         digests=digests,
         findings=tuple(findings),

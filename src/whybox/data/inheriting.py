@@ -5,7 +5,7 @@ These are defaults only. Data that does not fit them is read as a first run woul
 
 import pandas as pd
 
-from whybox.data.cleaning import PANDAS_GAPS, distinct_text, find_levels, read_dates
+from whybox.data.cleaning import PANDAS_NA, distinct_text, find_levels, read_dates
 from whybox.data.dataset import Column, Schema
 from whybox.data.inference import DEFAULT_MARKERS
 from whybox.data.labels import labels_of
@@ -16,7 +16,7 @@ def inherited_column(own: ColumnSettings, champion: Column, cells: pd.Series) ->
     """The column's settings, with the champion's kind where they are silent."""
     if own.kind or own.order or own.date_format or champion.kind == "constant":
         return own
-    real = [level for level in champion.levels if level in DEFAULT_MARKERS or level == champion.gap_level]
+    real = [level for level in champion.levels if level in DEFAULT_MARKERS or level == champion.missing_level]
     update: dict[str, object] = {"kind": champion.kind, "not_missing": (*own.not_missing, *real)}
     if champion.kind == "ordinal":
         update["order"] = champion.levels
@@ -33,7 +33,7 @@ def inherited_task(settings: DataSettings, champion: Schema, cells: pd.Series) -
         return settings
     if champion.task == "regression":
         return settings.model_copy(update={"task": "regression"})
-    values = [value for value in distinct_text(cells)[1] if value not in PANDAS_GAPS and value not in DEFAULT_MARKERS]
+    values = [value for value in distinct_text(cells)[1] if value not in PANDAS_NA and value not in DEFAULT_MARKERS]
     if len(values) > 2 * len(champion.classes) + 10:
         return settings
     labels = sorted(set(labels_of(values).values()))

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from whybox.core.errors import listed
+from whybox.core.findings import Finding
 from whybox.data.cleaning import EXACT_BELOW, NUMBER, find_levels, parse_numbers, pseudonym, tidy_text, token
 from whybox.data.settings import Label
-from whybox.errors import listed
-from whybox.findings import Finding
 
 YES, NO = ("true", "yes", "y", "on"), ("false", "no", "n", "off")
 MIN_SHOWN_ROWS = 5  # a value that fewer rows share may be one person's

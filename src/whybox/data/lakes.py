@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 
 # A table of these formats keeps its old rows in files beside the current ones. Only its log tells them apart.
 _LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata"}

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from whybox.core.findings import Finding
+from whybox.core.kinds import Task
 from whybox.data.dataset import Dataset
-from whybox.findings import Finding
-from whybox.kinds import Task
 
 SCREENED_ROWS = 50_000
 SUMMED_COLUMNS = 1_000

@@ -1,6 +1,6 @@
 """How much whybox takes on. Past these it refuses, before memory runs out."""
 
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000

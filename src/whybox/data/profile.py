@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from whybox.core.kinds import ColumnKind
+from whybox.core.result import Result
+from whybox.core.stored import stored
 from whybox.data.dataset import Dataset
-from whybox.kinds import ColumnKind
-from whybox.result import Result
 
 PROBABILITIES = tuple(step / 100 for step in range(101))
-MOST_LEVELS = 1_000
+MAX_LEVELS = 1_000
 
 
+@stored("column_profile")
 @dataclass(frozen=True)
 class ColumnProfile:
     """Dates are given in seconds since 1970. Shares are of the rows that have a value."""
@@ -44,6 +46,7 @@ class ColumnProfile:
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
+@stored("profile")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Profile(Result):
     target: str
@@ -71,7 +74,7 @@ def profile(dataset: Dataset) -> Profile:
     target = pd.Categorical.from_codes(dataset.y, schema.class_names) if schema.classes else dataset.y
     columns[schema.target] = profile_column(pd.Series(target))
     notes = tuple(
-        f"Only the {MOST_LEVELS:,} commonest of the {column.distinct:,} levels of {name!r} are listed."
+        f"Only the {MAX_LEVELS:,} commonest of the {column.distinct:,} levels of {name!r} are listed."
         for name, column in columns.items()
         if column.levels and column.distinct > len(column.levels)
     )
@@ -91,7 +94,7 @@ def profile_column(values: pd.Series) -> ColumnProfile:
     if isinstance(values.dtype, pd.CategoricalDtype):
         ordered = bool(values.cat.ordered)
         counts = values.value_counts(sort=False).loc[lambda rows: rows > 0]
-        listed = counts if ordered else counts.sort_values(ascending=False, kind="stable").iloc[:MOST_LEVELS]
+        listed = counts if ordered else counts.sort_values(ascending=False, kind="stable").iloc[:MAX_LEVELS]
         shares = tuple((listed / counts.sum()).tolist())
         return ColumnProfile(
             "ordinal" if ordered else "categorical", missing, len(counts), levels=tuple(listed.index), shares=shares

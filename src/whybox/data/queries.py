@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from whybox.core.errors import InputError
 from whybox.data.files import SourceUnavailable
 from whybox.data.settings import SqlSource
 from whybox.data.sources import describe
-from whybox.errors import InputError
-from whybox.secrets import redact
+from whybox.system.secrets import redact
 
 _SQL_ROWS = 50_000
 _CONNECT_SECONDS = 10

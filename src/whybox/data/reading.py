@@ -13,9 +13,11 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from whybox.core.errors import InputError, listed, suggest
+from whybox.core.findings import Finding
 from whybox.data.archives import unpacked
 from whybox.data.cells import as_text, is_plain, is_text, joined, plain
-from whybox.data.cleaning import NUMBER, find_columns, fold
+from whybox.data.cleaning import NUMBER, find_columns, normalize_name
 from whybox.data.extra_rows import holds_totals, repeated_headers, totals_row
 from whybox.data.formats import file_blocks
 from whybox.data.limits import check_size
@@ -23,8 +25,6 @@ from whybox.data.queries import query_chunks
 from whybox.data.request import UNNAMED, Request
 from whybox.data.settings import SqlSource
 from whybox.data.sources import describe, list_files
-from whybox.errors import InputError, listed, suggest
-from whybox.findings import Finding
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,12 @@ class _Part:
             yield rows[rows.index < end]
 
     def _partitioned(self, rows: pd.DataFrame) -> pd.DataFrame:
-        present = {fold(name) for name in rows} if self.partition else set()
-        absent = {key: pd.Series(value, rows.index, "str") for key, value in self.partition if fold(key) not in present}
+        present = {normalize_name(name) for name in rows} if self.partition else set()
+        absent = {
+            key: pd.Series(value, rows.index, "str")
+            for key, value in self.partition
+            if normalize_name(key) not in present
+        }
         return rows.assign(**absent) if absent else rows
 
 
@@ -132,9 +136,9 @@ def read_tables(sources: Sequence[str | SqlSource], request: Request) -> list[pd
     for block in chain.from_iterable(read):
         for name, dtype in block.rows.dtypes.items():
             if dtype == "str":
-                text.add(fold(name))
+                text.add(normalize_name(name))
             elif block.kind == "csv" and dtype.kind in "biuf":
-                parsed.add(fold(name))
+                parsed.add(normalize_name(name))
     if mistaken := parsed & text:  # their first rows looked like decimals, but 3.10 may be a label after all
         del request.findings[before:], read[:]
         read = [_all_blocks(source, replace(request, verbatim=(*request.verbatim, *mistaken))) for source in sources]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from whybox.data.cleaning import fold
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
+from whybox.data.cleaning import normalize_name
 from whybox.data.settings import ReadSettings
-from whybox.errors import InputError
-from whybox.findings import Finding
 
 UNNAMED = "Unnamed: "  # as pandas calls a column without a name
 _HEAD_ROWS = 100
@@ -36,7 +36,7 @@ class Request:
         return self.block_rows or max(1000, _BLOCK_CELLS // max(columns, 1))
 
     def recognises(self, row: Sequence[object]) -> bool:
-        return not {fold(name) for name in self.expected}.isdisjoint(fold(cell) for cell in row)
+        return not {normalize_name(name) for name in self.expected}.isdisjoint(normalize_name(cell) for cell in row)
 
 
 def find_header(rows: Sequence[Sequence[Any]], source: str, request: Request) -> tuple[int, list[Any]]:

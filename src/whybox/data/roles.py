@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from whybox.core.errors import InputError
 from whybox.data.cleaning import clean_column, distinct_text, find_columns, token
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.hashing import hash_cells
@@ -13,9 +14,8 @@ from whybox.data.labels import sort_levels
 from whybox.data.reading import find_column
 from whybox.data.rounding import rounded_grid
 from whybox.data.settings import ColumnSettings, DataSettings
-from whybox.errors import InputError
 
-_MOST_SEGMENTS = 20  # of a numeric column, before it is cut into quarters
+_MAX_SEGMENTS = 20  # of a numeric column, before it is cut into quarters
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def segments_of(dataset: Dataset, roles: Roles, store_rows: bool) -> pd.DataFram
             )
         if values.dtype.kind == "M":
             values = values.dt.year
-        if values.dtype.kind in "iuf" and values.nunique() > _MOST_SEGMENTS:
+        if values.dtype.kind in "iuf" and values.nunique() > _MAX_SEGMENTS:
             edges = np.unique(values.quantile([0.25, 0.5, 0.75]))
             edges = edges if store_rows else np.unique(rounded_grid(edges))  # a quartile is some row's value
             labels = [

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from whybox.core.kinds import ColumnKind, Task
+from whybox.core.settings import Settings
 from whybox.data.limits import MAX_EXPECTATIONS
-from whybox.kinds import ColumnKind, Task
-from whybox.settings import Settings
 
 
 def _as_list(given: Any) -> Any:

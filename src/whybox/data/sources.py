@@ -10,12 +10,12 @@ from urllib.parse import unquote
 
 import fsspec
 
+from whybox.core.errors import InputError, listed
+from whybox.core.findings import Finding
 from whybox.data.files import File, SourceUnavailable, kind_by_name, reaching
 from whybox.data.lakes import delta_tables, refuse_part_of_table
 from whybox.data.settings import SqlSource
-from whybox.errors import InputError, listed
-from whybox.findings import Finding
-from whybox.secrets import redact
+from whybox.system.secrets import redact
 
 __all__ = ["SourceUnavailable", "data_files", "describe", "list_files"]
 

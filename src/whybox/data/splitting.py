@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from whybox.core.errors import InputError, listed
+from whybox.core.findings import Finding, Severity
 from whybox.data.dataset import Dataset
 from whybox.data.hashing import mix, occurrence, uniform
 from whybox.data.settings import DataSettings
-from whybox.errors import InputError, listed
-from whybox.findings import Finding, Severity
 
 Fold = tuple[np.ndarray, np.ndarray]
 

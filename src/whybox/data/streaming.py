@@ -6,17 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from whybox.data import remarks
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
+from whybox.data import table_findings
 from whybox.data.cleaning import clean, clean_column
 from whybox.data.dataset import Column, Schema
+from whybox.data.format_detection import Marks, respelt
 from whybox.data.limits import MAX_LEVELS, MIN_ROWS
 from whybox.data.reading import blocks, find_column, rename_to
 from whybox.data.request import Request
 from whybox.data.settings import ReadSettings
 from whybox.data.sources import describe
-from whybox.data.spelling import Marks, respelt
-from whybox.errors import InputError
-from whybox.findings import Finding
 
 
 def stream_rows(
@@ -98,7 +98,9 @@ class _Tally:
                 codes = np.repeat(
                     np.array(places, np.int32), [self.rows - unseen.total(), *(unseen[key] for key in levels)]
                 )
-                yield from remarks.on_unseen(name, pd.Categorical.from_codes(codes, [*column.levels, *levels]), column)
+                yield from table_findings.on_unseen(
+                    name, pd.Categorical.from_codes(codes, [*column.levels, *levels]), column
+                )
             elif name in self.all_missing:
                 message = (
                     f"{name!r} is missing in all {self.rows:,} row(s), so the predictions are made without it. "

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from whybox.core.errors import InputError, listed, suggest
+from whybox.core.findings import Finding
+from whybox.core.kinds import Task
 from whybox.data.cleaning import (
     NUMBER,
     clean_column,
@@ -19,11 +22,8 @@ from whybox.data.inference import Inference
 from whybox.data.labels import YES, labels_of, lookalikes, meant, sort_levels
 from whybox.data.limits import MAX_CLASSES
 from whybox.data.settings import DataSettings, Label
-from whybox.errors import InputError, listed, suggest
-from whybox.findings import Finding
-from whybox.kinds import Task
 
-_MOST_NUMBERED_CLASSES = 10
+_MAX_NUMBERED_CLASSES = 10
 _SURELY_AMOUNTS = 30
 _POSITIVE_WORDS = (*YES, "positive", "pos", "1")
 
@@ -124,7 +124,7 @@ def _task_of_numbers(name: str, distinct: np.ndarray, findings: list[Finding]) -
         return "binary"
     if len(distinct) > _SURELY_AMOUNTS or (distinct % 1 != 0).any():
         return "regression"
-    classes = len(distinct) <= _MOST_NUMBERED_CLASSES
+    classes = len(distinct) <= _MAX_NUMBERED_CLASSES
     taken, other = ("classes", "regression") if classes else ("amounts", "multiclass")
     message = (
         f"The target {name!r} holds {len(distinct)} different whole numbers, which could be classes or counts. "

@@ -11,6 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whybox.core.errors import InputError, listed, suggest
+from whybox.core.findings import Finding, Severity, has_errors, worst_first
+from whybox.core.result import Result
+from whybox.core.stored import stored
 from whybox.data.cleaning import find_columns
 from whybox.data.dataset import Dataset
 from whybox.data.dtypes import typed
@@ -19,9 +23,6 @@ from whybox.data.leaks import SCREENED_ROWS, SUMMED_COLUMNS, leak_findings, summ
 from whybox.data.limits import MIN_CLASS_ROWS, MIN_ROWS
 from whybox.data.reading import find_column
 from whybox.data.settings import DataSettings, Expectation
-from whybox.errors import InputError, listed, suggest
-from whybox.findings import Finding, Severity, has_errors, worst_first
-from whybox.result import Result
 
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 _EXAMPLES = 5
@@ -30,6 +31,7 @@ NOTHING_CHECKED = "there was no value to check"
 _ABOUT_TEXT = re.compile("(?i)regex|like_?pattern|lengths|strftime|parseable|json|of_?type|type_?list")
 
 
+@stored("expectation_outcome")
 @dataclass(frozen=True)
 class Outcome:
     """How one expectation fared."""
@@ -45,6 +47,7 @@ class Outcome:
     examples: tuple[str, ...] = ()  # distinct unexpected values
 
 
+@stored("validation")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Validation(Result):
     outcomes: tuple[Outcome, ...]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from whybox.core.metrics import Metric
 from whybox.explain.settings import ExplainSettings
-from whybox.metrics import Metric
 
 if TYPE_CHECKING:
     from whybox.explain.explainer import Explainer

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whybox.core.metrics import DEFAULT_METRIC, Metric
+from whybox.core.weighting import effective_rows, weighted_sample
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.splitting import Split
+from whybox.explain.arguments import chosen_metric, lacks_probabilities
 from whybox.explain.case import Case, Trial
 from whybox.explain.explainer import Explainer
-from whybox.explain.importance.inputs import chosen_metric, lacks_probabilities
 from whybox.explain.settings import ExplainSettings
-from whybox.metrics import DEFAULT_METRIC, Metric
-from whybox.weighting import effective_rows, weighted_sample
 
 # With fewer effective held-out rows, scores and importances come from out-of-fold rows.
 ENOUGH_ROWS, ENOUGH_PER_CLASS = 200, 10
@@ -46,10 +46,10 @@ def background_of(train: Dataset, size: int, seed: int) -> pd.DataFrame:
     """A seeded sample of training rows, drawn in proportion to their weights."""
     generator, size = np.random.default_rng(seed), min(size, len(train))
     if train.weights is None:
-        picks = generator.choice(len(train), size, replace=False)
+        indices = generator.choice(len(train), size, replace=False)
     else:
-        picks = generator.choice(len(train), size, p=train.weights / train.weights.sum())
-    return train.X.iloc[np.sort(picks)].reset_index(drop=True)
+        indices = generator.choice(len(train), size, p=train.weights / train.weights.sum())
+    return train.X.iloc[np.sort(indices)].reset_index(drop=True)
 
 
 def sample_of(rows: Dataset, most: int, seed: int) -> Dataset:
@@ -86,14 +86,7 @@ def make_case(
 
 
 def trial(explainer: Explainer, rows: Dataset) -> Trial:
-    return Trial(explainer, rows.X, rows.y, rows.weights, rows.segments, groups_of(rows))
-
-
-def groups_of(rows: Dataset) -> np.ndarray | None:
-    """What tells which rows are not independent: the split's groups, or an id that repeats."""
-    if "group" in rows.placement:
-        return rows.placement["group"].to_numpy()
-    return rows.keys if rows.schema.id and not pd.Index(rows.keys).is_unique else None
+    return Trial(explainer, rows.X, rows.y, rows.weights, rows.segments, rows.groups)
 
 
 def effective_held_out(split: Split, position: int | None = None) -> float:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from whybox.settings import Settings
+from whybox.core.settings import Settings
 
 
 class ExplainSettings(Settings):

@@ -16,12 +16,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from whybox.errors import InputError
+from whybox.core.errors import InputError
+from whybox.core.stored import stored
 from whybox.models.bundles import install
 
 _PACKAGE = "__whybox_bundle__"  # stands for the package's name, which depends on the sources
 
 
+@stored("bundle")
 @dataclass(frozen=True)
 class Bundle:
     """Modules whose imports of each other have been redirected into `package`."""

@@ -10,13 +10,14 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import ParameterGrid
 
-from whybox.errors import InputError, suggest
-from whybox.kinds import Task
+from whybox.core.errors import InputError, suggest
+from whybox.core.kinds import Task
+from whybox.core.stored import stored
 from whybox.models.bundling import Bundle, bundle_of
 from whybox.models.encoding import Style
 from whybox.models.settings import BASELINE, ModelSettings
 from whybox.models.wrappers import CalibratedClassifier
-from whybox.secrets import hidden_values, redact_data, restored, without_values
+from whybox.system.secrets import hidden_values, redact_data, restored, without_values
 
 # name: (classifier, regressor)
 ESTIMATORS = {
@@ -38,6 +39,7 @@ SMALL = 2000  # rows: with fewer, a tenth of them is too few to stop boosting by
 FOREST_SAMPLE = 50_000  # rows per tree: plenty for the leaves that a tree may have
 
 
+@stored("candidate")
 @dataclass(frozen=True)
 class Candidate:
     """A model that can be fitted to any data of its task. Plain data, so that a version can store it."""

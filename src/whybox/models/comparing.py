@@ -11,11 +11,11 @@ from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import check_cv
 
-from whybox.decisions import decisions_in
-from whybox.errors import InputError
-from whybox.frames import FrameKind, as_pandas
-from whybox.kinds import Task
-from whybox.metrics import metric_for
+from whybox.core.decisions import decisions_in
+from whybox.core.errors import InputError
+from whybox.core.frames import FrameKind, as_pandas
+from whybox.core.kinds import Task
+from whybox.core.metrics import metric_for
 from whybox.models.candidates import Candidate
 from whybox.models.crossvalidation import Folds, fit_fold
 from whybox.models.leaderboard import Leaderboard, choose

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.pipeline import Pipeline
 
+from whybox.core.decisions import decisions_in
+from whybox.core.metrics import Metric, all_classes, are_probabilities
+from whybox.core.weighting import weighted_sample
 from whybox.data.dataset import Dataset
 from whybox.data.splitting import Split
-from whybox.decisions import decisions_in
-from whybox.metrics import Metric, all_classes, are_probabilities
 from whybox.models.candidates import Candidate
 from whybox.models.fitting import fit_model, rounds_of
-from whybox.weighting import weighted_sample
 
 KEPT_PER_CLASS = 100
 

@@ -11,7 +11,7 @@ from whybox.models.candidates import ROUNDS, Candidate
 from whybox.models.encoding import Encoder
 from whybox.models.rescaling import target_rescaling
 from whybox.models.wrappers import RescaledRegressor, without_rescaling
-from whybox.secrets import kept_out_of_errors
+from whybox.system.secrets import kept_out_of_errors
 
 if TYPE_CHECKING:
     from whybox.data.dataset import Dataset

@@ -9,13 +9,15 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 
+from whybox.core.decisions import likeliest_class
+from whybox.core.errors import InputError, listed
+from whybox.core.metrics import all_classes
+from whybox.core.stored import stored
 from whybox.data.cleaning import find_levels, token
 from whybox.data.dataset import Schema
-from whybox.decisions import likeliest_class
-from whybox.errors import InputError, listed
-from whybox.metrics import all_classes
 
 
+@stored("model_input")
 @dataclass(frozen=True)
 class Input:
     """How the model wants one feature."""

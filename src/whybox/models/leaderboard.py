@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from whybox.errors import InputError
-from whybox.findings import Finding
-from whybox.metrics import Metric
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
+from whybox.core.metrics import Metric
+from whybox.core.result import Result
+from whybox.core.stored import stored
 from whybox.models.candidates import Candidate
 from whybox.models.crossvalidation import Folds, FoldScore
 from whybox.models.fitting import with_rounds
 from whybox.models.settings import BASELINE
-from whybox.result import Result
 
 
+@stored("leaderboard")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Leaderboard(Result):
     """Each model's best combination of parameters, best model first. `scale` is the metric's label."""

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from whybox.findings import Finding
+from whybox.core.findings import Finding
 from whybox.models.candidates import Candidate
 from whybox.models.encoding import is_flattened, landmarks, power_of_two, rescaling_for
 from whybox.models.settings import BASELINE

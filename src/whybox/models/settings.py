@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, field_serializer, model_validator
 
-from whybox.errors import suggest
-from whybox.secrets import redact_data
-from whybox.settings import Settings
+from whybox.core.errors import suggest
+from whybox.core.settings import Settings
+from whybox.system.secrets import redact_data
 
 BASELINE = "baseline"
 BUILT_IN = (BASELINE, "linear", "tree", "random_forest", "lightgbm", "xgboost", "catboost")

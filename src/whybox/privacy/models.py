@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 from whybox.models.wrappers import without_rescaling
 
 

@@ -9,33 +9,33 @@ import pandas as pd
 
 from whybox.audit.reference import Reference
 from whybox.audit.results import AgainstLimits, Audit, OverlaidCurves, OverlaidShares, PairedScores, RelianceChange
+from whybox.core.kinds import MISSING_LABEL
+from whybox.core.result import Result
 from whybox.data.labels import MIN_SHOWN_ROWS
 from whybox.data.profile import Profile
 from whybox.data.rounding import rounded, rounded_grid, rounded_quantiles
 from whybox.data.validation import Validation
-from whybox.explain.columns import label_of
-from whybox.explain.effects.accumulated import LocalEffects
+from whybox.explain.collinearity.association import Correlations
+from whybox.explain.collinearity.level_correlations import LevelCorrelations
+from whybox.explain.collinearity.vif import VarianceInflation
+from whybox.explain.column_values import label_of
+from whybox.explain.effects.ale import LocalEffects
 from whybox.explain.effects.diagram import TreeDiagram
 from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
 from whybox.explain.effects.pairs import PairDependence, PairLocalEffects
 from whybox.explain.effects.pdp import PartialDependence
-from whybox.explain.importance.association import Correlations
+from whybox.explain.evaluation.diagnostics import Calibration, Confusion, Residuals, ThresholdCurves
+from whybox.explain.evaluation.scores import Scores, SegmentScores
 from whybox.explain.importance.builtin import ModelImportance
-from whybox.explain.importance.diagnostics import Calibration, Confusion, Residuals, ThresholdCurves
-from whybox.explain.importance.inflation import VarianceInflation
-from whybox.explain.importance.levels import LevelCorrelations
 from whybox.explain.importance.magnitudes import ShapImportance
 from whybox.explain.importance.overview import Importance
 from whybox.explain.importance.permutation import PermutationImportance
-from whybox.explain.importance.scoring import Scores, SegmentScores
-from whybox.explain.importance.shares import R2Shares
-from whybox.explain.importance.slopes import Coefficients
-from whybox.kinds import MISSING_LABEL
+from whybox.explain.linear.coefficients import Coefficients
+from whybox.explain.linear.r2_shares import R2Shares
 from whybox.models.leaderboard import Leaderboard
 from whybox.privacy.grids import curve_without_rows, surface_without_rows
-from whybox.record import Record
-from whybox.result import Result
+from whybox.storage.record import Record
 
 MAX_THRESHOLDS = 50
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from whybox.record import Record
 from whybox.report.junit import junit_xml
 from whybox.report.markdown import run_summary
 from whybox.report.page import report_html
 from whybox.report.pictures import write_pictures
 from whybox.report.tables import write_tables
+from whybox.storage.record import Record
 
 
 def write_artifacts(record: Record, folder: Path) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from whybox.core.result import Result
 from whybox.report.charts import charts_of
 from whybox.report.charts.registry import Spec
-from whybox.result import Result
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from whybox.findings import Finding
-from whybox.record import Record
+from whybox.core.findings import Finding
 from whybox.report.escaping import xml_text
-from whybox.report.wording import result
+from whybox.report.sentences import result
+from whybox.storage.record import Record
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 

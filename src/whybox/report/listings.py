@@ -4,10 +4,10 @@ import math
 import re
 from typing import Any
 
-from whybox.record import Record
 from whybox.report.blocks import Badge, Table
 from whybox.report.charts.feature_axes import may_be_years
-from whybox.report.wording import cut, joined, number, partners, percent, result, scored_rows
+from whybox.report.sentences import cut, joined, number, partners, percent, result, scored_rows
+from whybox.storage.record import Record
 
 _TONES = {"error": "fail", "warning": "warning", "note": "neutral"}
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
-from whybox.findings import Finding
-from whybox.record import Record
-from whybox.report import wording
+from whybox.core.findings import Finding
+from whybox.report import sentences
 from whybox.report.escaping import markdown_text
 from whybox.report.listings import status
 from whybox.report.pictures import leading_picture
-from whybox.report.wording import SEVERITY_NAMES, cut, number, result
+from whybox.report.sentences import SEVERITY_NAMES, cut, number, result
+from whybox.storage.record import Record
 
 LONGEST_DESCRIPTION = 4000  # MLflow stores 5,000, and people add their own words
 DESCRIBED_FINDINGS, SUMMARISED_FINDINGS = 3, 20
@@ -20,10 +20,10 @@ SIGNS = {"pass": "✅", "fail": "❌", "warning": "⚠️", "neutral": "ℹ️"}
 
 def version_description(record: Record, run_id: str, report_path: str) -> str:
     """The verdict, the report's link, the worst findings, the answers and one picture. The page shows no tables."""
-    verdict, picture = wording.verdict(record), leading_picture(record)
+    verdict, picture = sentences.verdict(record), leading_picture(record)
 
     def within(letters: int) -> str:
-        shown = wording.worst(record.findings, DESCRIBED_FINDINGS, 2 * letters)
+        shown = sentences.worst(record.findings, DESCRIBED_FINDINGS, 2 * letters)
         parts = [
             f"**{verdict.title}.** {_text(verdict.text, letters)} **[Open the report]({report_path})**",
             *_findings(record.findings, shown, letters),
@@ -42,8 +42,8 @@ def version_description(record: Record, run_id: str, report_path: str) -> str:
 
 def run_summary(record: Record, report_link: str | None) -> str:
     """For a pull request or a job's page: failures first, and every check folded away at the end."""
-    verdict, audit = wording.verdict(record), result(record, "audit")
-    shown = wording.worst(record.findings, SUMMARISED_FINDINGS, SUMMARISED_FINDINGS * LONGEST_MESSAGE)
+    verdict, audit = sentences.verdict(record), result(record, "audit")
+    shown = sentences.worst(record.findings, SUMMARISED_FINDINGS, SUMMARISED_FINDINGS * LONGEST_MESSAGE)
     waivers = {check.message for check in audit.checks if check.status == "waived"} if audit else set()
     waived = [finding for finding in record.findings if finding.message in waivers]
     parts = [
@@ -66,7 +66,7 @@ def _text(text: str, letters: int = LONGEST_MESSAGE) -> str:
 
 
 def _answers(record: Record, letters: int) -> list[str]:
-    return [f"**{question}** {_text(answer, letters)}" for question, answer in wording.answers(record).items()]
+    return [f"**{question}** {_text(answer, letters)}" for question, answer in sentences.answers(record).items()]
 
 
 def _findings(findings: Sequence[Finding], shown: Sequence[Finding], letters: int) -> list[str]:
@@ -74,7 +74,7 @@ def _findings(findings: Sequence[Finding], shown: Sequence[Finding], letters: in
         f"- **{SEVERITY_NAMES[finding.severity].capitalize()}:** {_text(finding.message, letters)} `{finding.code}`"
         for finding in shown
     ]
-    if lines and (rest := wording.tally(finding for finding in findings if finding not in shown)):
+    if lines and (rest := sentences.tally(finding for finding in findings if finding not in shown)):
         lines.append(f"- The report has the rest: {rest}.")
     return ["\n".join(lines)] if lines else []
 
@@ -85,7 +85,7 @@ def _checks(checks: Sequence[Any]) -> str:
     for code in dict.fromkeys(check.code for check in checks):
         first, *others = (check for check in checks if check.code == code)
         names = dict.fromkeys(name for check in (first, *others) for name in check.features)
-        columns = _text(wording.joined(cut(name, 40) for name in names))
+        columns = _text(sentences.joined(cut(name, 40) for name in names))
         outcome = f"**{status(first)}**" if first.severity == "error" else status(first)
         lines.append(f"| {outcome} | {first.title} | {columns} | {number(first.value)} | {number(first.limit)} |")
     return "\n".join(lines)

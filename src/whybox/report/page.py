@@ -9,32 +9,32 @@ from uuid import uuid4
 
 import jinja2
 
-from whybox.home import home_or_temporary
-from whybox.record import Record
-from whybox.report import wording
+from whybox.report import sentences
 from whybox.report.charts.style import THEME
 from whybox.report.sections import sections
+from whybox.storage.record import Record
+from whybox.system.home import home_or_temporary
 
 # As many findings as leave room for the answers on the first screen of MLflow's frame.
 FIRST_FINDINGS, FIRST_LETTERS = 3, 480
 
 
 def report_html(record: Record) -> str:
-    first = wording.worst(record.findings, FIRST_FINDINGS, FIRST_LETTERS)
+    first = sentences.worst(record.findings, FIRST_FINDINGS, FIRST_LETTERS)
     other = [finding for finding in record.findings if finding not in first]
     return (
         _environment()
         .get_template("report.html")
         .render(
             name=record.name,
-            purpose=wording.purpose(record),
-            key_figures=wording.key_figures(record),
-            verdict=wording.verdict(record),
+            purpose=sentences.purpose(record),
+            key_figures=sentences.key_figures(record),
+            verdict=sentences.verdict(record),
             worst=first,
             other=other,
-            other_title=f"{'And' if first else 'No failures or warnings;'} {wording.tally(other)}",
-            severity_names=wording.SEVERITY_NAMES,
-            answers=wording.answers(record),
+            other_title=f"{'And' if first else 'No failures or warnings;'} {sentences.tally(other)}",
+            severity_names=sentences.SEVERITY_NAMES,
+            answers=sentences.answers(record),
             sections=sections(record),
             theme=THEME,
             specifications=[],  # the template gathers them as it places the figures

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from whybox.record import Record
+from whybox.core.result import Result
 from whybox.report.charts import charts_of, specification
 from whybox.report.escaping import xml_text
-from whybox.report.wording import result
-from whybox.result import Result
+from whybox.report.sentences import result
+from whybox.storage.record import Record
 
-MOST_FAILURES = 3
+MAX_FAILURES = 3
 # The file's name, the result's key, and the kind of chart if it is not the default.
 MAIN_CHARTS = (
     ("leaderboard", "leaderboard", None),
@@ -31,7 +31,7 @@ def pictures_of(record: Record) -> dict[str, tuple[Result, str | None]]:
     }
     if audit := result(record, "audit"):
         keys = dict.fromkeys(check.picture for check in audit.checks if check.severity == "error")
-        evidence = [audit.evidence[key] for key in keys if key in audit.evidence][:MOST_FAILURES]
+        evidence = [audit.evidence[key] for key in keys if key in audit.evidence][:MAX_FAILURES]
         found |= {f"audit_failure_{place}.svg": (each, None) for place, each in enumerate(evidence, 1)}
     return found
 

@@ -1,14 +1,14 @@
 """What the report shows, in the order in which a reviewer asks. Second opinions are folded away."""
 
 from whybox.models.settings import BASELINE
-from whybox.record import Record
 from whybox.report import listings
 from whybox.report.blocks import Block, Code, Section, Text, figures, fold, picker
-from whybox.report.wording import counted, curve_keys, effect_of, joined, partners, quoted, result
+from whybox.report.sentences import counted, curve_keys, effect_of, joined, partners, quoted, result
+from whybox.storage.record import Record
 
-MOST_PICTURES = 4  # of an audit's evidence, outside the fold
-MOST_RANKED = 12
-MOST_COLUMNS = 20  # a longer list of columns is folded
+MAX_PICTURES = 4  # of an audit's evidence, outside the fold
+MAX_RANKED = 12
+MAX_COLUMNS = 20  # a longer list of columns is folded
 ROW_NAMES = {"typical": "A typical row", "borderline": "The closest call", "worst": "The worst miss"}
 
 
@@ -41,7 +41,7 @@ def _changes(record: Record) -> list[Block]:
     if audit is None:
         return []
     at_fault = [check.picture for check in audit.checks if check.severity in ("error", "warning")]
-    leading = [key for key in dict.fromkeys(at_fault) if key in audit.evidence][:MOST_PICTURES]
+    leading = [key for key in dict.fromkeys(at_fault) if key in audit.evidence][:MAX_PICTURES]
     leading += [key for key in ("score", "reliance") if key in audit.evidence and key not in leading]
     rest = [key for key in audit.evidence if key not in leading]
     opening = (
@@ -92,7 +92,7 @@ def _reliance(record: Record) -> list[Block]:
         "A feature matters as much as the score suffers when its values are shuffled. "
         "This describes the model: it does not show what causes what in the world."
     )
-    leading = [main, listings.ranking(record, slice(MOST_RANKED), wide=False), *sizes[:1], *shap[:1]]
+    leading = [main, listings.ranking(record, slice(MAX_RANKED), wide=False), *sizes[:1], *shap[:1]]
     if not record.beats_baseline:
         opening = "The model does not clearly beat the baseline, so what it relies on may be chance."
         leading = fold("Show the importances all the same", *leading)
@@ -186,7 +186,7 @@ def _data(record: Record) -> list[Block]:
     return [
         Text(opening),
         *failed,
-        *([columns] if len(columns.rows) <= MOST_COLUMNS else fold("Every column", columns)),
+        *([columns] if len(columns.rows) <= MAX_COLUMNS else fold("Every column", columns)),
         *fold("The expectations that held", *passed),
         *fold(
             "Columns that overlap: correlation and VIF", *_figures(record, "correlations", "vif", "level_correlations")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from whybox.record import Record
+from whybox.report.sentences import result
 from whybox.report.spreadsheet import as_text
-from whybox.report.wording import result
+from whybox.storage.record import Record
 
 CSV_ROWS = 5000
 

@@ -2,7 +2,7 @@
 
 import os
 
-from whybox.proxies import bypass_for_loopback
+from whybox.system.proxies import bypass_for_loopback
 
 bypass_for_loopback()
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from whybox.errors import InputError
-from whybox.secrets import redact
+from whybox.core.errors import InputError
+from whybox.system.secrets import redact
 from whybox.tracking import registry
 from whybox.tracking.location import tracking_uri
 from whybox.tracking.store import every_page, exists, mlflow_client, names_in, store_name, unless_absent

@@ -11,9 +11,9 @@ import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
 
-from whybox.errors import WhyboxError
-from whybox.home import is_writable
-from whybox.scratch import discard_lock, process_folder, scratch_folder
+from whybox.core.errors import WhyboxError
+from whybox.system.home import is_writable
+from whybox.system.scratch import discard_lock, process_folder, scratch_folder
 from whybox.tracking.location import STORE_LOCK, local_database, sqlite_file, sqlite_uri
 from whybox.tracking.relocation import apply_moves, find_moves
 

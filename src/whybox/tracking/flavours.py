@@ -11,8 +11,8 @@ import mlflow.pyfunc
 from mlflow.models import Model
 from sklearn.exceptions import InconsistentVersionWarning
 
-from whybox.errors import InputError
-from whybox.provenance import library_versions
+from whybox.core.errors import InputError
+from whybox.system.provenance import library_versions
 
 NATIVE = ("sklearn", "lightgbm", "xgboost", "catboost")
 # Where each flavour records the version of its library.

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from whybox.errors import InputError
-from whybox.lineage import History
+from whybox.core.errors import InputError
+from whybox.storage.version_history import History
 from whybox.tracking import registry, stored
 from whybox.tracking.addresses import locate
 from whybox.tracking.promotion import promotions

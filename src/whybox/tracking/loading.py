@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from whybox.audit.judge import Version
+from whybox.core.errors import InputError, WhyboxError
 from whybox.data.dataset import Schema
 from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings, ReadSettings
-from whybox.errors import InputError, WhyboxError
 from whybox.models.foreign import adapted
-from whybox.scratch import process_folder
-from whybox.secrets import redact
+from whybox.system.scratch import process_folder
+from whybox.system.secrets import redact
 from whybox.tracking import runs, stored
 from whybox.tracking.addresses import Address, locate
 from whybox.tracking.flavours import Foreign, load_foreign

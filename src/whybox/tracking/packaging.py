@@ -15,19 +15,19 @@ import mlflow.pyfunc
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from whybox.core.errors import InputError, WhyboxError
+from whybox.core.stored import FORMAT_VERSION
 from whybox.data import cleaning
 from whybox.data.dataset import Schema
-from whybox.errors import InputError, WhyboxError
 from whybox.models import bundles, encoding, wrappers
 from whybox.models.bundling import Bundle, distributions_of
 from whybox.models.fitting import assembled, bundle_in
+from whybox.storage.migrations import migrated_schema
 from whybox.tracking import serving
 from whybox.tracking.pickling import Pickled
 from whybox.tracking.signature import signature_of
 
 PARTS = "whybox"  # the folder among the model's artifacts
-# 2 added checksums, rescaling and bundles. A reader of format 1 would predict without them, so it must refuse.
-MODEL_FORMAT = 2
 _ALWAYS_IMPORTED = {"builtins", "copyreg", "numpy", "pandas", "scipy", "sklearn", "whybox"}
 
 
@@ -47,7 +47,7 @@ def save_model(
     encoder, estimator, bundle = model[0], model[-1], bundle_in(model)
     pickled = Pickled(estimator, secrets or {})
     about = {
-        "format_version": MODEL_FORMAT,
+        "format_version": FORMAT_VERSION,
         "schema": schema.model_dump(mode="json"),
         "columns": schema.cleaning(),
         "encoding": encoder.style,
@@ -91,7 +91,8 @@ def is_packaged(folder: Path) -> bool:
 
 
 def read_schema(folder: Path) -> Schema:
-    return Schema.model_validate(_read_about(folder)["schema"])
+    about = _read_about(folder)
+    return Schema.model_validate(migrated_schema(about["schema"], about["format_version"]))
 
 
 def read_model(folder: Path) -> Pipeline:
@@ -105,7 +106,7 @@ def read_model(folder: Path) -> Pipeline:
 def _read_about(folder: Path) -> dict[str, Any]:
     with _own_errors():
         about = serving.read_about(folder / "artifacts" / PARTS, folder / serving.SCRIPT)
-    if about["format_version"] > MODEL_FORMAT:
+    if about["format_version"] > FORMAT_VERSION:
         raise InputError(f"This model was stored by a newer whybox (format {about['format_version']}). Upgrade whybox.")
     return about
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from whybox.errors import InputError
-from whybox.tracking.claims import only_mover
+from whybox.core.errors import InputError
+from whybox.tracking.promotion_lock import promotion_lock
 from whybox.tracking.registry import CHAMPION, Entry, aliased
 from whybox.tracking.store import mlflow_client
 
@@ -21,7 +21,7 @@ def promote(entry: Entry, reason: str | None) -> Entry | None:
         raise InputError(
             f"Version {entry.version} of {entry.name!r} failed its audit. To promote it anyway, say why with --reason."
         )
-    with only_mover(entry.name) as confirm_lock:
+    with promotion_lock(entry.name) as confirm_lock:
         before = aliased(entry.name)
         _move(entry, before, reason or "", confirm_lock)
         return before
@@ -29,7 +29,7 @@ def promote(entry: Entry, reason: str | None) -> Entry | None:
 
 def promote_over(entry: Entry, judged_against: Entry | None) -> bool:
     """Promote a version that passed, unless the champion is no longer the one that it was judged against."""
-    with only_mover(entry.name) as confirm_lock:
+    with promotion_lock(entry.name) as confirm_lock:
         before = aliased(entry.name)
         if before and before.version == entry.version:
             return True  # an earlier try moved it, and only its answer was lost

@@ -2,9 +2,9 @@
 
 from mlflow import MlflowClient
 
-from whybox.errors import InputError, Unavailable, WhyboxError
-from whybox.home import home_path, is_writable
-from whybox.secrets import redact
+from whybox.core.errors import InputError, Unavailable, WhyboxError
+from whybox.system.home import home_path, is_writable
+from whybox.system.secrets import redact
 from whybox.tracking import registry
 from whybox.tracking.location import is_server, local_path, tracking_uri
 from whybox.tracking.runs import Run

@@ -14,15 +14,15 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from whybox.archive import FORMAT_VERSION
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
+from whybox.core.stored import FORMAT_VERSION
 from whybox.data.settings import ReadSettings
 from whybox.data.streaming import stream_rows
-from whybox.errors import InputError
 from whybox.explain.cases import Portable
-from whybox.findings import Finding
-from whybox.home import is_writable
 from whybox.report.spreadsheet import as_text
-from whybox.scratch import scratch_folder
+from whybox.system.home import is_writable
+from whybox.system.scratch import scratch_folder
 from whybox.tracking.loading import require_version, with_reference_rows
 from whybox.tracking.store import require_answer
 
@@ -31,18 +31,18 @@ log = logging.getLogger("whybox")
 Block = tuple[pd.DataFrame, pd.DataFrame | None]  # features, and the columns that identify their rows
 BlockMapper = Callable[[Portable, Iterable[Block], int], Iterator[pd.DataFrame]]
 FORMATS = (".csv", ".tsv", ".jsonl", ".parquet")
-BLOCK_CELLS, MOST_BLOCK_ROWS = 1_000_000, 50_000
+BLOCK_CELLS, MAX_BLOCK_ROWS = 1_000_000, 50_000
 
 
-def reasons_of(subject: Portable, block: Block, top: int) -> pd.DataFrame:
+def reasons_of(adapter: Portable, block: Block, top: int) -> pd.DataFrame:
     X, ids = block
-    table = subject.explainer.reasons(X, top).wide()
+    table = adapter.explainer.reasons(X, top).wide()
     keys = pd.DataFrame({"row": X.index + 1}) if ids is None else ids.reset_index(drop=True)
     return pd.concat([keys.rename(columns={name: f"{name}_id" for name in table}), table], axis=1)
 
 
-def _one_by_one(subject: Portable, blocks: Iterable[Block], top: int) -> Iterator[pd.DataFrame]:
-    return (reasons_of(subject, block, top) for block in blocks)
+def _one_by_one(adapter: Portable, blocks: Iterable[Block], top: int) -> Iterator[pd.DataFrame]:
+    return (reasons_of(adapter, block, top) for block in blocks)
 
 
 def write_reasons(
@@ -69,19 +69,19 @@ def write_reasons(
         raise InputError(
             f"{model_uri} was stored without rows. Name a file like its training data with --reference-rows."
         )
-    subject = Portable(version.model, stored_rows.background, schema)
+    adapter = Portable(version.model, stored_rows.background, schema)
     findings: list[Finding] = []
-    blocks = stream_rows(rows, schema, read, min(MOST_BLOCK_ROWS, BLOCK_CELLS // len(schema.features)), findings)
+    blocks = stream_rows(rows, schema, read, min(MAX_BLOCK_ROWS, BLOCK_CELLS // len(schema.features)), findings)
     out.parent.mkdir(parents=True, exist_ok=True)
     # The long work goes into a file without a name, which the system removes however this process ends.
     with TemporaryFile(dir=out.parent) as draft:
-        count = _write(explain_blocks(subject, blocks, top), draft, out.suffix.lower())
+        count = _write(explain_blocks(adapter, blocks, top), draft, out.suffix.lower())
         draft.seek(0)
         with scratch_folder(out.parent) as aside:
             with (aside / out.name).open("wb") as whole:
                 shutil.copyfileobj(draft, whole)
             (aside / out.name).replace(out)
-    about = {"model_uri": model_uri, "rows": count, "out": str(out), "scale": subject.explainer.raw_scale}
+    about = {"model_uri": model_uri, "rows": count, "out": str(out), "scale": adapter.explainer.raw_scale}
     return {"format_version": FORMAT_VERSION, **about, "findings": [asdict(finding) for finding in findings]}
 
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from whybox.errors import InputError, suggest
+from whybox.core.errors import InputError, suggest
 from whybox.tracking.location import registry_uri, tracking_uri
 from whybox.tracking.runs import Run
 from whybox.tracking.store import every_page, exists, mlflow_client, store_name, unless_absent, unless_present

@@ -9,8 +9,8 @@ from typing import Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
-from whybox.errors import InputError
-from whybox.record import Record
+from whybox.core.errors import InputError
+from whybox.storage.record import Record
 from whybox.tracking.location import artifact_root, browser_address, is_database, local_path, tracking_uri
 from whybox.tracking.store import every_page, mlflow_client, unless_present
 

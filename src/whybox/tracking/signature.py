@@ -8,7 +8,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec
 from mlflow.types import Schema as MlflowSchema
 from mlflow.types.schema import AnyType
 
-from whybox.data.cleaning import find_columns, fold
+from whybox.data.cleaning import find_columns, normalize_name
 from whybox.data.dataset import Schema
 
 _TYPES = {"b": "boolean", "i": "long", "f": "double"}
@@ -33,10 +33,10 @@ def _other_spellings(schema: Schema, headers: Iterable[str]) -> dict[str, str]:
     """Each with its feature. MLflow hands the model only the columns that its signature names, letter for letter."""
     by_fold: dict[str, list[str]] = {}
     for name in schema.columns:
-        by_fold.setdefault(fold(name), []).append(name)
+        by_fold.setdefault(normalize_name(name), []).append(name)
     features, spellings = set(schema.features), {}
     for written in [*headers, *schema.features]:
-        alike = by_fold.get(fold(written), [])
+        alike = by_fold.get(normalize_name(written), [])
         # Where only the letter case tells columns apart, no other case can stand for any of them.
         cases = (str, str.lower, str.upper, str.title, str.capitalize) if len(alike) == 1 else (str,)
         name = next(iter(find_columns([written], alike)), None)

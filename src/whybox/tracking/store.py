@@ -16,9 +16,9 @@ from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts, list_artifacts
 from mlflow.exceptions import MlflowException
 
-from whybox.errors import InputError, Unavailable, WhyboxError
-from whybox.home import home, home_path, is_writable
-from whybox.secrets import redact
+from whybox.core.errors import InputError, Unavailable, WhyboxError
+from whybox.system.home import home, home_path, is_writable
+from whybox.system.secrets import redact
 from whybox.tracking import database
 from whybox.tracking.location import (
     STORE_LOCK,

@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from whybox import archive
-from whybox.errors import InputError, WhyboxError
-from whybox.record import Record
-from whybox.secrets import redact
+from whybox.core.errors import InputError, WhyboxError
+from whybox.storage import archive
+from whybox.storage.record import Record
+from whybox.system.secrets import redact
 from whybox.tracking import registry, runs
 from whybox.tracking.addresses import Address, locate
 from whybox.tracking.location import local_path, tracking_uri

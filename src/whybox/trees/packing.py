@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from whybox.trees.donors import distinct
 from whybox.trees.layout import Forest
+from whybox.trees.replacements import distinct
 
 
 class Packed:

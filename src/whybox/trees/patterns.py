@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whybox.trees.accumulator import Accumulator, add_picked, page, pair_number, post
 from whybox.trees.background import Background
 from whybox.trees.decisions import Groups, group_rows
 from whybox.trees.jit import count_bits, inlined, kernel, signed, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
-from whybox.trees.ledger import Ledger, add_picked, page, pair_number, post
 from whybox.trees.paths import EVEN, GROUP, Path, back_up, fewest_failures, start_path, step_down
 
-MOST_FOR_LOOK_UP = 16  # players; on longer paths few rows share a pattern
+MAX_FOR_LOOK_UP = 16  # players; on longer paths few rows share a pattern
 
 
 class Leaf(NamedTuple):
@@ -40,7 +40,7 @@ class Leaf(NamedTuple):
         return cls(
             patterns=np.empty((slots // WORD + 1, rows), dtype=np.int64),
             pattern_of=np.empty(rows, dtype=np.uint32),
-            seen=np.full(1 << min(slots, MOST_FOR_LOOK_UP) if rows > 1 else 0, -1, dtype=np.int32),
+            seen=np.full(1 << min(slots, MAX_FOR_LOOK_UP) if rows > 1 else 0, -1, dtype=np.int32),
             credit=np.empty(rows * (slots * (slots + 1) // 2 if pairs else slots)),
             per_slot=np.empty((2, slots), dtype=np.int64),
             failed=np.empty(rows, dtype=np.int64),
@@ -61,7 +61,7 @@ def add_credit(
     groups: Groups,
     path: Path,
     leaf: Leaf,
-    ledger: Ledger,
+    accumulator: Accumulator,
 ) -> None:
     for tree in range(len(trees.output)):
         if trees.most_players[tree] == 0:
@@ -80,11 +80,11 @@ def add_credit(
             if trees.right[here] >= 0 or _is_zero(trees.value, trees.item[here]):
                 continue
             if live == 1 and not pairs:  # told that there is one group, the compiler drops the loops over patterns
-                _visit(trees, tree, here, 1, background, False, outputs, pruned, path, leaf, ledger)
+                _visit(trees, tree, here, 1, background, False, outputs, pruned, path, leaf, accumulator)
             else:
-                _visit(trees, tree, here, live, background, pairs, outputs, pruned, path, leaf, ledger)
+                _visit(trees, tree, here, live, background, pairs, outputs, pruned, path, leaf, accumulator)
         back_up(depth, 0, path)
-        post(ledger, groups.of_row)
+        post(accumulator, groups.of_row)
 
 
 @inlined
@@ -99,7 +99,7 @@ def _visit(
     pruned: bool,
     path: Path,
     leaf: Leaf,
-    ledger: Ledger,
+    accumulator: Accumulator,
 ) -> None:
     depth, players = trees.depth[node], trees.players[node]
     patterns = _distinct(path.failed[depth], players, live, leaf)
@@ -111,7 +111,7 @@ def _visit(
         else:
             _fit(leaf.patterns, players, path.failing[word], everyone, patterns, fitting)
     _share_out(background.weight, path.failures[depth], path.failing, players, patterns, pairs, leaf)
-    _hand_out(trees, tree, node, live, patterns, pairs, outputs, pruned, path, leaf, ledger)
+    _hand_out(trees, tree, node, live, patterns, pairs, outputs, pruned, path, leaf, accumulator)
 
 
 @inlined
@@ -126,7 +126,7 @@ def _is_zero(value: np.ndarray, leaf: int) -> bool:
 def _distinct(failed: np.ndarray, players: int, live: int, leaf: Leaf) -> int:
     """List the patterns that occur, note each live group's place in the list, and return its length."""
     patterns, seen, count = leaf.patterns, leaf.seen, 0
-    if players > MOST_FOR_LOOK_UP or live == 1:
+    if players > MAX_FOR_LOOK_UP or live == 1:
         for group in range(live):
             leaf.pattern_of[group] = group
             for word in range((players - 1) // WORD + 1):
@@ -155,7 +155,7 @@ def _hand_out(
     pruned: bool,
     path: Path,
     leaf: Leaf,
-    ledger: Ledger,
+    accumulator: Accumulator,
 ) -> None:
     """Give each live group its pattern's credit, times the leaf's value."""
     pattern_of, group, groups = leaf.pattern_of[:live], path.failed[trees.depth[node], GROUP], path.live[0]
@@ -164,7 +164,7 @@ def _hand_out(
         for first in range(trees.players[node] if value else 0):
             for second in range(first + 1 if pairs else 1):
                 who = pair_number(path.player[first], path.player[second]) if pairs else path.player[first]
-                credit = ledger.pages[page(ledger, who * outputs + output, groups)]
+                credit = accumulator.pages[page(accumulator, who * outputs + output, groups)]
                 if pruned:
                     for place in range(live):
                         credit[unsigned(group[place])] += value * leaf.credit[cell + pattern_of[place]]

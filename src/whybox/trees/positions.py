@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whybox.trees.bit_vectors import Marks
 from whybox.trees.decisions import mark_right
 from whybox.trees.jit import helper, kernel
 from whybox.trees.layout import Forest, Splits, Trees
 from whybox.trees.row_sets import RowSets, list_members
-from whybox.trees.words import Marks
 
 
 class Positions(NamedTuple):

@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whybox.trees.accumulator import Accumulator, page, pair_number, post
 from whybox.trees.decisions import Groups, group_rows
 from whybox.trees.jit import inlined, kernel, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
-from whybox.trees.ledger import Ledger, page, pair_number, post
 
 LANES = 128  # rows that go through a tree together: enough to vectorise, few enough to stay in the cache
 
@@ -75,7 +75,7 @@ def add_credit(
     outputs: int,
     groups: Groups,
     stack: Stack,
-    ledger: Ledger,
+    accumulator: Accumulator,
 ) -> None:
     for tree in range(len(trees.output)):
         points = (trees.most_players[tree] + 1) // 2
@@ -85,7 +85,7 @@ def add_credit(
         points_rule = rule[points, 0][:points], rule[points, 1]
         for part in range(len(trees.value)):
             if count == 1 and not pairs:  # told that there is one lane, the compiler drops the loops over lanes
-                _pass(trees, splits, tree, part, groups.keys, points_rule, False, outputs, 1, 0, 1, stack, ledger)
+                _pass(trees, splits, tree, part, groups.keys, points_rule, False, outputs, 1, 0, 1, stack, accumulator)
                 continue
             for start in range(0, count, LANES):
                 lanes = min(LANES, count - start)
@@ -102,9 +102,9 @@ def add_credit(
                     start,
                     lanes,
                     stack,
-                    ledger,
+                    accumulator,
                 )
-        post(ledger, groups.of_row)
+        post(accumulator, groups.of_row)
 
 
 @inlined
@@ -121,7 +121,7 @@ def _pass(
     start: int,
     lanes: int,
     stack: Stack,
-    ledger: Ledger,
+    accumulator: Accumulator,
 ) -> None:
     """Take some of a tree's groups down it and up again, for one output."""
     (t, weights), root, output = rule, trees.first_node[tree], trees.output[tree] + part
@@ -135,10 +135,10 @@ def _pass(
             done = trees.parent[done]
             player = splits.player[trees.item[done]]
             account = (pair_number(player, player) if pairs else player) * outputs + output
-            credit = ledger.pages[page(ledger, account, groups)][start:]
+            credit = accumulator.pages[page(accumulator, account, groups)][start:]
             _ascend(trees, done, trees.value[part], t, weights, pairs, stack, lanes, credit)
             if pairs:
-                _pair_up(trees, splits, done, t, stack, ledger, outputs, output, groups, start, start + lanes)
+                _pair_up(trees, splits, done, t, stack, accumulator, outputs, output, groups, start, start + lanes)
 
 
 @inlined
@@ -210,7 +210,7 @@ def _pair_up(
     node: int,
     t: np.ndarray,
     stack: Stack,
-    ledger: Ledger,
+    accumulator: Accumulator,
     outputs: int,
     output: int,
     groups: int,
@@ -233,7 +233,7 @@ def _pair_up(
             for point in range(len(t)):
                 _add(if_met, stack.gain[point], 0.5 * (1 - share) / (share * (1 - t[point]) + t[point]))
             pair = pair_number(splits.player[trees.item[node]], splits.player[trees.item[above]])
-            credit = ledger.pages[page(ledger, pair * outputs + output, groups)][start:end]
+            credit = accumulator.pages[page(accumulator, pair * outputs + output, groups)][start:end]
             side, wanted = stack.side[trees.depth[above]], 1.0 if above == below - 1 else -1.0
             for lane in range(len(credit)):
                 met, failed = if_met[lane], if_failed[lane]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 from whybox.trees.ensemble import (
     CATEGORY,
     MISSING_LEFT,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 from whybox.trees.ensemble import CATEGORY, MISSING_LEFT, Ensemble, Nodes, numbers
 from whybox.trees.libraries import Unsupported
 

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.donors import Donors, distinct
+from whybox.trees.bit_vectors import Marks, add_by_words
 from whybox.trees.ensemble import CATEGORY
+from whybox.trees.interval_scan import sweep
 from whybox.trees.layout import Forest
 from whybox.trees.positions import Positions, add_own_leaves
-from whybox.trees.sweep import sweep
+from whybox.trees.replacements import Donors, distinct
 from whybox.trees.walking import add_by_walking
 from whybox.trees.whole_leaves import digits
-from whybox.trees.words import Marks, add_by_words
 
 SETS_AT_ONCE = 128  # so that the running totals stay in the cache
-MOST_SWEPT = 512  # kinds of donors, each of which needs a total per row
-MOST_LEAVES_SWEPT = 2048
+MAX_SWEPT = 512  # kinds of donors, each of which needs a total per row
+MAX_LEAVES_SWEPT = 2048
 
 
 class Start(NamedTuple):
@@ -31,7 +31,7 @@ class Start(NamedTuple):
 
 
 class Question(NamedTuple):
-    donors: Donors
+    replacements: Donors
     kinds: np.ndarray  # for each donor as given, its place among `donors`
     ordered: bool  # each split changes sides only once or twice along the donors
 
@@ -41,8 +41,8 @@ class Replacer:
         self._forest, self._marks, self._digits = forest, Marks.of(forest), digits(forest.trees)
         self._walked = np.flatnonzero(~self._marks.fits)
         # Per row. With none, the trees are too large for sweeps.
-        self.start_bytes = Positions.bytes_per_row(forest, self._marks) if forest.leaves <= MOST_LEAVES_SWEPT else 0
-        self.scratch_bytes = self.start_bytes + 8 * len(forest.base) * (3 * SETS_AT_ONCE + MOST_SWEPT)
+        self.start_bytes = Positions.bytes_per_row(forest, self._marks) if forest.leaves <= MAX_LEAVES_SWEPT else 0
+        self.scratch_bytes = self.start_bytes + 8 * len(forest.base) * (3 * SETS_AT_ONCE + MAX_SWEPT)
 
     def predict(self, X: np.ndarray, start: Start | None = None) -> np.ndarray:
         """Raw predictions, (rows, outputs)."""
@@ -63,16 +63,18 @@ class Replacer:
     def question(self, columns: np.ndarray, values: Iterable[np.ndarray]) -> Question:
         """What if the used `columns` held other values? Those come in blocks of (columns, donors)."""
         splits = self._forest.splits
-        donors, kinds = distinct(self._forest, columns, values)
-        replaced = np.flatnonzero(donors.place[splits.column[: self._forest.trees.first_split[-1]]] >= 0)
-        return Question(donors, kinds, np.ptp(splits.player[replaced]) == 0 and splits.rule[replaced].max() < CATEGORY)
+        replacements, kinds = distinct(self._forest, columns, values)
+        replaced = np.flatnonzero(replacements.place[splits.column[: self._forest.trees.first_split[-1]]] >= 0)
+        return Question(
+            replacements, kinds, np.ptp(splits.player[replaced]) == 0 and splits.rule[replaced].max() < CATEGORY
+        )
 
     def fill(
         self,
         X: np.ndarray,
         start: Start | None,
         question: Question,
-        picks: np.ndarray,
+        indices: np.ndarray,
         own: np.ndarray | None,
         out: np.ndarray,
     ) -> None:
@@ -80,30 +82,32 @@ class Replacer:
 
         `picks` may be (sets, 1), to give every row the same donor. If the rows are among the donors, `own` says which.
         """
-        for first in range(0, len(picks), SETS_AT_ONCE):
+        for first in range(0, len(indices), SETS_AT_ONCE):
             sets = slice(first, first + SETS_AT_ONCE)
-            chosen, count = question.kinds.take(picks[sets]), len(picks[sets])
-            kinds = min(question.donors.values.shape[1], chosen.size)
-            if self.start_bytes and kinds <= (MOST_SWEPT if question.ordered else 2 * count):
+            chosen, count = question.kinds.take(indices[sets]), len(indices[sets])
+            kinds = min(question.replacements.values.shape[1], chosen.size)
+            if self.start_bytes and kinds <= (MAX_SWEPT if question.ordered else 2 * count):
                 start = start or self.start(X)
                 with_own = own is not None and chosen.shape[1] > 1 and kinds < chosen.size
-                asked = question.donors.picked(np.vstack([chosen, question.kinds[own]]) if with_own else chosen)
+                asked = question.replacements.picked(np.vstack([chosen, question.kinds[own]]) if with_own else chosen)
                 totals = [
                     sweep(self._forest, self._marks, digit.value, start.positions, total, *asked, with_own)[:, :count]
                     for digit, total in zip(self._digits, start.totals, strict=True)
                 ]
             else:
-                totals = [self._one_by_one(digit.value, X, *question.donors.picked(chosen)) for digit in self._digits]
+                totals = [
+                    self._one_by_one(digit.value, X, *question.replacements.picked(chosen)) for digit in self._digits
+                ]
             out[sets] = self._raw(totals)
 
-    def _one_by_one(self, values: np.ndarray, X: np.ndarray, donors: Donors, picks: np.ndarray) -> np.ndarray:
+    def _one_by_one(self, values: np.ndarray, X: np.ndarray, replacements: Donors, indices: np.ndarray) -> np.ndarray:
         forest, rows = self._forest, X.shape[1]
-        totals = np.zeros((len(forest.base), len(picks), rows), dtype=np.int64)
-        scratch = (np.empty(length, dtype=np.int64) for length in (rows, donors.values.shape[1], rows))
-        add_by_words(forest.trees, forest.splits, self._marks, values, X, donors, picks, *scratch, totals)
+        totals = np.zeros((len(forest.base), len(indices), rows), dtype=np.int64)
+        scratch = (np.empty(length, dtype=np.int64) for length in (rows, replacements.values.shape[1], rows))
+        add_by_words(forest.trees, forest.splits, self._marks, values, X, replacements, indices, *scratch, totals)
         if len(self._walked):
             waiting = np.empty((forest.depth + 2, 2), dtype=np.int64)
-            add_by_walking(forest.trees, forest.splits, self._walked, values, X, donors, picks, waiting, totals)
+            add_by_walking(forest.trees, forest.splits, self._walked, values, X, replacements, indices, waiting, totals)
         return totals
 
     def _raw(self, totals: list[np.ndarray]) -> np.ndarray:

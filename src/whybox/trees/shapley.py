@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from whybox.trees import patterns, quadrature
+from whybox.trees.accumulator import Accumulator, write_pairs
 from whybox.trees.background import Background
 from whybox.trees.decisions import Groups
 from whybox.trees.layout import WORD, Forest
-from whybox.trees.ledger import Ledger, write_pairs
 from whybox.trees.paths import Path
 
 BACKGROUND_BYTES = 32 * 2**20  # of one prepared part
@@ -31,9 +31,9 @@ class Shapley:
 
     def fill_values(self, X: np.ndarray, out: np.ndarray) -> None:
         """`out` is (rows, features, outputs), and holds zeros."""
-        forest, ledger = self._forest, self._credit(X, pairs=False)
-        totals = ledger.totals[ledger.line_of]
-        totals[ledger.line_of < 0] = 0
+        forest, accumulator = self._forest, self._credit(X, pairs=False)
+        totals = accumulator.totals[accumulator.line_of]
+        totals[accumulator.line_of < 0] = 0
         out[:, forest.features] = totals.T.reshape(len(out), len(forest.features), self._outputs) / forest.divisor
 
     def fill_interactions(self, X: np.ndarray, out: np.ndarray) -> None:
@@ -44,16 +44,20 @@ class Shapley:
         players = len(self._forest.features)
         return self._outputs * (players * (players + 1) // 2 if pairs else players)
 
-    def _credit(self, X: np.ndarray, pairs: bool) -> Ledger:
+    def _credit(self, X: np.ndarray, pairs: bool) -> Accumulator:
         forest, rows = self._forest, X.shape[1]
-        ledger, groups = Ledger.empty(self._accounts(pairs), rows), Groups.empty(forest, rows)
+        accumulator, groups = Accumulator.empty(self._accounts(pairs), rows), Groups.empty(forest, rows)
         if self._background is None:
             rule, stack = quadrature.rules(forest.path_players), quadrature.Stack.empty(forest)
-            quadrature.add_credit(forest.trees, forest.splits, X, rule, pairs, self._outputs, groups, stack, ledger)
+            quadrature.add_credit(
+                forest.trees, forest.splits, X, rule, pairs, self._outputs, groups, stack, accumulator
+            )
         for part in self._parts():
             scratch = Path.empty(forest, rows, part), patterns.Leaf.empty(forest, rows, len(part.everyone), pairs)
-            patterns.add_credit(forest.trees, forest.splits, X, part, pairs, self._outputs, groups, *scratch, ledger)
-        return ledger
+            patterns.add_credit(
+                forest.trees, forest.splits, X, part, pairs, self._outputs, groups, *scratch, accumulator
+            )
+        return accumulator
 
     def _parts(self) -> Iterator[Background]:
         """Only a large background of a large forest has more than the first part, which is kept."""

@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from typing import TypeVar
 
-from whybox.errors import InputError
+from whybox.core.errors import InputError
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

@@ -3,9 +3,9 @@
 import numpy as np
 
 from whybox.trees.decisions import goes_right
-from whybox.trees.donors import Donors
 from whybox.trees.jit import helper, kernel, lowest_bit, unsigned
 from whybox.trees.layout import WORD, Splits, Trees
+from whybox.trees.replacements import Donors
 
 
 @kernel
@@ -15,15 +15,15 @@ def add_by_walking(
     chosen: np.ndarray,
     values: np.ndarray,
     X: np.ndarray,
-    donors: Donors,
-    picks: np.ndarray,
+    replacements: Donors,
+    indices: np.ndarray,
     waiting: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Add the chosen trees' leaves to (outputs, sets, rows). `waiting` is scratch space of (depth + 2, 2)."""
     for tree in chosen:
-        for first in range(0, len(picks), WORD):
-            _walk(trees, splits, tree, values, X, donors, picks, first, waiting, totals)
+        for first in range(0, len(indices), WORD):
+            _walk(trees, splits, tree, values, X, replacements, indices, first, waiting, totals)
 
 
 @helper
@@ -33,15 +33,15 @@ def _walk(
     tree: int,
     values: np.ndarray,
     X: np.ndarray,
-    donors: Donors,
-    picks: np.ndarray,
+    replacements: Donors,
+    indices: np.ndarray,
     first: int,
     waiting: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    count, first_output = min(WORD, len(picks) - first), trees.output[tree]
+    count, first_output = min(WORD, len(indices) - first), trees.output[tree]
     for row in range(X.shape[1]):
-        pick = min(row, picks.shape[1] - 1)
+        pick = min(row, indices.shape[1] - 1)
         waiting[0, 0], waiting[0, 1], pending = trees.first_node[tree], -1 if count == WORD else (1 << count) - 1, 1
         while pending:
             pending -= 1
@@ -49,13 +49,13 @@ def _walk(
             while trees.right[node] >= 0:
                 split = unsigned(trees.item[node])
                 column = unsigned(splits.column[split])
-                if donors.place[column] < 0:
+                if replacements.place[column] < 0:
                     right = goes_right(splits, split, X[column, row])
                 else:
-                    given, going, rest = donors.values[donors.place[column]], 0, sets
+                    given, going, rest = replacements.values[replacements.place[column]], 0, sets
                     while rest:
                         bit = lowest_bit(rest)
-                        going |= int(goes_right(splits, split, given[picks[first + bit, pick]])) << bit
+                        going |= int(goes_right(splits, split, given[indices[first + bit, pick]])) << bit
                         rest &= rest - 1
                     right = going == sets
                     if going and not right:

@@ -1,16 +1,17 @@
 """How features act, alone and together."""
 
-from whybox.explain.effects import accumulated, dependence, diagram, interactions, marginal, pairs, pdp
-from whybox.explain.subject import Subject
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.effects import ale as local_effects
+from whybox.explain.effects import dependence, diagram, interactions, marginal, pairs, pdp
 
 
-class EffectMethods(Subject):
+class EffectMethods(ModelAdapter):
     """How features act, alone and together."""
 
     partial_dependence = pdp.partial_dependence
     partial_dependences = pdp.partial_dependences
-    ale = accumulated.ale
-    ales = accumulated.ales
+    ale = local_effects.ale
+    ales = local_effects.ales
     typical_row = marginal.typical_row
     marginal_effects = marginal.marginal_effects
     marginal_means = marginal.marginal_means

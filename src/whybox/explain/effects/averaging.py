@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from whybox.explain.adapter import ModelAdapter
 from whybox.explain.effects.contrasts import Contrasts
 from whybox.explain.effects.probe import Probe, mean_and_variance
-from whybox.explain.engines.columns import completed
-from whybox.explain.importance.inference import Inverse, NotValid, family_of, information_of
-from whybox.explain.subject import Subject
+from whybox.explain.engines.input_columns import completed
+from whybox.explain.linear.standard_errors import Inverse, NotValid, family_of, information_of
 
 _NUDGE = 1e-6
 
@@ -28,7 +28,9 @@ class Averages:
 class Averager:
     """Averages over a probe's rows. The fit's variance comes from refits, or else from a regression's coefficients."""
 
-    def __init__(self, probe: Probe, data: Probe, training: Sequence[Any] | None, refits: Sequence[Subject]) -> None:
+    def __init__(
+        self, probe: Probe, data: Probe, training: Sequence[Any] | None, refits: Sequence[ModelAdapter]
+    ) -> None:
         self._probe = probe
         self._refits = []
         self._regression: _Regression | None = None
@@ -87,13 +89,13 @@ class Averager:
         self, probe: Probe, contrasts: Contrasts, shares: np.ndarray, on_link: bool
     ) -> Iterator[tuple[np.ndarray, Any]]:
         """Per set: terms (rows, outputs) whose mean is the estimate, and that mean's gradient in the coefficients."""
-        sets = probe.each_raw(contrasts.donors, contrasts.picks, [contrasts.feature])
-        for picks, raw in zip(contrasts.picks, sets, strict=True):
+        sets = probe.each_raw(contrasts.replacements, contrasts.indices, [contrasts.feature])
+        for indices, raw in zip(contrasts.indices, sets, strict=True):
             at = (shares @ raw)[None] if on_link else raw
             terms = probe.on_scale(at) + (_slope(probe, at, raw - at) if on_link else 0)
             gradient: Any = 0.0
             if self._regression is not None:
-                gradient = self._regression.gradient(contrasts, picks, shares * _slope(probe, at, 1.0)[:, 0])
+                gradient = self._regression.gradient(contrasts, indices, shares * _slope(probe, at, 1.0)[:, 0])
             yield terms, gradient
 
 
@@ -107,16 +109,16 @@ class _Regression:
     """The coefficients' covariance in an unpenalised linear or binary logistic fit. Raises NotValid for others."""
 
     def __init__(self, data: Probe, probe: Probe, training: Sequence[Any] | None) -> None:
-        subject = data.subject
-        if subject.encoding is None or subject.engine.path != "linear":
+        adapter = data.adapter
+        if adapter.encoding is None or adapter.engine.path != "linear":
             raise NotValid("the estimator's own columns are not known")
-        self._encoding, self._X, estimator = subject.encoding, probe.X, subject.encoding.estimator
+        self._encoding, self._X, estimator = adapter.encoding, probe.X, adapter.encoding.estimator
         family = family_of(estimator)
-        logistic = family == "logistic" and subject.engine.task == "binary" and estimator.class_weight is None
+        logistic = family == "logistic" and adapter.engine.task == "binary" and estimator.class_weight is None
         if not logistic and (family != "normal" or training is None):
             raise NotValid("it is neither least squares with its training rows, nor binary logistic")
-        fitted = data if training is None else Probe(subject, training[0])
-        encoded, mean = self._encoding.encode(fitted.X), subject.engine.link.response(fitted.rows.raw)
+        fitted = data if training is None else Probe(adapter, training[0])
+        encoded, mean = self._encoding.encode(fitted.X), adapter.engine.link.response(fitted.rows.raw)
         self._centre = encoded.mean(axis=0) * estimator.fit_intercept  # keeps columns such as years well conditioned
         design = self._designed(encoded)
         inverse = Inverse(information_of(family, design, mean, np.ones(len(design))))
@@ -124,18 +126,20 @@ class _Regression:
         if training is not None and not logistic:
             if (spare := len(design) - inverse.rank) < 1:
                 raise NotValid("the model has as many coefficients as rows")
-            self.covariance *= np.sum((subject.truth(training[1]) - mean[:, 0]) ** 2) / spare
+            self.covariance *= np.sum((adapter.truth(training[1]) - mean[:, 0]) ** 2) / spare
         self._design = design if fitted is probe else self._designed(self._encoding.encode(probe.X))
         self._donors, self._donated = None, design
 
-    def gradient(self, contrasts: Contrasts, picks: np.ndarray, pull: np.ndarray) -> np.ndarray:
+    def gradient(self, contrasts: Contrasts, indices: np.ndarray, pull: np.ndarray) -> np.ndarray:
         """Of `pull @ raw predictions` in the coefficients, where the rows take these donors' values."""
-        if (donors := contrasts.donors) is not self._donors:
-            whole = completed(donors, list(donors), self._X)
-            self._donors, self._donated = donors, self._designed(self._encoding.encode(whole))
+        if (replacements := contrasts.replacements) is not self._donors:
+            whole = completed(replacements, list(replacements), self._X)
+            self._donors, self._donated = replacements, self._designed(self._encoding.encode(whole))
         owned = np.append(self._encoding.owners == self._X.columns.get_loc(contrasts.feature), False)
         gradient = pull @ self._design
-        gradient[owned] = np.bincount(np.broadcast_to(picks, pull.shape), pull, len(donors)) @ self._donated[:, owned]
+        gradient[owned] = (
+            np.bincount(np.broadcast_to(indices, pull.shape), pull, len(replacements)) @ self._donated[:, owned]
+        )
         return gradient
 
     def _designed(self, encoded: np.ndarray) -> np.ndarray:

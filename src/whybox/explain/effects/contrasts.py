@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError
-from whybox.explain.columns import as_numbers, column_of, has_distance, kind_of, label_of
-from whybox.explain.effects.grids import MOST_LEVELS, choose_grid, given_values, places
+from whybox.core.errors import InputError
+from whybox.core.kinds import MISSING_LABEL
+from whybox.explain.column_values import as_numbers, column_of, has_distance, kind_of, label_of
+from whybox.explain.effects.grids import MAX_LEVELS, choose_grid, given_values, places
 from whybox.explain.effects.probe import Probe
-from whybox.explain.engines.columns import completed
-from whybox.kinds import MISSING_LABEL
+from whybox.explain.engines.input_columns import completed
 
 _TINY = 1e-3  # of a standard deviation
 _TRIAL_ROWS = 64
@@ -26,8 +26,8 @@ class Contrasts:
     """Sets of replaced values for one feature. Each set after the first is compared with the first."""
 
     feature: str
-    donors: pd.DataFrame  # may hold other features too: see `sharing_donors`
-    picks: np.ndarray  # (sets, rows) or (sets, 1)
+    replacements: pd.DataFrame  # may hold other features too: see `sharing_donors`
+    indices: np.ndarray  # (sets, rows) or (sets, 1)
     labels: tuple[str, ...]
     weights: np.ndarray  # per row; zero where the contrast does not apply
     run: np.ndarray | float = 1.0  # how far each row moves, in the feature's unit
@@ -69,7 +69,7 @@ class Planner:
             yield self._to_gap(column, weights)
 
     def _between_levels(self, column: pd.Series, reference: Any) -> Iterator[Contrasts]:
-        grid = choose_grid(column, self._data.weights, MOST_LEVELS)
+        grid = choose_grid(column, self._data.weights, MAX_LEVELS)
         values = grid.values
         self.notes += grid.notes
         if reference is None:
@@ -80,30 +80,32 @@ class Planner:
         others = values[places(values, base) < 0]
         if len(others):
             labels = tuple(f"{label_of(value)} vs {label_of(base.iloc[0])}" for value in others)
-            donors = column_of([*base, *others], column).to_frame()
-            yield Contrasts(str(column.name), donors, np.arange(len(donors))[:, None], labels, self._probe.weights)
+            replacements = column_of([*base, *others], column).to_frame()
+            yield Contrasts(
+                str(column.name), replacements, np.arange(len(replacements))[:, None], labels, self._probe.weights
+            )
 
     def _to_gap(self, column: pd.Series, weights: np.ndarray) -> Contrasts:
         own = self._probe.column(str(column.name))
         codes, distinct = pd.factorize(own)
-        donors = column_of([*distinct, None], own).to_frame()
-        picks = np.array([np.maximum(codes, 0), np.full(len(codes), len(distinct))])
-        return Contrasts(str(column.name), donors, picks, (f"{MISSING_LABEL} vs present",), weights)
+        replacements = column_of([*distinct, None], own).to_frame()
+        indices = np.array([np.maximum(codes, 0), np.full(len(codes), len(distinct))])
+        return Contrasts(str(column.name), replacements, indices, (f"{MISSING_LABEL} vs present",), weights)
 
     @cached_property
     def _trial(self) -> Probe:
         X = self._data.X
-        return Probe(self._data.subject, X.iloc[:: -(-len(X) // _TRIAL_ROWS)], scale="raw")
+        return Probe(self._data.adapter, X.iloc[:: -(-len(X) // _TRIAL_ROWS)], scale="raw")
 
     def _is_smooth(self, column: pd.Series, step: float) -> bool:
         """Whether halving a tiny step halves the change. On a staircase it changes nothing, or everything."""
-        if self._data.subject.engine.path == "tree" or kind_of(column) != "numeric":
+        if self._data.adapter.engine.path == "tree" or kind_of(column) != "numeric":
             return False
         own = as_numbers(self._trial.column(str(column.name)))
         own = np.where(np.isfinite(own), own, column.median())
-        donors = pd.DataFrame({column.name: (own + step * np.array([[-0.5], [0.5], [-0.25], [0.25]])).ravel()})
+        replacements = pd.DataFrame({column.name: (own + step * np.array([[-0.5], [0.5], [-0.25], [0.25]])).ravel()})
         try:
-            low, high, half_low, half_high = self._trial.each(donors, np.arange(len(donors)).reshape(4, -1))
+            low, high, half_low, half_high = self._trial.each(replacements, np.arange(len(replacements)).reshape(4, -1))
         except ValueError:  # how an encoder refuses a number that it took for a level
             self.notes.append(f"The model refuses new values of {column.name!r}, so its steps join observed ones.")
             return False
@@ -115,7 +117,7 @@ def sharing_donors(planned: Iterable[Contrasts]) -> Iterator[Contrasts]:
     batch: dict[str, Contrasts] = {}
     longest = 0
     for contrasts in planned:
-        size = max(len(contrasts.donors), len(contrasts.weights))
+        size = max(len(contrasts.replacements), len(contrasts.weights))
         if contrasts.feature in batch or max(longest, size) * len(batch) > _SHARED_CELLS:
             yield from _side_by_side(batch)
             batch, longest = {}, 0
@@ -125,16 +127,19 @@ def sharing_donors(planned: Iterable[Contrasts]) -> Iterator[Contrasts]:
 
 def _side_by_side(batch: dict[str, Contrasts]) -> list[Contrasts]:
     """Shorter columns repeat their values, which no pick reaches."""
-    rows = np.arange(max((len(each.donors) for each in batch.values()), default=0))
-    donors = pd.DataFrame(
-        {name: each.donors[name].take(rows % len(each.donors)).reset_index(drop=True) for name, each in batch.items()}
+    rows = np.arange(max((len(each.replacements) for each in batch.values()), default=0))
+    replacements = pd.DataFrame(
+        {
+            name: each.replacements[name].take(rows % len(each.replacements)).reset_index(drop=True)
+            for name, each in batch.items()
+        }
     )
-    return [replace(each, donors=donors) for each in batch.values()]
+    return [replace(each, replacements=replacements) for each in batch.values()]
 
 
 def holds_codes(probe: Probe, column: pd.Series) -> bool:
     """Whether the pipeline one-hot encodes this numeric column, so that its numbers are only labels."""
-    encoding = probe.subject.encoding
+    encoding = probe.adapter.encoding
     if encoding is None or kind_of(column) != "numeric":
         return False
     owned = encoding.owners == probe.X.columns.get_loc(column.name)
@@ -152,9 +157,9 @@ def _centred(
     column: pd.Series, own: np.ndarray, step: float, label: str, weights: np.ndarray, spread: float
 ) -> Contrasts:
     distinct, codes = np.unique(own, return_inverse=True)
-    donors = pd.DataFrame({column.name: np.concatenate([distinct - step / 2, distinct + step / 2])})
-    picks = np.array([codes, codes + len(distinct)])
-    return Contrasts(str(column.name), donors, picks, (label,), weights, step, spread or step)
+    replacements = pd.DataFrame({column.name: np.concatenate([distinct - step / 2, distinct + step / 2])})
+    indices = np.array([codes, codes + len(distinct)])
+    return Contrasts(str(column.name), replacements, indices, (label,), weights, step, spread or step)
 
 
 def _between_observed(
@@ -167,5 +172,5 @@ def _between_observed(
     unit, name = (_DAY, "day") if kind_of(values) == "datetime" else (1, "unit")
     run = (observed[high] - observed[low]) / unit
     label = f"per {name}, over a step of {label_of(float(f'{np.average(run, weights=weights):.3g}'))}"
-    donors = values.reset_index(drop=True).to_frame()
-    return Contrasts(str(values.name), donors, np.array([low, high]), (label,), weights, run, spread / unit)
+    replacements = values.reset_index(drop=True).to_frame()
+    return Contrasts(str(values.name), replacements, np.array([low, high]), (label,), weights, run, spread / unit)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whybox.core.result import Result
 from whybox.explain.effects.grids import FeatureAxis
 from whybox.explain.effects.probe import Z95
-from whybox.result import Result
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError
-from whybox.explain.columns import as_numbers, has_distance, kind_of, labels_of
+from whybox.core.errors import InputError
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.explain.column_values import as_numbers, has_distance, kind_of, labels_of
 from whybox.explain.effects.probe import Probe, feature_name, without_rounding
 from whybox.explain.shapley import ShapInteractions, ShapValues
-from whybox.result import Result
 
 if TYPE_CHECKING:
     from whybox.explain.explainer import Explainer
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _SEARCH_ROWS = 5000
 
 
+@stored("scatter")
 @dataclass(frozen=True)
 class Scatter:
     """A feature's value in each row."""
@@ -28,6 +30,7 @@ class Scatter:
     positions: np.ndarray  # a number, milliseconds, or the level's place in its order; NaN for a gap
 
 
+@stored("shap_dependence")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ShapDependence(Result):
     outputs: tuple[str, ...]
@@ -72,20 +75,21 @@ class ShapDependence(Result):
         )
 
 
+@stored("interaction_dependence")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class InteractionDependence(ShapDependence):
     """`values` are the pair's interaction values, both halves together."""
 
 
 def shap_dependence(
-    subject: "Explainer", X: Any, feature: str | int, partner: str | int | None = None, *, weights: Any = None
+    adapter: "Explainer", X: Any, feature: str | int, partner: str | int | None = None, *, weights: Any = None
 ) -> ShapDependence:
     """Each row's SHAP value for `feature`, against its value. X is rows, or the result of `shap` for them.
 
     The default partner is the feature that best explains how the SHAP values spread among rows with similar values.
     """
-    shap = X if isinstance(X, ShapValues) else subject.shap(X)
-    probe = Probe(subject, _rows_of(shap), weights)
+    shap = X if isinstance(X, ShapValues) else adapter.shap(X)
+    probe = Probe(adapter, _rows_of(shap), weights)
     name = feature_name(shap.feature_names, feature)
     if partner is None:
         return scatter_of(shap, name, Partners(shap, probe.weights).of(name))
@@ -103,10 +107,10 @@ def scatter_of(shap: ShapValues, name: str, partner: str | None) -> ShapDependen
     )
 
 
-def interaction_dependence(subject: "Explainer", X: Any, first: str | int, second: str | int) -> InteractionDependence:
+def interaction_dependence(adapter: "Explainer", X: Any, first: str | int, second: str | int) -> InteractionDependence:
     """What the two features add only together, row by row. X is rows, or the result of `shap_interactions`."""
-    shap = X if isinstance(X, ShapInteractions) else subject.shap_interactions(X)
-    one, other = Probe(subject, _rows_of(shap)).pair(first, second)
+    shap = X if isinstance(X, ShapInteractions) else adapter.shap_interactions(X)
+    one, other = Probe(adapter, _rows_of(shap)).pair(first, second)
     half = shap.values[:, shap.feature_names.index(one.name), shap.feature_names.index(other.name)]
     return InteractionDependence(
         **origin_of(shap),

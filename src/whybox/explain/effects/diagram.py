@@ -7,20 +7,22 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import BaseDecisionTree
 
-from whybox.errors import InputError
-from whybox.explain.columns import as_numbers, column_of, has_distance, kind_of, label_of
+from whybox.core.errors import InputError
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import checked_count
+from whybox.explain.column_values import as_numbers, column_of, has_distance, kind_of, label_of
 from whybox.explain.effects.probe import Probe
-from whybox.explain.engines.columns import completed
-from whybox.explain.importance.inputs import checked_count
-from whybox.explain.subject import Subject
+from whybox.explain.engines.input_columns import completed
 from whybox.models.wrappers import without_rescaling
-from whybox.result import Result
 from whybox.trees.read_sklearn import splits_categories
 
-_MOST_VALUES = 20_000
+_MAX_VALUES = 20_000
 _CALENDAR = {"month": "month", "day of the week": "day_name", "hour": "hour", "day of the month": "day"}
 
 
+@stored("tree_diagram")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class TreeDiagram(Result):
     outputs: tuple[str, ...]
@@ -33,25 +35,25 @@ class TreeDiagram(Result):
         return table.assign(output=list(self.outputs) * len(self.nodes), value=self.values.ravel())
 
 
-def is_drawable(subject: Subject) -> bool:
-    estimator = None if subject.encoding is None else without_rescaling(subject.encoding.estimator)[0]
+def is_drawable(adapter: ModelAdapter) -> bool:
+    estimator = None if adapter.encoding is None else without_rescaling(adapter.encoding.estimator)[0]
     return isinstance(estimator, BaseDecisionTree) and not splits_categories(estimator)
 
 
-def tree_diagram(subject: Subject, X: Any, *, depth: int = 4) -> TreeDiagram:
+def tree_diagram(adapter: ModelAdapter, X: Any, *, depth: int = 4) -> TreeDiagram:
     """The top `depth` levels of a scikit-learn decision tree, bare or in a Pipeline.
 
     Each split is put back into the user's terms by encoding the values found in X, so give the training rows.
     """
     checked_count("depth", depth, 1)
-    probe = Probe(subject, X)
-    if not is_drawable(subject) or subject.encoding is None:
+    probe = Probe(adapter, X)
+    if not is_drawable(adapter) or adapter.encoding is None:
         raise InputError(
             "Only a scikit-learn decision tree can be drawn, without `categorical_features` and behind steps that do "
             "not mix columns."
         )
-    estimator, offset, scale = without_rescaling(subject.encoding.estimator)
-    tree, owners = estimator.tree_, subject.encoding.owners
+    estimator, offset, scale = without_rescaling(adapter.encoding.estimator)
+    tree, owners = estimator.tree_, adapter.encoding.owners
     splitters: dict[str, _Splitter] = {}
     records = []
 
@@ -61,7 +63,7 @@ def tree_diagram(subject: Subject, X: Any, *, depth: int = 4) -> TreeDiagram:
         records.append((node, parent, level, name, condition, share, leaf))
         if leaf or level == depth:
             return
-        name = subject.engine.features[owners[tree.feature[node]]]
+        name = adapter.engine.features[owners[tree.feature[node]]]
         if name not in splitters:
             splitters[name] = _Splitter(probe, name)
         split = tree.feature[node], tree.threshold[node], tree.missing_go_to_left[node]
@@ -74,12 +76,12 @@ def tree_diagram(subject: Subject, X: Any, *, depth: int = 4) -> TreeDiagram:
     values = offset + scale * tree.value[nodes["node"], 0]
     return TreeDiagram(
         method="decision tree",
-        scale=subject.response_scale,
+        scale=adapter.response_scale,
         rows=int(tree.n_node_samples[0]),
         notes=(f"The top {depth} of the tree's {tree.max_depth} levels are shown.",) * (tree.max_depth > depth),
-        outputs=subject.outputs,
+        outputs=adapter.outputs,
         nodes=nodes,
-        values=values[:, 1:] if subject.engine.task == "binary" else values,
+        values=values[:, 1:] if adapter.engine.task == "binary" else values,
     )
 
 
@@ -87,11 +89,11 @@ class _Splitter:
     """A feature's distinct values beside their encoding."""
 
     def __init__(self, probe: Probe, name: str) -> None:
-        encoding, column = probe.subject.encoding, probe.X[name]
+        encoding, column = probe.adapter.encoding, probe.X[name]
         assert encoding is not None
         values = column.drop_duplicates().sort_values()
-        if has_distance(column) and len(values) > _MOST_VALUES:
-            values = values.iloc[np.linspace(0, len(values) - 1, _MOST_VALUES).astype(int)]
+        if has_distance(column) and len(values) > _MAX_VALUES:
+            values = values.iloc[np.linspace(0, len(values) - 1, _MAX_VALUES).astype(int)]
         self._name, self._values = name, column_of(values.tolist(), column)
         self._present = self._values.notna().to_numpy()
         self._encoding = encoding

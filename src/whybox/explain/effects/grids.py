@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError, suggest
-from whybox.explain.columns import as_numbers, column_of, has_distance, kind_of, label_of, weighted_quantiles
-from whybox.explain.importance.inputs import checked_count
-from whybox.kinds import MISSING_LABEL
+from whybox.core.errors import InputError, suggest
+from whybox.core.kinds import MISSING_LABEL
+from whybox.core.stored import stored
+from whybox.explain.arguments import checked_count
+from whybox.explain.column_values import as_numbers, column_of, has_distance, kind_of, label_of, weighted_quantiles
 
-MOST_LEVELS = 50
+MAX_LEVELS = 50
 _BARS = 30
 
 
+@stored("feature_axis")
 @dataclass(frozen=True)
 class FeatureAxis:
     """A feature's grid, as a result keeps it."""
@@ -38,7 +40,7 @@ class FeatureGrid:
 
 
 def choose_grid(
-    column: pd.Series, weights: np.ndarray, points: int, *, ends: bool = False, levels: int = MOST_LEVELS
+    column: pd.Series, weights: np.ndarray, points: int, *, ends: bool = False, levels: int = MAX_LEVELS
 ) -> FeatureGrid:
     """Observed values in order, then the gap if there is one.
 

@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.core.weighting import weighted_sample
+from whybox.explain.arguments import checked_count
 from whybox.explain.effects.probe import Probe, Scale
-from whybox.explain.importance.inputs import checked_count
 from whybox.explain.shapley import ShapInteractions
-from whybox.result import Result
-from whybox.weighting import weighted_sample
 
 if TYPE_CHECKING:
     from whybox.explain.explainer import Explainer
 
 _ROUNDING = 1e-6  # of the predictions' size: float32 models add up no better
-_LEAST_SHAP_ROWS = 20
+_MIN_SHAP_ROWS = 20
 _SHAP_CELLS = 20_000_000
 
 
+@stored("interaction_strength")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class InteractionStrength(Result):
     outputs: tuple[str, ...]
@@ -41,7 +43,7 @@ class InteractionStrength(Result):
 
 
 def interaction_strength(
-    subject: "Explainer",
+    adapter: "Explainer",
     X: Any,
     features: Sequence[str] | None = None,
     *,
@@ -63,7 +65,7 @@ def interaction_strength(
     """
     checked_count("most", most, 2)
     checked_count("max_rows", max_rows, 2)
-    whole = Probe(subject, X, weights, scale)
+    whole = Probe(adapter, X, weights, scale)
     counted = np.flatnonzero(whole.weights)
     random = np.random.default_rng(seed)
     if np.ptp(whole.weights[counted]) == 0:
@@ -72,7 +74,7 @@ def interaction_strength(
         taken, shares = weighted_sample(whole.weights, max_rows, seed)
         order = random.permutation(len(taken))  # so that the first rows are a sample too
         taken, shares = taken[order], shares[order]
-    probe = Probe(subject, whole.X.iloc[taken], shares, scale)
+    probe = Probe(adapter, whole.X.iloc[taken], shares, scale)
     notes = [f"H² uses {len(taken):,} of the {len(counted):,} rows, drawn at random."] * (len(taken) < len(counted))
     names = [str(column.name) for column in probe.columns(features)]
 
@@ -85,8 +87,8 @@ def interaction_strength(
     by_shap = None
     if isinstance(shap, ShapInteractions):
         by_shap = _pooled(shap, whole.weights[: shap.rows])
-    elif shap and (rows := affordable_interaction_rows(subject, len(taken))):
-        shap = subject.shap_interactions(probe.X.iloc[:rows])
+    elif shap and (rows := affordable_interaction_rows(adapter, len(taken))):
+        shap = adapter.shap_interactions(probe.X.iloc[:rows])
         by_shap = _pooled(shap, probe.weights[:rows])
     elif shap:
         notes.append("SHAP interaction values are left out: they need a background here, or would take too long.")
@@ -108,17 +110,17 @@ def interaction_strength(
         notes=tuple(notes),
         table=table.sort_values("size", ascending=False, kind="stable", ignore_index=True),
         overall=overall,
-        shap_scale=subject.raw_scale,
+        shap_scale=adapter.raw_scale,
     )
 
 
-def affordable_interaction_rows(subject: "Explainer", wanted: int, seconds: float = 4.0) -> int:
+def affordable_interaction_rows(adapter: "Explainer", wanted: int, seconds: float = 4.0) -> int:
     """On how many rows to compute SHAP interaction values; 0 if too few would fit to tell anything."""
-    if subject.background is None and subject.engine.path != "tree":
+    if adapter.background is None and adapter.engine.path != "tree":
         return 0
-    cells = len(subject.engine.features) ** 2 * len(subject.outputs)
-    rows = min(wanted, subject.affordable_rows("interactions", seconds), _SHAP_CELLS // cells)
-    return rows if rows >= min(wanted, _LEAST_SHAP_ROWS) else 0
+    cells = len(adapter.engine.features) ** 2 * len(adapter.outputs)
+    rows = min(wanted, adapter.affordable_rows("interactions", seconds), _SHAP_CELLS // cells)
+    return rows if rows >= min(wanted, _MIN_SHAP_ROWS) else 0
 
 
 def _pooled(shap: ShapInteractions, weights: np.ndarray) -> pd.DataFrame:
@@ -133,7 +135,7 @@ class _Friedman:
         self._probe = probe
         self._predicted = probe.on_scale(probe.rows.raw)
         self._floor = _ROUNDING * np.abs(self._predicted).max()
-        if probe.subject.engine.task == "regression":  # a large mean must not hide an interaction
+        if probe.adapter.engine.task == "regression":  # a large mean must not hide an interaction
             self._floor = min(self._floor, 1e-4 * self._predicted.std() + 1e-6 * self._floor)
         self._codes: dict[str, np.ndarray] = {}
         self._alone: dict[str, np.ndarray] = {}
@@ -152,8 +154,8 @@ class _Friedman:
         _, first, place = np.unique(codes, return_index=True, return_inverse=True)
         weights = self._probe.weights
         means, others = [], np.zeros(self._predicted.shape)
-        donors = self._probe.X[names].iloc[first]
-        for share, predicted in zip(np.bincount(place, weights), self._probe.each(donors), strict=True):
+        replacements = self._probe.X[names].iloc[first]
+        for share, predicted in zip(np.bincount(place, weights), self._probe.each(replacements), strict=True):
             means.append(weights @ predicted)
             others += share * predicted
         return self._centred(np.array(means)[place]), self._centred(others)

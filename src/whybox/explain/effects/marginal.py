@@ -7,18 +7,20 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from whybox.explain.columns import Centre, column_of, typical_value
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.column_values import Centre, column_of, typical_value
 from whybox.explain.effects.averaging import Averager
 from whybox.explain.effects.contrasts import Contrasts, Planner, holds_codes, sharing_donors
 from whybox.explain.effects.curves import EffectCurve, banded
 from whybox.explain.effects.grids import FeatureGrid, axis_of, choose_grid, given_values
 from whybox.explain.effects.probe import Probe, Scale, require_choice
-from whybox.explain.subject import Subject
-from whybox.result import Result
 
 _COLUMNS = ["feature", "contrast", "estimate", "low", "high", "output", "row_error", "fit_error", "span"]
 
 
+@stored("marginal_effects")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MarginalEffects(Result):
     outputs: tuple[str, ...]
@@ -33,14 +35,15 @@ class MarginalEffects(Result):
         return self.table.copy()
 
 
+@stored("marginal_means")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MarginalMeans(EffectCurve):
     """The mean prediction at each level, with an interval."""
 
 
-def typical_row(subject: Subject, X: Any, *, centre: Centre = "mean", weights: Any = None) -> pd.DataFrame:
+def typical_row(adapter: ModelAdapter, X: Any, *, centre: Centre = "mean", weights: Any = None) -> pd.DataFrame:
     """One row with each number at its mean (or median), and each other feature at its commonest value."""
-    return _typical(Probe(subject, X, weights), centre)
+    return _typical(Probe(adapter, X, weights), centre)
 
 
 def _typical(probe: Probe, centre: Centre) -> pd.DataFrame:
@@ -54,7 +57,7 @@ def _typical(probe: Probe, centre: Centre) -> pd.DataFrame:
 
 
 def marginal_effects(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     features: Sequence[str] | None = None,
     *,
@@ -64,7 +67,7 @@ def marginal_effects(
     weights: Any = None,
     scale: Scale = "response",
     training: tuple[Any, Any] | None = None,
-    refits: Sequence[Subject] = (),
+    refits: Sequence[ModelAdapter] = (),
 ) -> MarginalEffects:
     """The mean change in the prediction per unit of a number, or from a reference level to each other level.
 
@@ -76,8 +79,8 @@ def marginal_effects(
     cross-validation refits, or the model is an unpenalised regression and `training` is its (X, y). `notes` says which.
     """
     require_choice("at", at, ("rows", "mean", "median"))
-    data = Probe(subject, X, weights, scale)
-    probe = data if at == "rows" else Probe(subject, _typical(data, at), scale=scale)
+    data = Probe(adapter, X, weights, scale)
+    probe = data if at == "rows" else Probe(adapter, _typical(data, at), scale=scale)
     steps, references = (
         {data.column(name).name: value for name, value in (given or {}).items()} for given in (steps, references)
     )
@@ -95,7 +98,7 @@ def marginal_effects(
         records += [
             (contrasts.feature, label, *cell[:3], output, *cell[3:], contrasts.span)
             for label, cells in zip(contrasts.labels, numbers, strict=True)
-            for output, cell in zip(subject.outputs, cells, strict=True)
+            for output, cell in zip(adapter.outputs, cells, strict=True)
         ]
     return MarginalEffects(
         **data.about("average marginal effects" if at == "rows" else f"marginal effects at the {at} row"),
@@ -106,7 +109,7 @@ def marginal_effects(
 
 
 def marginal_means(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     feature: str | int,
     grid: Sequence[Any] | None = None,
@@ -114,7 +117,7 @@ def marginal_means(
     average: Literal["response", "link"] = "response",
     weights: Any = None,
     training: tuple[Any, Any] | None = None,
-    refits: Sequence[Subject] = (),
+    refits: Sequence[ModelAdapter] = (),
 ) -> MarginalMeans:
     """The mean prediction when every row is given each level of `feature`, on the response scale.
 
@@ -122,18 +125,18 @@ def marginal_means(
     and converts that mean. These are different quantities. Intervals are those of `marginal_effects`.
     """
     require_choice("average", average, ("response", "link"))
-    probe = Probe(subject, X, weights)
+    probe = Probe(adapter, X, weights)
     column = probe.column(feature)
     levels = choose_grid(column, probe.weights, 20) if grid is None else FeatureGrid(given_values(grid, column))
     averager = Averager(probe, probe, training, refits)
-    picks = np.arange(len(levels.values))[:, None]
-    each_level = Contrasts(str(column.name), levels.values.to_frame(), picks, (), probe.weights)
+    indices = np.arange(len(levels.values))[:, None]
+    each_level = Contrasts(str(column.name), levels.values.to_frame(), indices, (), probe.weights)
     found = averager.means(each_level, on_link=average == "link")
     band = banded(found.estimate, found.row_variance + found.fit_variance)
-    if subject.engine.task != "regression":
+    if adapter.engine.task != "regression":
         band = {name: numbers.clip(0, 1) for name, numbers in band.items()}
     return MarginalMeans(
-        **probe.about(f"marginal means, averaged as {subject.raw_scale if average == 'link' else probe.scale_name}"),
+        **probe.about(f"marginal means, averaged as {adapter.raw_scale if average == 'link' else probe.scale_name}"),
         **band,
         notes=(averager.note, *levels.notes),
         axis=axis_of(column, levels.values, probe.weights),

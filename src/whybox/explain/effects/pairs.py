@@ -7,27 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError
-from whybox.explain.columns import as_numbers, has_distance
-from whybox.explain.effects.accumulated import Stairs
+from whybox.core.errors import InputError
+from whybox.core.stored import stored
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.column_values import as_numbers, has_distance
+from whybox.explain.effects.ale import Bins
 from whybox.explain.effects.curves import EffectSurface
 from whybox.explain.effects.grids import FeatureGrid, axis_of, choose_grid, given_values, places
 from whybox.explain.effects.probe import Probe, Scale
-from whybox.explain.subject import Subject
 
 
+@stored("pair_dependence")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PairDependence(EffectSurface):
     """The mean prediction with both features set: their own effects and their interaction together."""
 
 
+@stored("pair_ale")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PairLocalEffects(EffectSurface):
     """What the two features do together beyond their own effects."""
 
 
 def pair_dependence(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     first: str | int,
     second: str | int,
@@ -41,7 +44,7 @@ def pair_dependence(
 
     Each default grid has about `points` observed values or levels, and the gap.
     """
-    probe = Probe(subject, X, weights, scale)
+    probe = Probe(adapter, X, weights, scale)
     columns = probe.pair(first, second)
     if grids is None:
         one, other = (choose_grid(column, probe.weights, points, levels=points) for column in columns)
@@ -57,7 +60,7 @@ def pair_dependence(
 
 
 def pair_ale(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     first: str | int,
     second: str | int,
@@ -73,8 +76,8 @@ def pair_ale(
     """
     from scipy.ndimage import distance_transform_edt
 
-    probe = Probe(subject, X, weights, scale)
-    columns, stairs = probe.pair(first, second), Stairs(probe)
+    probe = Probe(adapter, X, weights, scale)
+    columns, stairs = probe.pair(first, second), Bins(probe)
     one, other = (stairs.of(column, bins, levels=bins + 1) for column in columns)
     used = ~np.isnan(one.position + other.position) & (probe.weights > 0)
     shape = len(one.edges) - 1, len(other.edges) - 1

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whybox.core.stored import stored
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import checked_count
 from whybox.explain.effects.curves import EffectCurve, banded
 from whybox.explain.effects.grids import FeatureGrid, axis_of, choose_grid, given_values
 from whybox.explain.effects.probe import Probe, Scale, mean_and_variance
-from whybox.explain.importance.inputs import checked_count
-from whybox.explain.subject import Subject
 
 
+@stored("partial_dependence")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PartialDependence(EffectCurve):
     ice: np.ndarray  # (rows, grid, outputs)
@@ -25,7 +27,7 @@ class PartialDependence(EffectCurve):
 
 
 def partial_dependence(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     feature: str | int,
     grid: Sequence[Any] | np.ndarray | None = None,
@@ -41,14 +43,14 @@ def partial_dependence(
     that mean's 95% band over samples of rows. The default grid is about `points` observed values, or the levels, with
     the gap last if X has gaps. `ice_rows` keeps only the first rows' curves; the mean always uses all.
     """
-    probe = Probe(subject, X, weights, scale)
+    probe = Probe(adapter, X, weights, scale)
     column = probe.column(feature)
     chosen = choose_grid(column, probe.weights, points) if grid is None else FeatureGrid(given_values(grid, column))
     return dependence_on(probe, column, chosen, ice_rows)
 
 
 def partial_dependences(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     features: Sequence[str] | None = None,
     *,
@@ -58,7 +60,7 @@ def partial_dependences(
     ice_rows: int | None = None,
 ) -> dict[str, PartialDependence]:
     """`partial_dependence` for several features, or all. Faster than a loop, as the rows are prepared once."""
-    probe = Probe(subject, X, weights, scale)
+    probe = Probe(adapter, X, weights, scale)
     return {
         str(column.name): dependence_on(probe, column, choose_grid(column, probe.weights, points), ice_rows)
         for column in probe.columns(features)
@@ -77,7 +79,7 @@ def dependence_on(probe: Probe, column: pd.Series, grid: FeatureGrid, ice_rows: 
         ice[point] = predicted[:kept]
     thinned = (f"The mean is over all {rows:,} rows; the first {kept:,} keep their own curve.",) if kept < rows else ()
     band = banded(values, variance)
-    if probe.scale == "response" and probe.subject.class_names:
+    if probe.scale == "response" and probe.adapter.class_names:
         band |= {end: band[end].clip(0, 1) for end in ("low", "high")}
     return PartialDependence(
         **probe.about("partial dependence"),

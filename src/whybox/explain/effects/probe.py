@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError, suggest
+from whybox.core.errors import InputError, suggest
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import checked_weights
 from whybox.explain.engines.interface import Rows
-from whybox.explain.importance.inputs import checked_weights
-from whybox.explain.subject import Subject
 
 Scale = Literal["response", "raw"]
 
@@ -21,26 +21,26 @@ BATCH_CELLS = 2_000_000  # predictions held at once
 class Probe:
     """A model, rows with weights that sum to one, and the scale on which to answer."""
 
-    def __init__(self, subject: Subject, X: Any, weights: Any = None, scale: Scale = "response") -> None:
+    def __init__(self, adapter: ModelAdapter, X: Any, weights: Any = None, scale: Scale = "response") -> None:
         require_choice("scale", scale, ("response", "raw"))
-        self.subject = subject
-        self.X = subject.table(X)
+        self.adapter = adapter
+        self.X = adapter.table(X)
         self.weights = weight_shares(weights, len(self.X))
         self.scale = scale
-        self.scale_name = subject.response_scale if scale == "response" else subject.raw_scale
+        self.scale_name = adapter.response_scale if scale == "response" else adapter.raw_scale
 
     @cached_property
     def rows(self) -> Rows:
-        return self.subject.engine.bind(self.X)
+        return self.adapter.engine.bind(self.X)
 
     @cached_property
     def indicators(self) -> np.ndarray:
         """Which encoded columns are 0 or 1 in the first rows."""
-        assert self.subject.encoding is not None
-        return np.asarray(np.isin(self.subject.encoding.encode(self.X.iloc[:64]), (0, 1)).all(axis=0))
+        assert self.adapter.encoding is not None
+        return np.asarray(np.isin(self.adapter.encoding.encode(self.X.iloc[:64]), (0, 1)).all(axis=0))
 
     def column(self, feature: str | int) -> pd.Series:
-        return self.X[feature_name(self.subject.engine.features, feature)]
+        return self.X[feature_name(self.adapter.engine.features, feature)]
 
     def columns(self, features: Sequence[str | int] | None) -> list[pd.Series]:
         """The named columns, or all."""
@@ -54,31 +54,33 @@ class Probe:
         return columns
 
     def on_scale(self, raw: np.ndarray) -> np.ndarray:
-        return self.subject.engine.link.response(raw) if self.scale == "response" else raw
+        return self.adapter.engine.link.response(raw) if self.scale == "response" else raw
 
     def each_raw(
-        self, donors: pd.DataFrame, picks: np.ndarray | None = None, columns: Sequence[str] = ()
+        self, replacements: pd.DataFrame, indices: np.ndarray | None = None, columns: Sequence[str] = ()
     ) -> Iterator[np.ndarray]:
         """Raw predictions (rows, outputs), set by set. Without `picks`, set s gives donor s to every row.
 
         The rows take all the donors' columns, unless `columns` names some.
         """
-        picks = np.arange(len(donors))[:, None] if picks is None else picks
+        indices = np.arange(len(replacements))[:, None] if indices is None else indices
         step = max(1, BATCH_CELLS // self.rows.raw.size)
-        for start in range(0, len(picks), step):
-            yield from self.rows.replaced(columns or list(donors.columns), donors, picks[start : start + step])
+        for start in range(0, len(indices), step):
+            yield from self.rows.replaced(
+                columns or list(replacements.columns), replacements, indices[start : start + step]
+            )
 
-    def each(self, donors: pd.DataFrame, picks: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    def each(self, replacements: pd.DataFrame, indices: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """As `each_raw`, on this probe's scale."""
-        return map(self.on_scale, self.each_raw(donors, picks))
+        return map(self.on_scale, self.each_raw(replacements, indices))
 
     def about(self, method: str) -> dict[str, Any]:
         """The fields that every result has."""
         return {
-            "method": f"{method}, {self.subject.engine.path} path",
+            "method": f"{method}, {self.adapter.engine.path} path",
             "scale": self.scale_name,
             "rows": len(self.X),
-            "outputs": self.subject.outputs,
+            "outputs": self.adapter.outputs,
         }
 
 

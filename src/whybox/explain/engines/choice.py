@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from whybox.explain.engines.columns import mixed, telling_rows
 from whybox.explain.engines.encoding import Encoding, dense
 from whybox.explain.engines.general import GeneralEngine
+from whybox.explain.engines.input_columns import mixed, telling_rows
 from whybox.explain.engines.interface import Engine
 from whybox.explain.engines.linear import LinearEngine, is_constant, is_linear
 from whybox.explain.engines.predictor import Predictor
@@ -17,7 +17,7 @@ from whybox.models.wrappers import without_rescaling
 from whybox.trees.libraries import Unsupported
 from whybox.trees.read import is_trees, read
 
-MOST_CELLS = 5_000_000  # of the encoded rows that are checked
+MAX_CELLS = 5_000_000  # of the encoded rows that are checked
 
 
 def choose(predictor: Predictor, table: pd.DataFrame) -> tuple[Engine, Encoding | None]:
@@ -25,7 +25,7 @@ def choose(predictor: Predictor, table: pd.DataFrame) -> tuple[Engine, Encoding 
     rows = telling_rows(table)
     try:
         encoding = Encoding(predictor, rows)
-        rows = rows[: max(2, MOST_CELLS // max(1, len(encoding.owners)))]  # text can become a million sparse columns
+        rows = rows[: max(2, MAX_CELLS // max(1, len(encoding.owners)))]  # text can become a million sparse columns
         transformed = _checked_transform(predictor, encoding, rows)
     except Unsupported as reason:
         predictor.settle(rows, predictor.transform(rows))

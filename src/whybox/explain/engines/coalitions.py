@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError
-from whybox.explain.engines.columns import mixed, stacked
+from whybox.core.errors import InputError
+from whybox.explain.engines.input_columns import mixed, stacked
 from whybox.explain.engines.interface import Game
 
 if TYPE_CHECKING:
     from whybox.explain.engines.general import GeneralEngine
 
-MOST_FOR_EXACT = 8  # features; every coalition is evaluated up to here
-MOST_FOR_PAIRS = 12
+MAX_FOR_EXACT = 8  # features; every coalition is evaluated up to here
+MAX_FOR_PAIRS = 12
 CELLS_AT_ONCE = 2_000_000
 
 # The shap package draws its permutations from NumPy's global generator.
@@ -23,12 +23,12 @@ _GLOBAL_GENERATOR = threading.Lock()
 
 
 def permutations(features: int) -> int:
-    return max(1, 2**MOST_FOR_EXACT // (2 * features + 1))
+    return max(1, 2**MAX_FOR_EXACT // (2 * features + 1))
 
 
 def evaluations(features: int) -> int:
     """The coalitions that are evaluated for one row's SHAP values."""
-    return 2**features if features <= MOST_FOR_EXACT else permutations(features) * (2 * features + 1)
+    return 2**features if features <= MAX_FOR_EXACT else permutations(features) * (2 * features + 1)
 
 
 class CoalitionGame(Game):
@@ -39,7 +39,7 @@ class CoalitionGame(Game):
         self._features = len(engine.features)
         self.base = engine.raw(background).mean(axis=0)
         self.method = "exact interventional SHAP (general path)"
-        if self._features > MOST_FOR_EXACT:
+        if self._features > MAX_FOR_EXACT:
             self.method, self.seed = "interventional SHAP estimated by permutation (general path)", seed
             self.notes = (
                 f"Each row's values are estimated from {permutations(self._features)} random orders of the features, "
@@ -47,16 +47,16 @@ class CoalitionGame(Game):
             )
 
     def values(self, X: pd.DataFrame) -> np.ndarray:
-        if self._features > MOST_FOR_EXACT:
+        if self._features > MAX_FOR_EXACT:
             return self._sampled(X)
         return self._weighted(X, _value_weights(self._features))
 
     def interactions(self, X: pd.DataFrame) -> np.ndarray:
         features = self._features
-        if features > MOST_FOR_PAIRS:
+        if features > MAX_FOR_PAIRS:
             raise InputError(
                 f"On the general path ({self._engine.reason}) interaction values need all 2^{features} coalitions of "
-                f"the features, and the limit is {MOST_FOR_PAIRS} features. Use a tree model, or H-statistics."
+                f"the features, and the limit is {MAX_FOR_PAIRS} features. Use a tree model, or H-statistics."
             )
         weights = _pair_weights(features).reshape(features**2, -1)
         return self._weighted(X, weights).reshape(len(X), features, features, -1)

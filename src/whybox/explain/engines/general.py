@@ -6,13 +6,13 @@ from math import inf
 import numpy as np
 import pandas as pd
 
-from whybox.decisions import likeliest_class
-from whybox.errors import InputError
+from whybox.core.decisions import likeliest_class
+from whybox.core.errors import InputError
+from whybox.core.metrics import all_classes
 from whybox.explain.engines import coalitions
-from whybox.explain.engines.columns import with_donated
+from whybox.explain.engines.input_columns import with_donated
 from whybox.explain.engines.interface import Engine, Game, Job, Rows
 from whybox.explain.engines.predictor import Predictor
-from whybox.metrics import all_classes
 
 CELLS_PER_CALL = 2_000_000
 TIE = 1e-5  # a lead in probability that the model's own rounding may overturn
@@ -78,8 +78,8 @@ class GeneralEngine(ModelEngine):
         if job == "replace":
             return prediction
         if job == "interactions":
-            return prediction * background_rows * 2**features if features <= coalitions.MOST_FOR_PAIRS else inf
-        calls = coalitions.permutations(features) if features > coalitions.MOST_FOR_EXACT else 0
+            return prediction * background_rows * 2**features if features <= coalitions.MAX_FOR_PAIRS else inf
+        calls = coalitions.permutations(features) if features > coalitions.MAX_FOR_EXACT else 0
         return calls * (3e-3 + 2e-4 * features) + prediction * background_rows * coalitions.evaluations(features)
 
 
@@ -88,14 +88,14 @@ class _GeneralRows(Rows):
         self._engine, self._X = engine, X
         self.raw = engine.raw(X)
 
-    def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
+    def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
         X = self._X
-        donors = X if donors is None else donors
-        picks = np.broadcast_to(picks, (len(picks), len(X)))
-        answer = np.empty((picks.size, self.raw.shape[1]))
+        replacements = X if replacements is None else replacements
+        indices = np.broadcast_to(indices, (len(indices), len(X)))
+        answer = np.empty((indices.size, self.raw.shape[1]))
         step = max(1, CELLS_PER_CALL // X.shape[1])
-        for start in range(0, picks.size, step):
-            sets, rows = np.divmod(np.arange(start, min(start + step, picks.size)), len(X))
-            changed = with_donated(X, rows, columns, donors, picks[sets, rows])
+        for start in range(0, indices.size, step):
+            sets, rows = np.divmod(np.arange(start, min(start + step, indices.size)), len(X))
+            changed = with_donated(X, rows, columns, replacements, indices[sets, rows])
             answer[start : start + step] = self._engine.raw(changed)
-        return answer.reshape(*picks.shape, self.raw.shape[1])
+        return answer.reshape(*indices.shape, self.raw.shape[1])

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from whybox.kinds import Task
+from whybox.core.kinds import Task
 
 Job = Literal["shap", "interactions", "replace"]
 
@@ -27,7 +27,7 @@ class Rows(ABC):
     raw: np.ndarray  # (rows, outputs), with nothing replaced
 
     @abstractmethod
-    def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
+    def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
         """Raw predictions (sets, rows, outputs), where in set s row r takes `columns` from donor `picks[s, r]`.
 
         `donors` needs only those columns; None means these rows themselves. `picks` is (sets, rows), or (sets, 1)

@@ -9,8 +9,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
+from whybox.core.errors import InputError, listed
 from whybox.data.cleaning import token
-from whybox.errors import InputError, listed
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees.read_xgboost import stored_levels
 

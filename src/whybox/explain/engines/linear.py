@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from whybox.errors import InputError, listed
-from whybox.explain.engines.columns import completed
+from whybox.core.errors import InputError, listed
 from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
+from whybox.explain.engines.input_columns import completed
 from whybox.explain.engines.interface import Game, Job, Rows
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees.libraries import Unsupported
@@ -89,24 +89,26 @@ class _LinearRows(Rows):
         self.raw = self._terms.sum(axis=1) + engine.intercept
         self._last_lent: tuple[pd.DataFrame | None, np.ndarray] = None, self._terms
 
-    def _lent(self, donors: pd.DataFrame) -> np.ndarray:
+    def _lent(self, replacements: pd.DataFrame) -> np.ndarray:
         last, terms = self._last_lent
-        if donors is not last:
-            terms = self._engine.terms(completed(donors, list(self._X.columns.intersection(donors.columns)), self._X))
-            self._last_lent = donors, terms
+        if replacements is not last:
+            terms = self._engine.terms(
+                completed(replacements, list(self._X.columns.intersection(replacements.columns)), self._X)
+            )
+            self._last_lent = replacements, terms
         return terms
 
-    def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
+    def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
         positions = [self._engine.positions[name] for name in dict.fromkeys(columns)]
         own = given = self._terms[:, positions].sum(axis=1)
-        if donors is not None:
-            given = self._lent(donors)[:, positions].sum(axis=1)
+        if replacements is not None:
+            given = self._lent(replacements)[:, positions].sum(axis=1)
         if not own.any() and not given.any():
-            return np.repeat(self.raw[None], len(picks), axis=0)
+            return np.repeat(self.raw[None], len(indices), axis=0)
         # Summing the kept terms afresh, and not subtracting from `raw`, lets equal rows tie exactly.
         kept = np.ones(self._terms.shape[1])
         kept[positions] = 0
-        return np.einsum("rfo,f->ro", self._terms, kept) + self._engine.intercept + given[picks]
+        return np.einsum("rfo,f->ro", self._terms, kept) + self._engine.intercept + given[indices]
 
 
 class _LinearGame(Game):

@@ -14,15 +14,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from whybox.decisions import decisions_in, likeliest_class
-from whybox.errors import InputError
-from whybox.explain.engines import links
-from whybox.explain.engines.columns import Columns
+from whybox.core.decisions import decisions_in, likeliest_class
+from whybox.core.errors import InputError
+from whybox.core.frames import as_pandas
+from whybox.core.kinds import Task
+from whybox.core.metrics import are_probabilities
+from whybox.explain.engines import link_functions
+from whybox.explain.engines.input_columns import Columns
 from whybox.explain.engines.interface import Link
 from whybox.explain.engines.native import Native, is_native, is_overridden
-from whybox.frames import as_pandas
-from whybox.kinds import Task
-from whybox.metrics import are_probabilities
 
 # XGBoost's objectives whose predictions are class numbers or log-odds, although the model has probabilities.
 MARGIN_IS_LOG_ODDS = ("multi:softmax", "binary:logitraw")
@@ -120,7 +120,7 @@ class Predictor:
             and self.native.objective in MARGIN_IS_LOG_ODDS
             and not self.is_customised
         ):
-            self.link = links.log_odds(margin.shape[1])
+            self.link = link_functions.log_odds(margin.shape[1])
             return margin
         if self.has_probabilities or margin is None or not self.classes:
             try:
@@ -129,18 +129,18 @@ class Predictor:
                 self.has_probabilities = False
                 return self._find_link(margin, model, X, rows)
             name = "probability" if self.has_probabilities else "predicted class" if self.classes else "prediction"
-            link = None if self.is_customised else links.between(margin, response, name, self.native.slope)
+            link = None if self.is_customised else link_functions.between(margin, response, name, self.native.slope)
             if self.has_probabilities and not self._are_probabilities(response, link):
                 self.has_probabilities = False
                 if margin is None or self.is_customised:
                     raise _not_probabilities(response)
             elif link is None or margin is None:
-                self.link, self.has_margin = links.identity(name), False
+                self.link, self.has_margin = link_functions.identity(name), False
                 return response
             else:
                 self.link = link
                 return margin
-        self.link = links.squashed(margin.shape[1])
+        self.link = link_functions.squashed(margin.shape[1])
         return margin
 
     def _are_probabilities(self, response: np.ndarray, link: Link | None) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.explain.engines.columns import completed
 from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
+from whybox.explain.engines.input_columns import completed
 from whybox.explain.engines.interface import Game, Job, Rows
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
@@ -27,7 +27,7 @@ KEPT_BYTES = 320 * 2**20  # of packed rows; the rest is encoded again for each q
 START_BYTES = 64 * 2**20  # of what `bind` keeps about the rows' ways through the trees
 LENT_BYTES = 64 * 2**20
 THINNED_BYTES = 16 * 2**20  # of donors, from which on they are thinned out block by block
-MOST_REMEMBERED = 50_000  # rows that the engine keeps bound from one method to the next
+MAX_REMEMBERED = 50_000  # rows that the engine keeps bound from one method to the next
 
 
 class TreeEngine(ModelEngine):
@@ -88,7 +88,7 @@ class TreeEngine(ModelEngine):
         """Methods are mostly called one after another on the same rows, so the last ones are remembered."""
         bound = self._last_bound
         if bound is None or not (bound.X.equals(X) and bound.X.dtypes.equals(X.dtypes)):
-            small = len(X) <= MOST_REMEMBERED and 8 * len(X) * len(self.owners) <= UNPACKED_BYTES // 3
+            small = len(X) <= MAX_REMEMBERED and 8 * len(X) * len(self.owners) <= UNPACKED_BYTES // 3
             bound = _TreeRows(self, X.copy(deep=small))  # the caller may write into X before the next method
             self._last_bound = bound if small else None
         return bound
@@ -152,45 +152,47 @@ class _TreeRows(Rows):
         jobs = (partial(job, *each) for each in zip(self._blocks, self._encoded(), strict=True))
         threads.run(jobs, len(self._blocks))
 
-    def replaced(self, columns: Sequence[str], donors: pd.DataFrame | None, picks: np.ndarray) -> np.ndarray:
+    def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
         engine, rows = self._engine, len(self.X)
         chosen = np.zeros(len(engine.features), dtype=bool)
         chosen[[engine.positions[name] for name in columns]] = True
         used = np.flatnonzero(chosen[engine.owners])
-        available = rows if donors is None else len(donors)
+        available = rows if replacements is None else len(replacements)
         # The kernels check no bounds.
-        if picks.shape[1] not in (1, rows) or (picks.size and not 0 <= picks.min() <= picks.max() < available):
-            raise IndexError(f"picks of shape {picks.shape} do not fit {rows} rows and {available} donors")
-        if not (len(used) and picks.size):
-            return np.repeat(self.raw[None], len(picks), axis=0)
-        question = engine.replacer.question(used, self._given(columns, used, donors))
-        out = np.empty((len(picks), rows, engine.outputs))
+        if indices.shape[1] not in (1, rows) or (indices.size and not 0 <= indices.min() <= indices.max() < available):
+            raise IndexError(f"picks of shape {indices.shape} do not fit {rows} rows and {available} donors")
+        if not (len(used) and indices.size):
+            return np.repeat(self.raw[None], len(indices), axis=0)
+        question = engine.replacer.question(used, self._given(columns, used, replacements))
+        out = np.empty((len(indices), rows, engine.outputs))
 
         def work(block: slice, encoded: np.ndarray) -> None:
-            part = picks if picks.shape[1] == 1 else picks[:, block]
-            own = np.arange(block.start, block.stop) if donors is None else None
+            part = indices if indices.shape[1] == 1 else indices[:, block]
+            own = np.arange(block.start, block.stop) if replacements is None else None
             engine.replacer.fill(encoded, self._starts[block.start], question, part, own, out[:, block])
 
         self._run(work)
         return out
 
-    def _given(self, columns: Sequence[str], used: np.ndarray, donors: pd.DataFrame | None) -> Iterable[np.ndarray]:
+    def _given(
+        self, columns: Sequence[str], used: np.ndarray, replacements: pd.DataFrame | None
+    ) -> Iterable[np.ndarray]:
         """The donors' encoded columns, in blocks. Values that these rows hold too need no call to the slow pipeline."""
         engine, (last, lent) = self._engine, self._last_lent
         own = (encoded[used] for encoded in self._encoded())
-        if donors is None:
+        if replacements is None:
             return own if 8 * len(used) * len(self.X) > THINNED_BYTES else [np.hstack(list(own))]
-        if donors is last:
+        if replacements is last:
             return [lent[used]]
-        twins = {engine.positions[name]: self._twins(name, donors[name]) for name in columns}
+        twins = {engine.positions[name]: self._twins(name, replacements[name]) for name in columns}
         if any(rows is None for rows in twins.values()):
-            small = 8 * len(engine.owners) * len(donors) <= LENT_BYTES
-            names = list(self.X.columns.intersection(donors.columns)) if small else columns
-            parts = (completed(donors.iloc[block], names, self.X) for block in engine.blocks(len(donors)))
+            small = 8 * len(engine.owners) * len(replacements) <= LENT_BYTES
+            names = list(self.X.columns.intersection(replacements.columns)) if small else columns
+            parts = (completed(replacements.iloc[block], names, self.X) for block in engine.blocks(len(replacements)))
             if not small:
                 return (engine.encode(part)[used] for part in parts)
             lent = np.hstack([engine.encode(part) for part in parts])
-            self._last_lent = donors, lent
+            self._last_lent = replacements, lent
             return [lent[used]]
         held = zip(np.hstack(list(own)), engine.owners[used], strict=True)
         return [np.array([values[twins[owner]] for values, owner in held])]
@@ -198,7 +200,7 @@ class _TreeRows(Rows):
     def _twins(self, name: str, values: pd.Series) -> np.ndarray | None:
         """For each value a row that holds it, or None if some value has none."""
         own = self.X[name]
-        if len(own) > MOST_REMEMBERED or own.dtype != values.dtype or own.dtype == object:  # None is not NaN there
+        if len(own) > MAX_REMEMBERED or own.dtype != values.dtype or own.dtype == object:  # None is not NaN there
             return None
         if name not in self._first_rows:
             distinct = own.reset_index(drop=True).drop_duplicates()

@@ -1,8 +1,10 @@
 """What matters, how sure that is, and how good the model is."""
 
-from whybox.explain.importance.association import Correlations, correlations
-from whybox.explain.importance.builtin import ModelImportance, model_importance
-from whybox.explain.importance.diagnostics import (
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.collinearity.association import Correlations, correlations
+from whybox.explain.collinearity.level_correlations import LevelCorrelations, level_correlations
+from whybox.explain.collinearity.vif import VarianceInflation, vif
+from whybox.explain.evaluation.diagnostics import (
     Calibration,
     Confusion,
     Residuals,
@@ -12,8 +14,8 @@ from whybox.explain.importance.diagnostics import (
     curves,
     residuals,
 )
-from whybox.explain.importance.inflation import VarianceInflation, vif
-from whybox.explain.importance.levels import LevelCorrelations, level_correlations
+from whybox.explain.evaluation.scores import Scores, SegmentScores, scores, segment_scores
+from whybox.explain.importance.builtin import ModelImportance, model_importance
 from whybox.explain.importance.magnitudes import ShapImportance, shap_importance
 from whybox.explain.importance.overview import Importance, importance
 from whybox.explain.importance.permutation import (
@@ -22,10 +24,8 @@ from whybox.explain.importance.permutation import (
     permutation_importance,
     replacement_importance,
 )
-from whybox.explain.importance.scoring import Scores, SegmentScores, scores, segment_scores
-from whybox.explain.importance.shares import R2Shares, r2_shares
-from whybox.explain.importance.slopes import Coefficients, coefficients
-from whybox.explain.subject import Subject
+from whybox.explain.linear.coefficients import Coefficients, coefficients
+from whybox.explain.linear.r2_shares import R2Shares, r2_shares
 
 __all__ = [
     "Calibration",
@@ -50,7 +50,7 @@ __all__ = [
 ]
 
 
-class ImportanceMethods(Subject):
+class ImportanceMethods(ModelAdapter):
     """What matters, how sure that is, and how good the model is."""
 
     importance = importance

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError
-from whybox.explain.subject import Subject
+from whybox.core.errors import InputError
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.explain.adapter import ModelAdapter
 from whybox.models.wrappers import without_rescaling
-from whybox.result import Result
 from whybox.trees.libraries import library_of
 from whybox.trees.read_xgboost import used_booster
 
@@ -18,6 +19,7 @@ BIAS = (
 )
 
 
+@stored("model_importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ModelImportance(Result):
     """`encoded` has the same numbers for the estimator's own columns: column, feature, importance."""
@@ -34,16 +36,16 @@ class NoOwnImportance(InputError):
     """The model reports none, or it cannot be traced to the user's columns."""
 
 
-def model_importance(subject: Subject, X: Any = None) -> ModelImportance:
+def model_importance(adapter: ModelAdapter, X: Any = None) -> ModelImportance:
     """Each feature's share of the impurity or loss that the trees' splits removed in training.
 
     `X` only shows the model's columns, and is not needed where the explainer has a background.
     """
     if X is not None:
-        subject.table(X)
-    elif not hasattr(subject, "engine"):
+        adapter.table(X)
+    elif not hasattr(adapter, "engine"):
         raise InputError("The model's columns are not known yet. Give some rows: model_importance(X).")
-    encoding, features = subject.encoding, subject.engine.features
+    encoding, features = adapter.encoding, adapter.engine.features
     if encoding is None:
         raise NoOwnImportance("The pipeline mixes columns, so the model's own importance is not that of a feature.")
     measure, values = _reported(without_rescaling(encoding.estimator)[0], len(encoding.owners))

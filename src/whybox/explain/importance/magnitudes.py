@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.explain.importance.association import Correlations, correlations
-from whybox.explain.importance.inputs import Sample
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.core.weighting import effective_rows
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import Sample
+from whybox.explain.collinearity.association import Correlations, correlations
 from whybox.explain.importance.uncertainty import Estimate
 from whybox.explain.shapley import ShapValues, shap
-from whybox.explain.subject import Subject
-from whybox.result import Result
-from whybox.weighting import effective_rows
 
 
+@stored("shap_importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ShapImportance(Result):
     """`values` is (features, outputs). `linkage` is the features' clustering, as in `Correlations`."""
@@ -30,11 +32,11 @@ class ShapImportance(Result):
         return self.table.copy()
 
 
-def shap_importance(subject: Subject, X: Any, *, weights: Any = None, seed: int = 0) -> ShapImportance:
+def shap_importance(adapter: ModelAdapter, X: Any, *, weights: Any = None, seed: int = 0) -> ShapImportance:
     """How far each feature moves a prediction on average, whether or not that helps: the mean of |SHAP|."""
-    sample = Sample.of(subject.table(X), None, weights)
+    sample = Sample.of(adapter.table(X), None, weights)
     related = correlations(sample.X, weights=sample.weights, seed=seed)
-    return magnitudes(shap(subject, sample.X, seed=seed), sample.weights, related)
+    return magnitudes(shap(adapter, sample.X, seed=seed), sample.weights, related)
 
 
 def magnitudes(values: ShapValues, weights: np.ndarray | None, related: Correlations) -> ShapImportance:

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.explain.importance.association import Correlations, correlations
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import Sample
+from whybox.explain.collinearity.association import Correlations, correlations
 from whybox.explain.importance.builtin import NoOwnImportance, model_importance
-from whybox.explain.importance.inputs import Sample
 from whybox.explain.importance.magnitudes import ShapImportance, magnitudes
 from whybox.explain.importance.permutation import Study, grouping
-from whybox.explain.importance.shares import TooWide, r2_shares
-from whybox.explain.importance.slopes import coefficients, has_coefficients
+from whybox.explain.linear.coefficients import coefficients, has_coefficients
+from whybox.explain.linear.r2_shares import TooWide, r2_shares
 from whybox.explain.shapley import shap
-from whybox.explain.subject import Subject
-from whybox.result import Result
 
 METHODS = {
     "permutation": "permutation",
@@ -30,9 +31,10 @@ METHODS = {
 # Conditional permutation asks another question, so it is expected to differ.
 COMPARED = [method for method in METHODS if method != "conditional"]
 # Measures disagree on a feature that one puts among the leaders, and another some places lower with far less share.
-LEADING, LEAST_SHARE, LEAST_PLACES, LEAST_RATIO = 5, 0.05, 3, 3
+LEADING, MIN_SHARE, MIN_PLACES, MIN_RATIO = 5, 0.05, 3, 3
 
 
+@stored("importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Importance(Result):
     """`scale` is that of the permutation columns. `by_method` has feature, method, value, share, rank."""
@@ -55,7 +57,7 @@ class Importance(Result):
 
 
 def importance(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     y: Any,
     scoring: str | None = None,
@@ -67,18 +69,18 @@ def importance(
     max_rows: int | None = None,
 ) -> Importance:
     """Every measure of importance that applies to the model, in one table. Arguments as for permutation_importance."""
-    sample = Sample.for_model(subject, X, y, weights).at_most(max_rows, seed)
+    sample = Sample.for_model(adapter, X, y, weights).at_most(max_rows, seed)
     related = correlations(sample.X, weights=sample.weights, seed=seed)
     by_shap, notes = None, ["There are no SHAP values, because this model needs a background for them."]
-    if subject.background is not None or subject.engine.path == "tree":
-        explained = sample.at_most(max(50, subject.affordable_rows("shap", 10.0)), seed)
-        by_shap, notes = magnitudes(shap(subject, explained.X, seed=seed), explained.weights, related), []
-    study = Study.of(subject, sample, scoring, repeats, seed, refits)
-    return every_method(subject, study, sample, by_shap, related, related.clusters, notes)["importance"]
+    if adapter.background is not None or adapter.engine.path == "tree":
+        explained = sample.at_most(max(50, adapter.affordable_rows("shap", 10.0)), seed)
+        by_shap, notes = magnitudes(shap(adapter, explained.X, seed=seed), explained.weights, related), []
+    study = Study.of(adapter, sample, scoring, repeats, seed, refits)
+    return every_method(adapter, study, sample, by_shap, related, related.clusters, notes)["importance"]
 
 
 def every_method(
-    subject: Subject,
+    adapter: ModelAdapter,
     study: Study,
     training: Sample,
     by_shap: ShapImportance | None,
@@ -87,7 +89,7 @@ def every_method(
     notes: Sequence[str],
 ) -> dict[str, Any]:
     """Each result that applies by its key, with all of them side by side under "importance"."""
-    features, notes = subject.engine.features, list(notes)
+    features, notes = adapter.engine.features, list(notes)
     single, grouped = study.shuffled(grouping(features, ()), grouping(features, clusters))
     without_refits = replace(study, refits=())
     results: dict[str, Any] = {
@@ -97,17 +99,17 @@ def every_method(
         "typical_value": without_refits.typical(),
         "shap_importance": by_shap,
     }
-    if has_coefficients(subject):
-        y = training.y if subject.engine.task == "regression" else np.array(subject.engine.classes)[training.y]
-        results["coefficients"] = coefficients(subject, training.X, y, weights=training.weights)
-        if subject.engine.task == "regression" and np.ptp(y) > 0:
+    if has_coefficients(adapter):
+        y = training.y if adapter.engine.task == "regression" else np.array(adapter.engine.classes)[training.y]
+        results["coefficients"] = coefficients(adapter, training.X, y, weights=training.weights)
+        if adapter.engine.task == "regression" and np.ptp(y) > 0:
             try:
-                results["r2_shares"] = r2_shares(subject, training.X, y, weights=training.weights, seed=study.seed)
+                results["r2_shares"] = r2_shares(adapter, training.X, y, weights=training.weights, seed=study.seed)
             except TooWide as reason:
                 notes.append(str(reason))
     else:
         try:
-            results["model_importance"] = model_importance(subject)
+            results["model_importance"] = model_importance(adapter)
         except NoOwnImportance as reason:
             notes.append(str(reason))
     results = {key: result for key, result in results.items() if result is not None}
@@ -143,10 +145,10 @@ def _side_by_side(results: dict[str, Any], clusters: Sequence[Sequence[str]], no
     shares = values.clip(lower=0) / values.clip(lower=0).sum().replace(0, 1)
     ranks = values.rank(method="min", ascending=False)
     compared = ranks.columns.intersection(COMPARED)
-    best = ranks[compared].where(shares[compared] >= LEAST_SHARE).min(axis=1)
+    best = ranks[compared].where(shares[compared] >= MIN_SHARE).min(axis=1)
     gap = ranks[compared].max(axis=1) - best
-    apart = shares[compared].max(axis=1) >= LEAST_RATIO * shares[compared].min(axis=1)
-    table["methods_disagree"] = (best <= LEADING) & (gap >= np.maximum(LEAST_PLACES, best)) & apart
+    apart = shares[compared].max(axis=1) >= MIN_RATIO * shares[compared].min(axis=1)
+    table["methods_disagree"] = (best <= LEADING) & (gap >= np.maximum(MIN_PLACES, best)) & apart
     parts = {"value": values, "share": shares, "rank": ranks}
     by_method = pd.DataFrame({name: part.rename(columns=METHODS).stack() for name, part in parts.items()})
     if by_shap is not None:

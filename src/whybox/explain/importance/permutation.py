@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError, listed, suggest
-from whybox.explain.columns import column_of, typical_value
-from whybox.explain.importance.association import Correlations, correlations
-from whybox.explain.importance.inputs import Sample, checked_count, chosen_metric
+from whybox.core.errors import InputError, listed, suggest
+from whybox.core.metrics import Metric
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.core.weighting import MIN_INTERVAL_ROWS
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import Sample, checked_count, chosen_metric
+from whybox.explain.collinearity.association import Correlations, correlations
+from whybox.explain.column_values import column_of, typical_value
 from whybox.explain.importance.shuffling import Losses, Move, losses
 from whybox.explain.importance.strata import similar_rows
 from whybox.explain.importance.uncertainty import Estimate
-from whybox.explain.subject import Subject
-from whybox.metrics import Metric
-from whybox.result import Result
-from whybox.weighting import MIN_INTERVAL_ROWS
 
 REFIT_REPEATS = 5
 Groups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
 
 
+@stored("permutation_importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PermutationImportance(Result):
     """`values` is (features, repeats) in the order of `feature_names`, and positive where the score got worse."""
@@ -47,8 +49,8 @@ class PermutationImportance(Result):
 class Study:
     """What is scored on which rows: one model on held-out rows, or each fold's model on its own."""
 
-    parts: Sequence[tuple[Subject, Sample]]
-    refits: Sequence[Subject]  # K-fold refits, which are compared with each other on the rows `common`
+    parts: Sequence[tuple[ModelAdapter, Sample]]
+    refits: Sequence[ModelAdapter]  # K-fold refits, which are compared with each other on the rows `common`
     common: Sample
     metric: Metric
     repeats: int
@@ -57,17 +59,17 @@ class Study:
 
     @classmethod
     def of(
-        cls, subject: Subject, sample: Sample, scoring: str | None, repeats: int, seed: int, refits: Sequence[Any]
+        cls, adapter: ModelAdapter, sample: Sample, scoring: str | None, repeats: int, seed: int, refits: Sequence[Any]
     ) -> "Study":
         if len(refits) == 1:
             raise InputError("refits must hold the models of all folds of a cross-validation, but has only one.")
-        others = [refit if isinstance(refit, Subject) else Subject(refit) for refit in refits]
+        others = [refit if isinstance(refit, ModelAdapter) else ModelAdapter(refit) for refit in refits]
         for other in others:
             other.table(sample.X)
-            if (other.engine.features, other.engine.classes) != (subject.engine.features, subject.engine.classes):
+            if (other.engine.features, other.engine.classes) != (adapter.engine.features, adapter.engine.classes):
                 raise InputError("Every refit must have the same features and classes as the model itself.")
-        metric = chosen_metric(subject, scoring)
-        return cls([(subject, sample)], others, sample, metric, checked_count("repeats", repeats, 1), seed)
+        metric = chosen_metric(adapter, scoring)
+        return cls([(adapter, sample)], others, sample, metric, checked_count("repeats", repeats, 1), seed)
 
     def shuffled(self, *groupings: Mapping[str, Sequence[str]]) -> list[PermutationImportance]:
         """A result for each grouping of the features. A group that several have in common is shuffled once."""
@@ -94,8 +96,8 @@ class Study:
 
     def typical(self) -> PermutationImportance:
         X, weights = self.common.X, self.common.weights
-        donor = pd.DataFrame({name: column_of([typical_value(X[name], weights)], X[name]) for name in X.columns})
-        moves = [Move((name,), donor=donor) for name in X.columns]
+        replacement = pd.DataFrame({name: column_of([typical_value(X[name], weights)], X[name]) for name in X.columns})
+        moves = [Move((name,), replacement=replacement) for name in X.columns]
         own = [losses(model, rows, self.metric, moves, 1, self.seed) for model, rows in self.parts]
         return self._result("Replacement by the typical value", list(X.columns), own, self._refitted(moves))
 
@@ -141,7 +143,7 @@ class Study:
 
 
 def permutation_importance(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     y: Any,
     scoring: str | None = None,
@@ -159,13 +161,13 @@ def permutation_importance(
     `correlations(X).clusters` or as a dict of named lists; every other column stays a group of its own. `refits` are
     the models of a K-fold cross-validation on the training rows: with them the intervals also cover refitting.
     """
-    sample = Sample.for_model(subject, X, y, weights).at_most(max_rows, seed)
-    study = Study.of(subject, sample, scoring, repeats, seed, refits)
-    return study.shuffled(grouping(subject.engine.features, () if groups is None else groups))[0]
+    sample = Sample.for_model(adapter, X, y, weights).at_most(max_rows, seed)
+    study = Study.of(adapter, sample, scoring, repeats, seed, refits)
+    return study.shuffled(grouping(adapter.engine.features, () if groups is None else groups))[0]
 
 
 def conditional_importance(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     y: Any,
     scoring: str | None = None,
@@ -180,13 +182,13 @@ def conditional_importance(
 
     This measures what the column adds to them, and makes few rows that could not occur.
     """
-    sample = Sample.for_model(subject, X, y, weights).at_most(max_rows, seed)
+    sample = Sample.for_model(adapter, X, y, weights).at_most(max_rows, seed)
     related = correlations(sample.X, weights=sample.weights, seed=seed)
-    return Study.of(subject, sample, scoring, repeats, seed, refits).conditional(related)
+    return Study.of(adapter, sample, scoring, repeats, seed, refits).conditional(related)
 
 
 def replacement_importance(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     y: Any,
     scoring: str | None = None,
@@ -195,7 +197,7 @@ def replacement_importance(
     refits: Sequence[Any] = (),
 ) -> PermutationImportance:
     """How much worse the model scores when all rows get a column's median or commonest level."""
-    return Study.of(subject, Sample.for_model(subject, X, y, weights), scoring, 1, 0, refits).typical()
+    return Study.of(adapter, Sample.for_model(adapter, X, y, weights), scoring, 1, 0, refits).typical()
 
 
 def grouping(features: Sequence[str], groups: Groups) -> dict[str, tuple[str, ...]]:

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError
-from whybox.explain.engines.columns import with_donated
-from whybox.explain.importance.inputs import Sample
-from whybox.explain.subject import Subject
-from whybox.metrics import Metric
+from whybox.core.errors import InputError
+from whybox.core.metrics import Metric
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import Sample
+from whybox.explain.engines.input_columns import with_donated
 from whybox.trees import threads
 
 CELLS_PER_BATCH = 4_000_000
-MOST_BUCKETS = 2048
-LEAST_FOR_THREADS = 20_000  # rows; on fewer, scoring is mostly Python
+MAX_BUCKETS = 2048
+MIN_FOR_THREADS = 20_000  # rows; on fewer, scoring is mostly Python
 FIRST_FEW = slice(256)  # rows that mostly suffice to see a change
 
 
@@ -25,7 +25,7 @@ class Move:
 
     columns: tuple[str, ...]
     strata: np.ndarray | None = None
-    donor: pd.DataFrame | None = None
+    replacement: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,21 @@ class Losses:
         return replace(self, values=self.values[moves], influence=self.influence[moves])
 
 
-def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Move], repeats: int, seed: int) -> Losses:
+def losses(
+    adapter: ModelAdapter, sample: Sample, metric: Metric, moves: Sequence[Move], repeats: int, seed: int
+) -> Losses:
     """Every move uses the same shuffles, so that differences between moves are less noisy than the moves."""
-    rows, response, count = subject.engine.bind(sample.X), subject.engine.link.response, len(sample)
+    rows, response, count = adapter.engine.bind(sample.X), adapter.engine.link.response, len(sample)
     measure = metric.against(sample.y, sample.weights)
     base_response = response(rows.raw)
-    base_decisions = subject.engine.decisions(base_response, sample.X.take) if metric.uses_decisions else None
+    base_decisions = adapter.engine.decisions(base_response, sample.X.take) if metric.uses_decisions else None
     baseline, base_influence = measure(base_response, base_decisions)
     if np.isnan(baseline):
         raise InputError(
             f"{metric.label} is not defined on these {count:,} rows: a class is absent, the target is constant or "
             "zero, or predictions are missing. Give more rows, or choose another metric."
         )
-    width = min(count, MOST_BUCKETS)
+    width = min(count, MAX_BUCKETS)
     bucket = np.random.default_rng(seed).permutation(count) % width
     if sample.groups is not None:  # the rows of a group err together, so they share a bucket
         bucket = bucket[np.unique(sample.groups, return_inverse=True)[1]]
@@ -72,8 +74,8 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
     def decided(raw: np.ndarray, move: Move, lenders: np.ndarray) -> np.ndarray | None:
         if not metric.uses_decisions:
             return None
-        lending = sample.X if move.donor is None else move.donor
-        return subject.engine.decisions(
+        lending = sample.X if move.replacement is None else move.replacement
+        return adapter.engine.decisions(
             response(raw), lambda some: with_donated(sample.X, some, move.columns, lending, lenders[some])
         )
 
@@ -92,26 +94,26 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
         )
 
     for at, move in enumerate(moves):
-        if move.donor is not None:
-            raw = rows.replaced(move.columns, move.donor, np.zeros((1, 1), dtype=np.intp))[0]
+        if move.replacement is not None:
+            raw = rows.replaced(move.columns, move.replacement, np.zeros((1, 1), dtype=np.intp))[0]
             values[at], pull = loss((raw, decided(raw, move, np.zeros(count, dtype=np.intp))))
             influence[at] = np.bincount(bucket, pull, width)
 
     step = max(1, CELLS_PER_BATCH // rows.raw.size)
     for start in range(0, repeats, step):
         batch = range(start, min(start + step, repeats))
-        among_all = np.array([donors(sample, None, seed, repeat) for repeat in batch])
+        among_all = np.array([replacements(sample, None, seed, repeat) for repeat in batch])
         for at, move in enumerate(moves):
-            if move.donor is not None:
+            if move.replacement is not None:
                 continue
-            picks, pulls = among_all, np.zeros(count)
+            indices, pulls = among_all, np.zeros(count)
             if move.strata is not None:
-                picks = np.array([donors(sample, move.strata, seed, repeat) for repeat in batch])
-            raws = rows.replaced(move.columns, None, picks)
+                indices = np.array([replacements(sample, move.strata, seed, repeat) for repeat in batch])
+            raws = rows.replaced(move.columns, None, indices)
             # Decided here, because the model's own code may not be safe on several threads.
-            shuffled = [(raw, decided(raw, move, lenders)) for raw, lenders in zip(raws, picks, strict=True)]
-            scored = threads.mapped(loss, shuffled) if count >= LEAST_FOR_THREADS else map(loss, shuffled)
-            for repeat, lenders, (value, pull) in zip(batch, picks, scored, strict=True):
+            shuffled = [(raw, decided(raw, move, lenders)) for raw, lenders in zip(raws, indices, strict=True)]
+            scored = threads.mapped(loss, shuffled) if count >= MIN_FOR_THREADS else map(loss, shuffled)
+            for repeat, lenders, (value, pull) in zip(batch, indices, scored, strict=True):
                 values[at, repeat] = value
                 # A row counts twice: as the one that is changed, and as the one that lends its values.
                 pulls += pull
@@ -120,7 +122,7 @@ def losses(subject: Subject, sample: Sample, metric: Metric, moves: Sequence[Mov
     return Losses(baseline, values, influence, count, sample.effective_rows)
 
 
-def donors(sample: Sample, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:
+def replacements(sample: Sample, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:
     """For each row, the row of its stratum that lends it values: a permutation, where the weights are equal.
 
     Otherwise rows lend in proportion to their weight (systematic sampling), as if a weight of 2 were two rows.
@@ -137,6 +139,6 @@ def donors(sample: Sample, strata: np.ndarray | None, seed: int, repeat: int) ->
         points = np.cumsum(spacing) - spacing * rng.uniform(0.001, 0.999, strata.max() + 1)[stratum]
         lenders = lenders[np.searchsorted(np.cumsum(sample.weights[lenders]), points).clip(max=len(sample) - 1)]
     takers = rng.permutation(len(sample))
-    picks = np.empty_like(lenders)
-    picks[takers[np.argsort(strata[takers], kind="stable")]] = lenders
-    return picks
+    indices = np.empty_like(lenders)
+    indices[takers[np.argsort(strata[takers], kind="stable")]] = lenders
+    return indices

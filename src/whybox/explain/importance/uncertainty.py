@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from whybox.core.weighting import MIN_INTERVAL_ROWS
 from whybox.explain.importance.shuffling import Losses
-from whybox.weighting import MIN_INTERVAL_ROWS
 
 ALPHA = 0.05
-MOST_TIES_NAMED = 6
+MAX_TIES_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -115,5 +115,5 @@ def _of_differences(covariance: np.ndarray) -> np.ndarray:
 
 
 def _named(names: np.ndarray) -> str:
-    more = f" and {len(names) - MOST_TIES_NAMED} more" if len(names) > MOST_TIES_NAMED else ""
-    return ", ".join(names[:MOST_TIES_NAMED]) + more
+    more = f" and {len(names) - MAX_TIES_NAMED} more" if len(names) > MAX_TIES_NAMED else ""
+    return ", ".join(names[:MAX_TIES_NAMED]) + more

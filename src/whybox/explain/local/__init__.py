@@ -1,10 +1,10 @@
 """Why one row got its prediction."""
 
-from whybox.explain.local import changes, rows, surrogate, wording
-from whybox.explain.subject import Subject
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.local import changes, reasons, rows, surrogate
 
 
-class LocalMethods(Subject):
+class LocalMethods(ModelAdapter):
     """Why one row got its prediction."""
 
     explain_row = rows.explain_row
@@ -12,4 +12,4 @@ class LocalMethods(Subject):
     what_if = changes.what_if
     swap = changes.swap
     lime = surrogate.lime
-    reasons = wording.reasons
+    reasons = reasons.reasons

@@ -8,18 +8,20 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from whybox.errors import InputError
-from whybox.explain.columns import kind_of, labels_of
+from whybox.core.errors import InputError
+from whybox.core.frames import as_pandas
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.column_values import kind_of, labels_of
 from whybox.explain.effects.grids import given_values
 from whybox.explain.effects.probe import Probe, Scale
 from whybox.explain.local.rows import one_row
-from whybox.explain.subject import Subject
-from whybox.frames import as_pandas
-from whybox.result import Result
 
 Changes = Mapping[Any, Any]
 
 
+@stored("what_if")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WhatIf(Result):
     outputs: tuple[str, ...]
@@ -37,24 +39,26 @@ class WhatIf(Result):
         return pd.DataFrame({**table, "difference": after - before})
 
 
-def what_if(subject: Subject, X: Any, changes: Changes | Sequence[Changes], *, scale: Scale = "response") -> WhatIf:
+def what_if(
+    adapter: ModelAdapter, X: Any, changes: Changes | Sequence[Changes], *, scale: Scale = "response"
+) -> WhatIf:
     """Each row's prediction before and after `changes`, which maps features to new values.
 
     A new value is one for all rows, one per row (by position), or a function of the old column. None is a gap. A list
     of such mappings gives a scenario each.
     """
-    probe = Probe(subject, X, scale=scale)
+    probe = Probe(adapter, X, scale=scale)
     return _compare(probe, [changes] if isinstance(changes, Mapping) else changes, np.arange(len(probe.X)))
 
 
 def swap(
-    subject: Subject, X: Any, features: Sequence[str], rows: tuple[int, int] = (0, 1), *, scale: Scale = "response"
+    adapter: ModelAdapter, X: Any, features: Sequence[str], rows: tuple[int, int] = (0, 1), *, scale: Scale = "response"
 ) -> WhatIf:
     """The predictions of the two rows at these positions, before and after they exchange `features`."""
-    table = subject.table(X)
+    table = adapter.table(X)
     if len(rows) != 2:
         raise InputError(f"A swap takes two rows, but {len(rows)} were given.")
-    probe = Probe(subject, pd.concat([one_row(table, row) for row in rows]), scale=scale)
+    probe = Probe(adapter, pd.concat([one_row(table, row) for row in rows]), scale=scale)
     return _compare(probe, [{column.name: column.iloc[::-1] for column in probe.columns(features)}], np.array(rows))
 
 
@@ -87,9 +91,9 @@ def _predicted(probe: Probe, changed: list[pd.DataFrame]) -> np.ndarray:
             if taken.isdisjoint(waiting[at].columns):
                 batch[at] = waiting.pop(at)
                 taken.update(batch[at].columns)
-        donors = pd.concat(batch.values(), axis=1)
+        replacements = pd.concat(batch.values(), axis=1)
         for at, new in batch.items():
-            after[at] = probe.on_scale(next(probe.each_raw(donors, np.arange(len(new))[None], list(new.columns))))
+            after[at] = probe.on_scale(next(probe.each_raw(replacements, np.arange(len(new))[None], list(new.columns))))
     return after
 
 
@@ -104,7 +108,7 @@ def _new_column(column: pd.Series, value: Any) -> pd.Series:
 
 def _unseen(probe: Probe, new: pd.Series) -> list[str]:
     """An encoder may quietly take a misspelt level for an unknown one."""
-    background = probe.subject.background
+    background = probe.adapter.background
     if background is None or kind_of(new) != "categorical" or isinstance(new.dtype, pd.CategoricalDtype):
         return []
     strange = new[new.notna() & ~new.isin(background[new.name]) & ~new.isin(probe.X[new.name])].unique()

@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError
-from whybox.explain.columns import as_numbers, has_distance, kind_of, label_of
+from whybox.core.errors import InputError
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import checked_count
+from whybox.explain.column_values import as_numbers, has_distance, kind_of, label_of
 from whybox.explain.effects.probe import Probe, Scale
-from whybox.explain.engines.columns import mixed, stacked
-from whybox.explain.importance.inputs import checked_count
+from whybox.explain.engines.input_columns import mixed, stacked
 from whybox.explain.local.rows import decided_output, one_row, output_index
-from whybox.explain.subject import Subject
-from whybox.result import Result
 
 _POOR_FIT = 0.5
 
 
+@stored("local_surrogate")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LocalSurrogate(Result):
     row: int
@@ -37,7 +39,7 @@ class LocalSurrogate(Result):
 
 
 def lime(
-    subject: Subject,
+    adapter: ModelAdapter,
     X: Any,
     row: int = 0,
     *,
@@ -53,13 +55,13 @@ def lime(
     none. It counts less the farther it is: `width` is the kernel's, in standard deviations per feature. A fifth of the
     neighbours is held back to measure `r2`. With a low `r2`, no straight line describes the model here.
     """
-    probe = Probe(subject, X, scale=scale)
+    probe = Probe(adapter, X, scale=scale)
     features = probe.X.shape[1]
     checked_count("samples", samples, 2 * features + 10)
     if not width > 0:
         raise InputError(f"width must be positive, but is {width}.")
-    others = probe.X if subject.background is None else subject.background
-    if subject.background is None and len(others) < 2:
+    others = probe.X if adapter.background is None else adapter.background
+    if adapter.background is None and len(others) < 2:
         raise InputError("LIME draws neighbours from other rows. Give the explainer a background, or more rows in X.")
     pool = stacked(one_row(probe.X, row), others)
     offsets, units = zip(*(_offsets(column) for _, column in pool.items()), strict=True)
@@ -69,8 +71,8 @@ def lime(
     sources = random.integers(1, len(pool), (samples, features)) * (random.random((samples, features)) < 0.5)
     sources[np.isnan(np.take_along_axis(offset, sources, axis=0))] = 0  # a gap is at no distance from a number
     sources[0] = 0
-    predicted = probe.on_scale(subject.engine.raw(mixed(pool, sources)))
-    index = output_index(subject, output, decided_output(subject, pool.iloc[:1]))
+    predicted = probe.on_scale(adapter.engine.raw(mixed(pool, sources)))
+    index = output_index(adapter, output, decided_output(adapter, pool.iloc[:1]))
     design = np.column_stack([np.take_along_axis(offset, sources, axis=0), np.ones(samples)])
     distance = (design[:, :-1] ** 2).sum(axis=1)
     y, kernel = predicted[:, index], np.exp(-distance / (2 * width**2 * features))
@@ -97,7 +99,7 @@ def lime(
         seed=seed,
         notes=(f"The surrogate fits poorly (R² {r2:.2f}), so do not rely on it here.",) * (r2 < _POOR_FIT),
         row=row,
-        output=subject.outputs[index],
+        output=adapter.outputs[index],
         table=table.sort_values("effect", key=np.abs, ascending=False, kind="stable", ignore_index=True),
         r2=r2,
         prediction=float(y[0]),

@@ -1,13 +1,13 @@
 """SHAP values and their interactions."""
 
+from whybox.explain.adapter import ModelAdapter
 from whybox.explain.shapley.methods import shap, shap_interactions
 from whybox.explain.shapley.results import ShapInteractions, ShapValues
-from whybox.explain.subject import Subject
 
 __all__ = ["ShapInteractions", "ShapMethods", "ShapValues"]
 
 
-class ShapMethods(Subject):
+class ShapMethods(ModelAdapter):
     """SHAP values and their interactions."""
 
     shap = shap

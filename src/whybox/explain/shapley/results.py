@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.result import Result
+from whybox.core.result import Result
+from whybox.core.stored import stored
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -42,6 +43,7 @@ class _Attribution(Result):
         return pd.DataFrame({"shap": self.values.ravel()}, index=index).reset_index()
 
 
+@stored("shap_values")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ShapValues(_Attribution):
     """`values` is (rows, features, outputs)."""

@@ -5,10 +5,10 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from whybox.errors import InputError, suggest
+from whybox.core.errors import InputError, suggest
+from whybox.core.result import Result
 from whybox.report.charts.registry import CHARTS, Chart, Spec
 from whybox.report.charts.style import THEME
-from whybox.result import Result
 
 if TYPE_CHECKING:
     import altair

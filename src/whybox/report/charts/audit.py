@@ -37,7 +37,7 @@ STATUSES = {
     "waived": BLUE,
     "passed": GREEN,
 }
-MOST_CHECKS = 40
+MAX_CHECKS = 40
 FURTHEST = 5  # a bar stops at this multiple of its limit, so that the others can still be seen
 
 
@@ -65,12 +65,12 @@ def checks(result: Audit) -> Spec:
     table = pd.DataFrame(
         [
             (": ".join([check.code, *check.features[:1]]), check.status, float(np.clip(check.excess, 0, FURTHEST)))
-            for check in measured[:MOST_CHECKS]
+            for check in measured[:MAX_CHECKS]
         ],
         columns=["name", "status", "excess"],
     ).drop_duplicates("name")
     subtitle = [f"Points stop at {FURTHEST}. A check without a number stands on the line."]
-    subtitle += [f"The first {MOST_CHECKS} of {len(measured)} checks."] * (len(measured) > MOST_CHECKS)
+    subtitle += [f"The first {MAX_CHECKS} of {len(measured)} checks."] * (len(measured) > MAX_CHECKS)
     shown = {status: colour for status, colour in STATUSES.items() if status in set(table["status"])}
     return {
         "title": {"text": f"Audit: {result.verdict}", "subtitle": subtitle},

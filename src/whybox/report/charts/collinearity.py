@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.explain.importance import Correlations, LevelCorrelations, VarianceInflation
-from whybox.explain.importance.remarks import HIGH_VIF
+from whybox.explain.importance.importance_findings import HIGH_VIF
 from whybox.report.charts.ranking import TOP, colours, first_of, heading, layer, lines, nothing, upright
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import BLUE, DIVERGING, INK, ORANGE, VERMILION, WIDTH, data, names, number

@@ -7,7 +7,7 @@ from whybox.data.validation import Validation
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import BLUE, GREY, INK, ORANGE, ROW_HEIGHT, VERMILION, data, names
 
-_MOST_ROWS = 80
+_MAX_ROWS = 80
 _BARS = 120
 _SHARE = {
     "field": "share",
@@ -37,7 +37,7 @@ def _bars_with_text(table: pd.DataFrame, title: str, subtitle: str, axis: str, c
 def columns(result: Profile) -> Spec:
     everything = result.frame()
     # The target first, then the columns with the most gaps.
-    shown = everything.sort_values(["role", "missing_rate"], ascending=False, kind="stable").head(_MOST_ROWS)
+    shown = everything.sort_values(["role", "missing_rate"], ascending=False, kind="stable").head(_MAX_ROWS)
     table = pd.DataFrame(
         {
             "label": shown["column"],
@@ -59,7 +59,7 @@ def columns(result: Profile) -> Spec:
 )
 def expectations(result: Validation) -> Spec:
     everything = result.frame()
-    shown = everything.sort_values("passed", kind="stable").head(_MOST_ROWS).reset_index(drop=True)
+    shown = everything.sort_values("passed", kind="stable").head(_MAX_ROWS).reset_index(drop=True)
     check = shown["expectation"].str.replace(r"^expect_(column_|table_)?(values_)?|to_(be_)?", "", regex=True)
     subject = shown["columns"].where(shown["columns"] == "", shown["columns"].str.slice(0, 40) + ": ")
     status = shown["severity"].map({"error": "failed", "warning": "warning"}).where(~shown["passed"], "passed")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.explain.effects.accumulated import LocalEffects
+from whybox.explain.effects.ale import LocalEffects
 from whybox.explain.effects.curves import EffectCurve
 from whybox.explain.effects.diagram import TreeDiagram
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
@@ -52,13 +52,13 @@ def _curve(
     result: EffectCurve, name: str, unit: str, output: Any, rows: np.ndarray | None = None, mean: Any = None
 ) -> Spec:
     """The mean with its band, or with `rows` over single rows' curves."""
-    most = axes.MOST_CLASSES if rows is None else 1
+    most = axes.MAX_CLASSES if rows is None else 1
     shown, left_out = axes.shown_outputs(result.outputs, np.ptp(result.values, axis=0), output, most)
     labels = [result.outputs[index] for index in shown]
     title = unit.format(quantity(result.scale, labels[0]) if len(shown) == 1 else result.scale)
     points, on_line = result.axis.points, result.axis.kind in axes.ON_A_LINE and result.axis.points["position"].count()
     kept = (
-        np.arange(len(points)) if on_line else np.sort(np.argsort(-points["share"], kind="stable")[: axes.MOST_LEVELS])
+        np.arange(len(points)) if on_line else np.sort(np.argsort(-points["share"], kind="stable")[: axes.MAX_LEVELS])
     )
     if on_line:
         at = axes.exact(points["position"].to_numpy(), result.axis.kind)
@@ -188,7 +188,7 @@ def marginal_effects(result: MarginalEffects, output: Any = None, most: int = 25
     table = result.table.assign(contrast_at=np.arange(len(result.table)) // len(result.outputs))
     table[["y", "low", "high"]] = table[["estimate", "low", "high"]].mul(table["span"], axis=0)
     sizes = table["y"].abs().to_numpy().reshape(-1, len(result.outputs))
-    shown, left_out = axes.shown_outputs(result.outputs, sizes.max(axis=0), output, axes.MOST_CLASSES)
+    shown, left_out = axes.shown_outputs(result.outputs, sizes.max(axis=0), output, axes.MAX_CLASSES)
     labels = [result.outputs[index] for index in shown]
     contrasts = table.iloc[:: len(result.outputs)].assign(size=sizes[:, shown].max(axis=1))
     contrasts = contrasts.sort_values("size", ascending=False, kind="stable")

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError, suggest
-from whybox.kinds import MISSING_LABEL
+from whybox.core.errors import InputError, suggest
+from whybox.core.kinds import MISSING_LABEL
 from whybox.report.charts.registry import Spec
 from whybox.report.charts.style import BLUE, GREY, INK, PALETTE, data
 
 LINE_WIDTH, HEIGHT = 400, 210  # the width leaves room for the gap's own place on the right
 GAP_X = LINE_WIDTH + 42
 NAMED_WIDTH = 340  # beside names
-MOST_LEVELS, MOST_CLASSES = 21, 5
+MAX_LEVELS, MAX_CLASSES = 21, 5
 ON_A_LINE = ("numeric", "datetime")
 
 

@@ -1,10 +1,10 @@
 """Score and reliance across a model's versions."""
 
-from whybox.lineage import History
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import BLUE, GREY, VERMILION, WIDTH, data, names, number
+from whybox.storage.version_history import History
 
-MOST_VERSIONS, MOST_FEATURES = 24, 15
+MAX_VERSIONS, MAX_FEATURES = 24, 15
 VERDICTS = {"pass": (BLUE, "circle"), "fail": (VERMILION, "triangle-down"), "not audited": (GREY, "square")}
 
 
@@ -15,11 +15,11 @@ VERDICTS = {"pass": (BLUE, "circle"), "fail": (VERMILION, "triangle-down"), "not
 )
 def versions(result: History) -> Spec:
     table = result.frame().dropna(subset="score")
-    table = table[table.version.isin(table.version.unique()[-MOST_VERSIONS:])]
+    table = table[table.version.isin(table.version.unique()[-MAX_VERSIONS:])]
     table["label"] = table.version.astype(str) + table.champion.map({True: "*", False: ""})
     table["verdict"] = table.verdict.astype(object).fillna("not audited")
     scores = table.drop_duplicates("version")
-    main = table.groupby("feature").share.max().nlargest(MOST_FEATURES).index
+    main = table.groupby("feature").share.max().nlargest(MAX_FEATURES).index
     across = {**names("label", scores.label), "title": "version (* is @champion)", "axis": {"labelAngle": 0}}
     verdict = {"field": "verdict", "type": "nominal", "title": None}
     colours, shapes = zip(*VERDICTS.values(), strict=True)

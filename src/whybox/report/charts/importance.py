@@ -19,7 +19,7 @@ _VERDICTS = ["above noise", "cannot be told from noise"]
 _INTERVALS = "A longer bar costs the model more when it is changed. A grey one may be noise."
 _WHISKER = {"type": "rule", "color": INK}
 WEAKEST_BRACKET = 0.5
-MOST_OUTPUTS = 12
+MAX_OUTPUTS = 12
 
 
 def _source(result: Importance | PermutationImportance) -> str:
@@ -121,9 +121,9 @@ def repeats(result: PermutationImportance, top: int = TOP) -> Spec:
 
 def _shap_bars(result: ShapImportance, order: list[str]) -> tuple[pd.DataFrame, Spec]:
     table = pd.DataFrame(result.values, index=list(result.feature_names), columns=list(result.output_names)).loc[order]
-    if table.shape[1] > MOST_OUTPUTS:
-        rest = table.iloc[:, MOST_OUTPUTS - 1 :]
-        table = table.iloc[:, : MOST_OUTPUTS - 1].assign(**{f"{rest.shape[1]} more classes": rest.sum(axis=1)})
+    if table.shape[1] > MAX_OUTPUTS:
+        rest = table.iloc[:, MAX_OUTPUTS - 1 :]
+        table = table.iloc[:, : MAX_OUTPUTS - 1].assign(**{f"{rest.shape[1]} more classes": rest.sum(axis=1)})
     bars = layer("bar", x=number("value", f"mean |SHAP| ({result.scale})"), color=colours("output", list(table)))
     return table.stack().rename_axis(["name", "output"]).reset_index(name="value"), bars
 
@@ -202,7 +202,7 @@ def effects(result: Coefficients, top: int = 25) -> Spec:
     ranked = shown.assign(feature=table["feature"], weight=weight, size=size).drop_duplicates("name")
     ranked = ranked.sort_values(["weight", "feature", "size"], ascending=False)
     order = list((ranked if len(ranked) <= top else ranked.groupby("feature").head(4))["name"].head(top))
-    outputs = list(table["output"].unique())[:MOST_OUTPUTS]
+    outputs = list(table["output"].unique())[:MAX_OUTPUTS]
     shown = shown[shown["name"].isin(order) & shown["output"].isin(outputs)]
     x, colour = number("estimate", f"change in {result.scale}"), colours("output", outputs)
     if len(outputs) == 1:

@@ -154,7 +154,7 @@ def _scatter(result: ShapDependence, name: str, unit: str, output: Any) -> Spec:
             layers += [aside, axes.gap_label(HEIGHT + 7)]
         body = {"width": LINE_WIDTH, "height": HEIGHT, "layer": layers}
     else:
-        table["x"], order = _levels(along, rows, axes.MOST_LEVELS - 1)
+        table["x"], order = _levels(along, rows, axes.MAX_LEVELS - 1)
         if along.kind == "categorical":
             order = table.groupby("x")["y"].mean().sort_values(ascending=False, kind="stable").index.tolist()
         encoding = {

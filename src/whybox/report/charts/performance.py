@@ -7,8 +7,8 @@ from whybox.report.charts.ranking import colours, first_of, heading, layer, line
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import GREY, INK, SKY, VERMILION, WIDTH, data, names, number
 
-MOST_CURVES = 9
-MOST_POINTS = 600
+MAX_CURVES = 9
+MAX_POINTS = 600
 _DASHED = {"type": "line", "color": GREY, "strokeDash": [3, 3], "strokeWidth": 1}
 _DOT = {"type": "circle", "size": 45, "opacity": 1}
 
@@ -67,12 +67,12 @@ def segments(result: SegmentScores, top: int = 60) -> Spec:
 
 
 def _curves(result: ThresholdCurves, title: str, area: str, x: tuple[str, str], y: tuple[str, str]) -> Spec:
-    areas = result.areas.head(MOST_CURVES)
+    areas = result.areas.head(MAX_CURVES)
     labels = [f"{value:.3f}  {output}" for output, value in zip(areas["output"], areas[area], strict=True)]
     parts = []
     for at, output in enumerate(areas["output"]):
         curve = result.table[result.table["output"] == output]
-        step = 1 + len(curve) * len(areas) // MOST_POINTS
+        step = 1 + len(curve) * len(areas) // MAX_POINTS
         curve = curve.iloc[sorted({*range(0, len(curve), step), len(curve) - 1})]
         parts.append(pd.DataFrame({"k": at, "x": curve[x[0]], "y": curve[y[0]], "n": range(len(curve))}).round(4))
     across, up, colour = _share("x", x[1]), _share("y", y[1]), colours("label", labels)
@@ -90,7 +90,7 @@ def _curves(result: ThresholdCurves, title: str, area: str, x: tuple[str, str], 
     note = f"{what} {areas[area].iloc[0]:.3f} for {areas['output'].iloc[0]}. Dashed: guessing."
     if len(areas) > 1:
         note = f"Each class against the rest, with its {what[0].lower() + what[1:] if area != 'roc_auc' else what}."
-    return _plane(heading(title, note, first_of(MOST_CURVES, len(result.areas), "classes")), pd.concat(parts), layers)
+    return _plane(heading(title, note, first_of(MAX_CURVES, len(result.areas), "classes")), pd.concat(parts), layers)
 
 
 @chart(ThresholdCurves, "roc", "The nearer the top left corner, the better the model ranks the rows.")
@@ -109,9 +109,9 @@ def precision_recall(result: ThresholdCurves) -> Spec:
 @chart(Calibration, "calibration", "On the dashed line, a predicted probability can be taken at its word.")
 def calibration(result: Calibration) -> Spec:
     outputs = list(result.table["output"].unique())
-    table = result.table[result.table["output"].isin(outputs[:MOST_CURVES])].drop(columns=["share", "rows"])
+    table = result.table[result.table["output"].isin(outputs[:MAX_CURVES])].drop(columns=["share", "rows"])
     x = _share("predicted", "predicted probability" + f" of {outputs[0]}" * (len(outputs) == 1))
-    y, colour = _share("observed", "observed share"), colours("output", outputs[:MOST_CURVES])
+    y, colour = _share("observed", "observed share"), colours("output", outputs[:MAX_CURVES])
     layers = [
         _guide(x, y, [0, 1], [0, 1]),
         layer({"type": "line", "strokeWidth": 1}, x=x, y=y, color=colour),
@@ -119,7 +119,7 @@ def calibration(result: Calibration) -> Spec:
         layer(_DOT, x=x, y=y, color=colour),
     ]
     note = f"Mean gap {result.error:.3f}. Upright lines are 95% intervals."
-    return _plane(heading("Calibration", note, first_of(MOST_CURVES, len(outputs), "classes")), table, layers)
+    return _plane(heading("Calibration", note, first_of(MAX_CURVES, len(outputs), "classes")), table, layers)
 
 
 @chart(Confusion, "matrix", "Each line shows what the rows of one class were called. The diagonal is right.")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from whybox.result import Result
+from whybox.core.result import Result
 
 Spec = dict[str, Any]
 Draw = TypeVar("Draw", bound=Callable[..., Spec])

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from whybox.explain.local.changes import WhatIf
+from whybox.explain.local.reasons import Reasons
 from whybox.explain.local.rows import RowExplanation, StackedForce
 from whybox.explain.local.surrogate import LocalSurrogate
-from whybox.explain.local.wording import Reasons
 from whybox.report.charts import feature_axes as axes
 from whybox.report.charts.feature_axes import cut, quantity, short, titled
 from whybox.report.charts.registry import Spec, chart

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from whybox.errors import InputError, suggest
+from whybox.core.errors import InputError, suggest
 from whybox.explain.shapley.results import ShapInteractions, ShapValues
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import BLUE, GREY, LOWERS, PALETTE, RAISES, ROW_HEIGHT, WIDTH, data, names, number
 
-MOST_POINTS = 2000
+MAX_POINTS = 2000
 LANE = 26  # pixels per feature in the beeswarm
 
 
@@ -70,7 +70,7 @@ def beeswarm(result: ShapValues, top: int = 12, output: str | None = None) -> Sp
     which = int(size.sum(axis=0).argmax()) if output is None else result.output_names.index(str(output))
     order = _leading(size[:, which], top)
     features = [result.feature_names[position] for position in order]
-    count = min(result.rows, max(2, MOST_POINTS // len(order)))
+    count = min(result.rows, max(2, MAX_POINTS // len(order)))
     values = result.values[:, order, which]
     span = float(np.ptp(values)) or 1.0
     lanes = []

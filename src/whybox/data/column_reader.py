@@ -1,0 +1,157 @@
+"""One column after another: as the config says, as an earlier version read it, or as inferred."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
+from whybox.data import table_findings
+from whybox.data.cleaning import PANDAS_NA, clean_column, read_numbers, token
+from whybox.data.dataset import Column, Schema
+from whybox.data.format_detection import Marks, respelt
+from whybox.data.inference import DEFAULT_MARKERS, Inference
+from whybox.data.inheriting import inherited_column, inherited_task
+from whybox.data.labels import hide_rare
+from whybox.data.roles import Roles
+from whybox.data.settings import ColumnSettings, DataSettings
+from whybox.data.target import Target, cleaned, known_target, read_target
+
+INFERRED_REASONS = ("an id", "a row counter", "free text")
+
+
+@dataclass(frozen=True)
+class ColumnReader:
+    """Collects the features, the cells that must be kept as written, and what there is to say about them."""
+
+    settings: DataSettings
+    roles: Roles
+    trained: Schema | None  # its features are read as it read them
+    champion: Schema | None  # its kinds are defaults
+    marks: Marks
+    findings: list[Finding]
+    features: dict[str, pd.Series] = field(default_factory=dict)
+    written: dict[str, pd.Series] = field(default_factory=dict)
+    read_as_missing: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def target(self, cells: pd.Series) -> Target:
+        inference = self._examine(cells)
+        if self.trained:
+            column = self.trained.columns.get(self.trained.target) or Column(kind="numeric")
+            return known_target(inference.name, cells, self._adapted(inference, column), self.trained)
+        inference, target = self._choose_target(inference)
+        self.findings.extend(inference.findings)
+        self.read_as_missing[inference.name] = inference.read_as_missing
+        return target
+
+    def has_no_weight(self, cells: pd.Series) -> np.ndarray:
+        """Which of these weights are 0. Weights that cannot be used at all are refused later."""
+        column = self._examine(cells).column()
+        return read_numbers(cells, column.rule())[0] == 0
+
+    def read(self, cells: pd.Series) -> Column:
+        inference = self._examine(cells)
+        name = inference.name
+        if self.trained and name in self.trained.features:
+            return self._known(inference, self.trained.columns[name])
+        purpose = self.roles.purposes.get(name)
+        if self.trained and name in self.trained.columns:
+            purpose = purpose or self.trained.columns[name].left_out
+        inference, column = (
+            (inference, Column(kind="id")) if name == self.roles.id else self._choose(inference, purpose)
+        )
+        if purpose or column.left_out:
+            if not purpose:  # such a column may be left out by mistake
+                self.findings.extend(found for found in inference.findings if found.code == "numbers_and_words")
+            return self._leave_out(cells, column, purpose or column.left_out)
+        values = pd.Series(cleaned(cells, name, column))
+        column = counted(column, values)
+        if column.distinct + bool(column.missing) < 2:  # one value beside gaps still tells rows apart
+            constant = column.model_copy(update={"kind": "constant"})
+            return self._leave_out(cells, constant, "constant" if column.distinct else "empty")
+        self.findings.extend(inference.findings)
+        self.read_as_missing[name] = inference.read_as_missing
+        self._keep(cells, column, values)
+        return column
+
+    def _examine(self, cells: pd.Series) -> Inference:
+        name = str(cells.name)
+        given = self.roles.columns.get(name, ColumnSettings())
+        general = {
+            "missing": (*(label for label in self.settings.missing if label not in given.not_missing), *given.missing),
+            "not_missing": (*self.settings.not_missing, *given.not_missing),
+        }
+        is_target, hides_rare = name == self.roles.target, not self.settings.store_rows
+        return Inference(name, cells, given.model_copy(update=general), self.marks, is_target, hides_rare)
+
+    def _choose_target(self, inference: Inference) -> tuple[Inference, Target]:
+        if self.champion and self.champion.target == inference.name:
+            as_before = replace(inference, findings=[])
+            with suppress(InputError):  # as in `_choose`
+                return as_before, read_target(as_before, inherited_task(self.settings, self.champion, inference.cells))
+        return inference, read_target(inference, self.settings)
+
+    def _choose(self, inference: Inference, purpose: str | None) -> tuple[Inference, Column]:
+        """The champion's kind if the cells can be read as that, and otherwise what a first run would infer."""
+        before = self.champion.columns.get(inference.name) if self.champion else None
+        if before and (not before.left_out or before.left_out in INFERRED_REASONS):
+            settings = inherited_column(inference.settings, before, inference.cells)
+            as_before = replace(inference, settings=settings, findings=[])
+            with suppress(InputError):  # if a first run cannot read it either, its message is the one to give
+                column = as_before.column()
+                if column.left_out:
+                    return as_before, column.model_copy(update={"left_out": before.left_out or column.left_out})
+                if column.kind in ("numeric", "datetime"):
+                    cleaned(inference.cells, inference.name, column)
+                return as_before, column
+        return inference, self._infer(inference, purpose)
+
+    def _infer(self, inference: Inference, purpose: str | None) -> Column:
+        try:
+            return inference.column()
+        except InputError:
+            if not purpose or inference.name in (self.roles.time, self.roles.weights):
+                raise
+            return Column(kind="text")  # dropping a column is one remedy for not being able to read it
+
+    def _adapted(self, inference: Inference, column: Column) -> Column:
+        """The version's column, for a file that may spell its numbers, dates and gaps another way."""
+        given = inference.settings
+        markers = tuple(dict.fromkeys([*column.markers, *map(token, given.missing)]))
+        column = column.model_copy(update={"markers": markers, "date_format": given.date_format or column.date_format})
+        return column if given.date_format else respelt(inference.name, inference.cells, column, self.marks)
+
+    def _known(self, inference: Inference, trained: Column) -> Column:
+        name, cells = inference.name, inference.cells
+        column = self._adapted(inference, trained)
+        values = pd.Series(cleaned(cells, name, column))
+        if column.levels:
+            with_unseen = clean_column(cells, name, {**column.rule(), "kind": "categorical"})
+            if not self.settings.store_rows:
+                hidden = hide_rare(with_unseen.value_counts().iloc[len(column.levels) :])
+                with_unseen, values = with_unseen.rename_categories(hidden), values.cat.rename_categories(hidden)
+            self.findings.extend(table_findings.on_unseen(name, with_unseen, column))
+        self._keep(cells, column, values)
+        return counted(column, values)
+
+    def _keep(self, cells: pd.Series, column: Column, values: pd.Series) -> None:
+        self.features[str(cells.name)] = values
+        # Another version may take these dates for labels, or these markers for values.
+        blanked = bool(column.levels) and values.isna().sum() > cells.isna().sum()
+        hidden = bool(column.levels) and not self.settings.store_rows
+        if column.kind == "datetime" or blanked or hidden or column.strays or column.markers != DEFAULT_MARKERS:
+            self.written[str(cells.name)] = cells.reset_index(drop=True)
+
+    def _leave_out(self, cells: pd.Series, column: Column, reason: str | None) -> Column:
+        """The description keeps none of the column's values."""
+        self.written[str(cells.name)] = cells.reset_index(drop=True)
+        if cells.dtype == "str":
+            cells = cells.mask(cells.str.strip().isin([*PANDAS_NA, *DEFAULT_MARKERS]))
+        private = {"levels": (), "missing_level": None, "markers": DEFAULT_MARKERS, "strays": (), "left_out": reason}
+        return counted(column.model_copy(update=private), cells)
+
+
+def counted(column: Column, values: pd.Series) -> Column:
+    return column.model_copy(update={"missing": int(values.isna().sum()), "distinct": int(values.nunique())})

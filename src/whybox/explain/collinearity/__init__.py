@@ -1,0 +1,1 @@
+"""How the features go together."""

@@ -1,0 +1,272 @@
+"""How strongly each pair of columns goes together, whatever their kinds, and which carry the same information."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from whybox.core.errors import InputError
+from whybox.core.frames import as_pandas
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.explain.arguments import Sample, plain_table
+from whybox.explain.collinearity.design import Levels, is_ordered, numbers_of
+
+MIN_ROWS = 5  # a level or a departure from the commonest value with fewer rows can match another by luck
+MAX_LEVELS = 300
+MAX_CELLS = 10_000_000
+PAIR_WORK = 200_000_000  # rows times pairs, for the measures that take a pass over the rows per pair
+CHANCE = 0.01  # of any cluster at all among independent columns
+
+
+@stored("correlations")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Correlations(Result):
+    """The matrices are (features, features). `with_target` has feature, pearson, spearman, association, measure."""
+
+    features: tuple[str, ...]
+    categorical: np.ndarray
+    pearson: np.ndarray
+    spearman: np.ndarray
+    association: np.ndarray
+    clusters: tuple[tuple[str, ...], ...]
+    linkage: np.ndarray  # SciPy's form, on 1 - association
+    order: np.ndarray  # positions in `features`, with associated ones side by side
+    target: str | None
+    with_target: pd.DataFrame | None
+
+    def frame(self) -> pd.DataFrame:
+        """One row per pair, strongest first: feature, other, pearson, spearman, association, measure, is_target."""
+        first, second = np.triu_indices(len(self.features), 1)
+        names = np.array(self.features, dtype=object)
+        pairs = pd.DataFrame(
+            {
+                "feature": names[first],
+                "other": names[second],
+                "pearson": self.pearson[first, second],
+                "spearman": self.spearman[first, second],
+                "association": self.association[first, second],
+                "measure": _measures(self.categorical[first], self.categorical[second]),
+                "is_target": False,
+            }
+        )
+        if self.with_target is not None:
+            pairs = pd.concat([pairs, self.with_target.assign(other=self.target, is_target=True)])
+        return pairs.sort_values("association", ascending=False, kind="stable", ignore_index=True)
+
+    def matrix(self, measure: str = "association") -> pd.DataFrame:
+        """ "association", "pearson" or "spearman" as a square table."""
+        if measure not in ("association", "pearson", "spearman"):
+            raise InputError(f"{measure!r} is not a measure. Choose 'association', 'pearson' or 'spearman'.")
+        return pd.DataFrame(getattr(self, measure), index=list(self.features), columns=list(self.features))
+
+
+def correlations(X: Any, y: Any = None, *, weights: Any = None, threshold: float = 0.8, seed: int = 0) -> Correlations:
+    """Pearson, Spearman and an association from 0 to 1 for each pair of columns, and for each column with `y`.
+
+    The association is |Spearman| for two ordered columns, the correlation ratio of the ranks for an ordered and a
+    categorical one, and Cramér's V for two categoricals; the last two less what chance gives so many levels. A pair
+    uses the rows where both are present, but a categorical's gap is a level. `.clusters` are the groups whose mean
+    association reaches `threshold`, counting only pairs that chance cannot explain.
+    """
+    if not 0 < threshold <= 1:
+        raise InputError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
+    table = plain_table(X)
+    features, target = tuple(table.columns), None
+    if y is not None:
+        y = as_pandas(y)
+        if np.ndim(y) != 1:
+            raise InputError(f"y must hold one value per row, but has shape {np.shape(y)}.")
+        target = str(y.name) if getattr(y, "name", None) is not None else "target"
+        y = pd.Series(y).array
+    level_pairs = sum(not is_ordered(column) for _, column in table.items()) ** 2 // 2
+    most_rows = max(2000, min(MAX_CELLS // len(features), PAIR_WORK // max(level_pairs, 1)))
+    sample = Sample.of(table, y, weights).at_most(most_rows, seed)
+    columns = [column for _, column in sample.X.items()] + ([] if y is None else [pd.Series(sample.y)])
+    pairs = _Pairs(columns, sample.shares)
+
+    own = slice(len(features))
+    with_target = None
+    if y is not None:
+        measured = {name: getattr(pairs, name)[own, -1] for name in ("pearson", "spearman", "association")}
+        measure = _measures(pairs.categorical[own], pairs.categorical[-1])
+        with_target = pd.DataFrame({"feature": features, **measured, "measure": measure})
+    sure = pairs.chance[own, own] * max(1, len(features) * (len(features) - 1) / 2) < CHANCE
+    linkage, order, labels = _cluster(np.where(sure, pairs.association[own, own], 0), threshold)
+    groups = pd.Series(features).groupby(labels, sort=False).agg(tuple)
+    return Correlations(
+        method="Pearson, Spearman, correlation ratio and Cramér's V",
+        scale="correlation",
+        rows=len(sample),
+        seed=seed if len(table) > most_rows else None,
+        notes=(*sample.notes, *pairs.notes),
+        features=features,
+        categorical=pairs.categorical[own],
+        pearson=pairs.pearson[own, own],
+        spearman=pairs.spearman[own, own],
+        association=pairs.association[own, own],
+        clusters=tuple(group for group in groups if len(group) > 1),
+        linkage=linkage,
+        order=order,
+        target=target,
+        with_target=with_target,
+    )
+
+
+def _measures(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.array(["|Spearman|", "correlation ratio", "Cramér's V"], dtype=object)[first.astype(int) + second]
+
+
+def _cluster(association: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    from scipy.cluster import hierarchy
+
+    if len(association) == 1:
+        return np.empty((0, 4)), np.zeros(1, dtype=int), np.zeros(1, dtype=int)
+    linkage = hierarchy.linkage(1 - association[np.triu_indices(len(association), 1)], "average")
+    return linkage, hierarchy.leaves_list(linkage), hierarchy.fcluster(linkage, 1 - threshold + 1e-9, "distance")
+
+
+class _Pairs:
+    """Every measure for every pair, and `chance`: the p-value of the association, or 1 where few rows carry it."""
+
+    def __init__(self, columns: list[pd.Series], shares: np.ndarray) -> None:
+        self._shares, self._rows = shares, 1 / (shares @ shares)  # Kish's effective number of rows
+        self.categorical = np.array([not is_ordered(column) for column in columns])
+        self.pearson, self.spearman, self.association = np.full((3, len(columns), len(columns)), np.nan)
+        self.chance = np.ones_like(self.pearson)
+        self.notes: list[str] = []
+        levels = {at: Levels.of(columns[at]) for at in np.flatnonzero(self.categorical)}
+        # A categorical with two values has a direction: towards its second.
+        signed = [at for at in range(len(columns)) if at not in levels or columns[at].nunique() == 2]
+        numbers = np.array([_signed_numbers(columns[at]) for at in signed]).reshape(len(signed), len(shares))
+        ranks = self._correlate(signed, numbers)
+
+        pooled = {at: column.pooled(MAX_LEVELS, MIN_ROWS) for at, column in levels.items()}
+        if count := sum(pooled[at] is not levels[at] for at in levels):
+            self.notes.append(
+                f"In {count} categorical columns, levels with under {MIN_ROWS} rows or beyond the {MAX_LEVELS} "
+                "commonest count as one."
+            )
+        ordered = np.flatnonzero(~self.categorical)
+        ranks = ranks[~self.categorical[signed]]
+        self._correlation_ratios(pooled, ordered, ranks)
+        for first, second in combinations(pooled, 2):
+            self._set(first, second, *self._cramers_v(pooled[first], pooled[second]))
+
+        departures = np.zeros(len(columns))
+        departures[ordered] = [_departures(np.unique(row[~np.isnan(row)], return_counts=True)[1]) for row in ranks]
+        departures[list(pooled)] = [_departures(column.counts) for column in pooled.values()]
+        self.chance[departures < MIN_ROWS] = self.chance[:, departures < MIN_ROWS] = 1
+        np.fill_diagonal(self.association, 1)
+        self.chance[np.isnan(self.association)] = 1
+
+    def _set(self, first: Any, second: Any, association: Any, chance: Any) -> None:
+        self.association[first, second] = self.association[second, first] = association
+        self.chance[first, second] = self.chance[second, first] = chance
+
+    def _correlate(self, positions: list[int], numbers: np.ndarray) -> np.ndarray:
+        """Fill in Pearson and Spearman, and return the ranks."""
+        present, shares = ~np.isnan(numbers), self._shares
+        places = [np.unique(row, return_inverse=True)[1] for row in numbers]
+        ranks = np.array([_ranks(place, shares) for place in places]).reshape(numbers.shape)
+        ranks[~present] = np.nan
+        spearman, both = _pearson(ranks, shares)
+        each = np.diag(both)
+        either = each + each[:, None] - both
+        # Spearman ranks the rows that a pair shares, which are not each column's own where their gaps differ.
+        uneven = np.argwhere(np.triu((either - both > 1e-12) & ~np.isnan(spearman)))
+        if len(uneven) * max(len(shares), 2000) > PAIR_WORK // 10:
+            self.notes.append("Columns with gaps were ranked once, and not again for the rows that each pair shares.")
+            uneven = uneven[:0]
+        for first, second in uneven:
+            shared = shares * (present[first] & present[second])
+            a, b = (_ranks(places[at], shared) for at in (first, second))
+            spearman[first, second] = spearman[second, first] = (
+                shared @ (a * b) / np.sqrt(shared @ a**2 * (shared @ b**2))
+            )
+        spearman = spearman.clip(-1, 1)
+        cells = np.ix_(positions, positions)
+        self.pearson[cells], self.spearman[cells] = _pearson(numbers, shares)[0], spearman
+        self.association[cells] = np.abs(spearman)
+        # Two columns that are seldom present together cannot stand in for each other.
+        self.chance[cells] = np.where(both >= either / 2, _chance(spearman**2, 1, both * self._rows - 2), 1)
+        return ranks
+
+    def _correlation_ratios(self, pooled: dict[Any, Levels], ordered: np.ndarray, ranks: np.ndarray) -> None:
+        """The square root of Kelley's epsilon squared: the share of the ranks' variance that lies between levels."""
+        if not pooled:
+            return
+        present = np.ascontiguousarray(~np.isnan(ranks.T), dtype=float)
+        values, seen = _centred(ranks, self._shares).T.copy(), self._shares @ present
+        total, rows = self._shares @ values**2, np.arange(len(self._shares) + 1)
+        for at, levels in pooled.items():
+            members = sparse.csc_array((self._shares, levels.codes, rows), shape=(len(levels.labels), len(rows) - 1))
+            sizes, sums = members @ present, members @ values
+            between = (sizes > 0).sum(axis=0) - 1
+            within = seen * self._rows - between - 1
+            with np.errstate(divide="ignore", invalid="ignore"):
+                explained = (np.nansum(sums**2 / sizes, axis=0) / total).clip(0, 1)
+                adjusted = np.where((between > 0) & (within > 0), 1 - (1 - explained) * (1 + between / within), np.nan)
+            chance = np.where(seen >= 0.5, _chance(explained, between, within), 1)
+            self._set(at, ordered, np.sqrt(adjusted.clip(0)), chance)
+
+    def _cramers_v(self, first: Levels, second: Levels) -> tuple[float, float]:
+        """With the correction of Bergsma (2013)."""
+        r, c, rows = len(first.labels), len(second.labels), self._rows
+        room = min(k - 1 - (k - 1) ** 2 / max(rows - 1, 1) for k in (r, c))
+        if room <= 0:
+            return np.nan, 1.0
+        joint = np.bincount(first.codes * c + second.codes, self._shares, r * c).reshape(r, c)
+        phi2, freedom = (joint**2 / joint.sum(axis=0) / joint.sum(axis=1)[:, None]).sum() - 1, (r - 1) * (c - 1)
+        return np.sqrt(min(1, max(0, phi2 - freedom / (rows - 1)) / room)), special.chdtrc(freedom, rows * max(phi2, 0))
+
+
+def _signed_numbers(column: pd.Series) -> np.ndarray:
+    if is_ordered(column):
+        return numbers_of(column)
+    return numbers_of(column.astype("category").cat.as_ordered())
+
+
+def _departures(counts: np.ndarray) -> int:
+    return int(counts.sum() - counts.max(initial=0))
+
+
+def _ranks(places: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Weighted mid-ranks about zero, from each row's place among the distinct values."""
+    sizes = np.bincount(places, weights)
+    return (np.cumsum(sizes) - (sizes + sizes.sum()) / 2)[places]
+
+
+def _centred(numbers: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each line less its mean, with zeros for gaps. A constant gives exactly zero."""
+    present = ~np.isnan(numbers)
+    values = np.where(present, numbers - np.fmin.reduce(numbers, axis=1)[:, None], 0)
+    return (values - (values @ shares / (present @ shares).clip(1e-300))[:, None]) * present
+
+
+def _pearson(numbers: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of (columns, rows), over the rows that each pair shares; and those rows' share of the weight."""
+    values, gaps = _centred(numbers, shares), np.isnan(numbers)
+    weighted = values * shares
+    products = weighted @ values.T
+    both, sums = np.ones_like(products), np.zeros_like(products)
+    squares = np.diag(products)[:, None] * both
+    if len(gappy := np.flatnonzero(gaps.any(axis=1))):
+        present = (~gaps[gappy]).T.astype(float)
+        both[:, gappy] = (~gaps * shares) @ present
+        both[gappy] = both[:, gappy].T
+        sums[:, gappy], squares[:, gappy] = weighted @ present, (weighted * values) @ present
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variances = squares - sums**2 / both
+        spread = np.sqrt(np.where(variances > 1e-12 * squares, variances, np.nan))
+        return ((products - sums * sums.T / both) / spread / spread.T).clip(-1, 1), both
+
+
+def _chance(explained: np.ndarray, between: Any, within: np.ndarray) -> np.ndarray:
+    """The F test's p-value for a share of explained variance."""
+    usable = (within >= 1) & (between >= 1) & ~np.isnan(explained)
+    shapes = np.maximum(within, 1) / 2, np.maximum(between, 1) / 2
+    return np.where(usable, special.betainc(*shapes, 1 - np.nan_to_num(explained)), 1)

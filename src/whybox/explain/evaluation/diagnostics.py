@@ -1,0 +1,206 @@
+"""Where a model goes wrong: curves, calibration and confusion for classes, and residuals for numbers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.core.errors import InputError
+from whybox.core.metrics import METRICS, tally
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import checked_count, lacks_probabilities
+from whybox.explain.column_values import weighted_quantiles
+from whybox.explain.evaluation.scores import Predictions
+
+MAX_THRESHOLDS = 400
+MAX_POINTS = 800
+Z = 1.959963984540054
+
+
+@stored("threshold_curves")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ThresholdCurves(Result):
+    """`areas` has a row per class: output, roc_auc, average_precision, prevalence."""
+
+    table: pd.DataFrame
+    areas: pd.DataFrame
+
+    def frame(self) -> pd.DataFrame:
+        """Columns: output, threshold, false_positive_rate, recall, precision, for calling a class at >= threshold."""
+        return self.table.copy()
+
+
+@stored("calibration")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Calibration(Result):
+    table: pd.DataFrame
+    error: float  # the mean gap between predicted and observed, over bins and classes
+
+    def frame(self) -> pd.DataFrame:
+        """A row per class and bin: output, predicted, observed, low, high (Wilson's 95% interval), share, rows."""
+        return self.table.copy()
+
+
+@stored("confusion")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Confusion(Result):
+    """`values` is (actual, predicted), in rows or their weight."""
+
+    values: np.ndarray
+    class_names: tuple[str, ...]
+
+    def frame(self) -> pd.DataFrame:
+        """Columns: actual, predicted, count, and its share of the actual class."""
+        cells = pd.MultiIndex.from_product([self.class_names] * 2, names=["actual", "predicted"]).to_frame(index=False)
+        cells["count"] = self.values.ravel()
+        return cells.assign(share=cells["count"] / cells.groupby("actual")["count"].transform("sum"))
+
+
+@stored("residuals")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Residuals(Result):
+    """A residual is actual less predicted. `points` has predicted, actual, residual for a sample of rows."""
+
+    table: pd.DataFrame
+    points: pd.DataFrame
+
+    def frame(self) -> pd.DataFrame:
+        """A row per bin of predictions: predicted, actual, residual (means), residual_10, residual_90, rows."""
+        return self.table.copy()
+
+
+def curves(adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None) -> ThresholdCurves:
+    """The ROC and precision-recall curves: of the positive class, or of each class against the rest."""
+    return curves_of(Predictions.of(adapter, X, y, weights))
+
+
+def calibration(adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None, bins: int = 10) -> Calibration:
+    """How often a class occurs against its predicted probability, in bins of equal weight."""
+    return calibration_of(Predictions.of(adapter, X, y, weights), checked_count("bins", bins, 1))
+
+
+def confusion(
+    adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None, threshold: float | None = None
+) -> Confusion:
+    """Actual against predicted classes. The model decides, or the positive class is called from `threshold` up."""
+    return confusion_of(Predictions.of(adapter, X, y, weights), threshold)
+
+
+def residuals(adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None, seed: int = 0) -> Residuals:
+    """Actual against predicted values, and what is left over, along the range of the predictions."""
+    return residuals_of(Predictions.of(adapter, X, y, weights), seed)
+
+
+def curves_of(seen: Predictions) -> ThresholdCurves:
+    parts, areas, notes = [], [], list(seen.notes)
+    for output, hit, score in _each_class(seen, "Curves"):
+        if hit.all() or not hit.any():
+            notes.append(f"{output!r} has no curve, because {'all' if hit.any() else 'none'} of the rows have it.")
+            continue
+        place, hits, misses = tally(hit, score, seen.weights)
+        thresholds = np.full(len(hits) + 1, np.inf)
+        thresholds[place + 1] = score
+        hits, misses = np.cumsum(np.append(0, hits)), np.cumsum(np.append(0, misses))
+        precision = hits[1:] / (hits + misses)[1:]
+        curve = {"false_positive_rate": misses / misses[-1], "recall": hits / hits[-1]}
+        part = pd.DataFrame(
+            {"output": output, "threshold": thresholds, **curve, "precision": np.append(precision[0], precision)}
+        )
+        if len(part) > MAX_THRESHOLDS:
+            travelled = curve["false_positive_rate"] + curve["recall"]
+            part = part.take(np.unique(np.searchsorted(travelled, np.linspace(0, 2, MAX_THRESHOLDS))))
+            notes.append(f"Curves keep up to {MAX_THRESHOLDS} evenly spread thresholds; their areas use all.")
+        parts.append(part)
+        area = [METRICS[name].score(hit, score[:, None], seen.weights) for name in ("roc_auc", "average_precision")]
+        areas.append((output, *area, np.average(hit, weights=seen.weights)))
+    if not parts:
+        raise InputError("Curves need rows of at least two classes, and y holds only one.")
+    return ThresholdCurves(
+        method="ROC and precision-recall curves",
+        scale="share of rows",
+        rows=len(seen.y),
+        notes=tuple(dict.fromkeys(notes)),
+        table=pd.concat(parts, ignore_index=True),
+        areas=pd.DataFrame(areas, columns=["output", "roc_auc", "average_precision", "prevalence"]),
+    )
+
+
+def calibration_of(seen: Predictions, bins: int = 10) -> Calibration:
+    if lacks_probabilities(seen.adapter):
+        raise InputError("Calibration needs probabilities, which this model does not give.")
+    parts = []
+    for output, hit, score in _each_class(seen, "Calibration curves"):
+        code = _bins(score, seen.weights, bins)
+        weight = np.bincount(code, seen.weights)
+        predicted, observed = (np.bincount(code, seen.weights * values) / weight for values in (score, hit))
+        pull = Z**2 * np.bincount(code, seen.weights**2) / weight**2  # z² over the effective number of rows
+        centre, margin = observed + pull / 2, np.sqrt(pull * (observed * (1 - observed)).clip(0) + pull**2 / 4)
+        interval = {"low": (centre - margin) / (1 + pull), "high": (centre + margin) / (1 + pull)}
+        part = pd.DataFrame({"output": output, "predicted": predicted, "observed": observed, **interval})
+        parts.append(part.assign(share=weight / weight.sum(), rows=np.bincount(code)))
+    table = pd.concat(parts, ignore_index=True)
+    return Calibration(
+        method="calibration in bins of equal weight",
+        scale="probability",
+        rows=len(seen.y),
+        notes=seen.notes,
+        table=table,
+        error=float(np.average((table["observed"] - table["predicted"]).abs(), weights=table["share"])),
+    )
+
+
+def confusion_of(seen: Predictions, threshold: float | None = None) -> Confusion:
+    names = seen.adapter.class_names
+    if not names:
+        raise InputError("A confusion matrix needs classes, and this model predicts numbers. Use residuals.")
+    if threshold is not None and (len(names) != 2 or not 0 <= threshold <= 1):
+        raise InputError(f"A threshold needs two classes and a value from 0 to 1, not {threshold!r}.")
+    called = seen.decisions if threshold is None else seen.response[:, 0] >= threshold
+    return Confusion(
+        method="the model's own decisions" if threshold is None else f"{names[1]} is called from {threshold:g} up",
+        scale="rows" if (seen.weights == 1).all() else "weight of rows",
+        rows=len(seen.y),
+        notes=seen.notes,
+        values=np.bincount(seen.y * len(names) + called, seen.weights, len(names) ** 2).reshape(len(names), -1),
+        class_names=names,
+    )
+
+
+def residuals_of(seen: Predictions, seed: int) -> Residuals:
+    if seen.adapter.class_names:
+        raise InputError("Residuals need a model that predicts numbers. Use confusion or calibration.")
+    points = pd.DataFrame({"predicted": seen.response[:, 0], "actual": seen.y})
+    points["residual"] = points["actual"] - points["predicted"]
+    code, records = _bins(seen.response[:, 0], seen.weights, int(np.clip(len(points) // 25, 1, 20))), []
+    for _, part in points.groupby(code):
+        weights = seen.weights[part.index]
+        spread = weighted_quantiles(part["residual"].to_numpy(), [0.1, 0.9], weights)
+        records.append((*np.average(part, axis=0, weights=weights), *spread, len(part)))
+    thinned = len(points) > MAX_POINTS
+    notes = [f"The points are a random {MAX_POINTS} of the rows; the bins use all."] * thinned
+    return Residuals(
+        method="residuals by predicted value",
+        scale=seen.adapter.response_scale,
+        rows=len(points),
+        seed=seed if thinned else None,
+        notes=(*seen.notes, *notes),
+        table=pd.DataFrame(records, columns=[*points.columns, "residual_10", "residual_90", "rows"]),
+        points=points.sample(MAX_POINTS, random_state=seed, ignore_index=True) if thinned else points,
+    )
+
+
+def _each_class(seen: Predictions, what: str) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    if not seen.adapter.class_names:
+        raise InputError(f"{what} need classes, and this model predicts numbers. Use residuals.")
+    for at, output in enumerate(seen.adapter.outputs):
+        yield output, seen.y == at + (len(seen.adapter.outputs) == 1), seen.response[:, at]
+
+
+def _bins(values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """Each value's bin, of about equal weight. Equal values stay together, and no bin is empty."""
+    edges = weighted_quantiles(values, np.arange(1, count + 1) / count, weights)
+    return np.unique(np.searchsorted(edges, values), return_inverse=True)[1]

@@ -1,0 +1,215 @@
+"""How good the model is: its scores with intervals, over all rows and segment by segment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+from scipy import special
+
+from whybox.core.errors import InputError, listed, suggest
+from whybox.core.frames import as_pandas
+from whybox.core.kinds import MISSING_LABEL
+from whybox.core.metrics import METRICS, Metric
+from whybox.core.result import Result
+from whybox.core.stored import stored
+from whybox.core.weighting import MIN_INTERVAL_ROWS, effective_rows, group_sums
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import (
+    Sample,
+    checked_weights,
+    chosen_metric,
+    lacks_probabilities,
+    plain_table,
+)
+from whybox.explain.collinearity.design import Levels, numbers_of
+from whybox.explain.column_values import has_distance, label_of
+
+MAX_SEGMENTS = 20
+BINS = 5
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What a model said of some rows, beside the truth."""
+
+    adapter: ModelAdapter
+    y: np.ndarray
+    response: np.ndarray
+    weights: np.ndarray
+    parts: Sequence[tuple[ModelAdapter, pd.DataFrame]]  # the models that predicted, each with its rows
+    groups: np.ndarray | None
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, adapter: ModelAdapter, X: Any, y: Any, weights: Any) -> Self:
+        sample = Sample.for_model(adapter, X, y, weights)
+        return cls.pooled(adapter, [(adapter, sample.X)], sample)
+
+    @classmethod
+    def pooled(cls, adapter: ModelAdapter, parts: Sequence[tuple[ModelAdapter, pd.DataFrame]], whole: Sample) -> Self:
+        """Each model's predictions for its own rows. Those rows, one part after another, make up `whole`."""
+        response = np.concatenate([model.engine.response(X) for model, X in parts])
+        weights = np.ones(len(whole)) if whole.weights is None else whole.weights
+        return cls(adapter, whole.y, response, weights, parts, whole.groups, whole.notes)
+
+    @cached_property
+    def decisions(self) -> np.ndarray:
+        responses = np.split(self.response, np.cumsum([len(X) for _, X in self.parts])[:-1])
+        each = zip(self.parts, responses, strict=True)
+        return np.concatenate([model.decisions(X, response) for (model, X), response in each])
+
+    def measured(self, metric: Metric, rows: Any = slice(None)) -> dict[str, float]:
+        """The score with its 95% interval. Few effective rows, or rows that all agree, give no honest interval."""
+        decisions = self.decisions[rows] if metric.uses_decisions else None
+        groups = None if self.groups is None else self.groups[rows]
+        value, influence = metric.measure(self.y[rows], self.response[rows], self.weights[rows], decisions)
+        effective = effective_rows(len(influence), self.weights[rows], groups)
+        error = np.linalg.norm(group_sums(influence, groups))
+        margin = special.stdtrit(effective - 1, 0.975) * error
+        if effective < MIN_INTERVAL_ROWS or not error > 1e-12 * abs(value):
+            margin = np.nan
+        low, high = np.clip([value - margin, value + margin], *metric.bounds)
+        return {"value": value, "low": low, "high": high}
+
+
+@stored("scores")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Scores(Result):
+    table: pd.DataFrame
+
+    @property
+    def values(self) -> dict[str, float]:
+        return dict(zip(self.table["metric"], self.table["value"], strict=True))
+
+    def frame(self) -> pd.DataFrame:
+        """Columns: metric, label, value, low, high, constant (the score of predicting the mean), greater_is_better."""
+        return self.table.copy()
+
+
+@stored("segment_scores")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SegmentScores(Result):
+    metric: str
+    overall: float
+    table: pd.DataFrame
+
+    def frame(self) -> pd.DataFrame:
+        """Columns: column, segment, rows, value, low, high, actual, predicted.
+
+        actual and predicted are the mean target and the mean prediction; NaN for more than two classes.
+        """
+        return self.table.copy()
+
+
+def scores(adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None) -> Scores:
+    """Every metric of the model's task, with a 95% interval for the sampling of rows."""
+    return scores_of(Predictions.of(adapter, X, y, weights), chosen_metric(adapter, None))
+
+
+def scores_of(seen: Predictions, first: Metric) -> Scores:
+    task, outputs = seen.adapter.engine.task, seen.response.shape[1]
+    skipped = {"f1_macro"} if task == "multiclass" else set()  # there it is f1
+    skipped |= {m.name for m in METRICS.values() if m.needs_probabilities and lacks_probabilities(seen.adapter)}
+    metrics = [first, *(m for m in METRICS.values() if task in m.tasks and m.name not in {first.name, *skipped})]
+    truth = seen.y[:, None] if outputs == 1 else seen.y[:, None] == np.arange(outputs)
+    constant = np.broadcast_to(np.average(truth, axis=0, weights=seen.weights), seen.response.shape)
+    table = pd.DataFrame(
+        {
+            "metric": metric.name,
+            "label": metric.label,
+            **seen.measured(metric),
+            "constant": metric.score(seen.y, constant, seen.weights),
+            "greater_is_better": metric.greater_is_better,
+        }
+        for metric in metrics
+    )
+    undefined = list(table["label"][table["value"].isna()])
+    notes = [f"These rows do not define {listed(undefined)}."] if undefined else []
+    if (effective := effective_rows(len(seen.y), seen.weights)) < len(seen.y) / 2:
+        notes.append(f"The weights are so unequal that the {len(seen.y):,} rows count as {effective:,.0f}.")
+    return Scores(method="scores", scale="score", rows=len(seen.y), notes=(*seen.notes, *notes), table=table)
+
+
+def segment_scores(
+    adapter: ModelAdapter,
+    X: Any,
+    y: Any,
+    by: Any,
+    scoring: str | None = None,
+    *,
+    weights: Any = None,
+) -> SegmentScores:
+    """The score within each level of some columns, or within each fifth of a numeric one.
+
+    `by` names columns of X, also ones that the model does not use, or holds the columns themselves, row for row.
+    """
+    table, X, by = adapter.table(X), as_pandas(X), as_pandas(by)
+    if isinstance(by, pd.Series | pd.DataFrame):
+        segments = plain_table(pd.DataFrame(by))
+    else:
+        known = plain_table(X) if isinstance(X, pd.DataFrame) else table
+        names = [str(by)] if str(by) in known or not is_list_like(by) else list(map(str, by))
+        for name in names:
+            if name not in known:
+                raise InputError(f"X has no column {name!r} to score by. {suggest(name, known.columns)}")
+        segments = known[names]
+    if len(segments) != len(table):
+        raise InputError(f"The segments have {len(segments):,} rows, and X has {len(table):,}.")
+    seen = Predictions.of(adapter, table, y, weights)
+    return segments_of(seen, weighted_rows(segments, weights), chosen_metric(adapter, scoring))
+
+
+def weighted_rows(segments: pd.DataFrame, weights: Any) -> pd.DataFrame:
+    """The rows that `Predictions` keeps."""
+    given = checked_weights(weights, len(segments))
+    return segments if given is None else segments[given > 0]
+
+
+def segments_of(seen: Predictions, segments: pd.DataFrame, metric: Metric) -> SegmentScores:
+    records, notes = [], list(seen.notes)
+    for name, column in segments.items():
+        levels = _segments(column)
+        pooled = levels.pooled(MAX_SEGMENTS)
+        if pooled is not levels:
+            notes.append(f"In {name!r}, all but the {MAX_SEGMENTS - 1} commonest levels count as one.")
+        for code in np.flatnonzero(pooled.counts):
+            rows, means = np.flatnonzero(pooled.codes == code), [np.nan, np.nan]
+            if seen.response.shape[1] == 1:
+                means = list(np.average([seen.y[rows], seen.response[rows, 0]], axis=1, weights=seen.weights[rows]))
+            records.append((name, pooled.labels[code], len(rows), *seen.measured(metric, rows).values(), *means))
+    table = pd.DataFrame(records, columns=["column", "segment", "rows", "value", "low", "high", "actual", "predicted"])
+    if undefined := int(table["value"].isna().sum()):
+        notes.append(f"{metric.label} is not defined in {undefined} of the segments.")
+    return SegmentScores(
+        method="scores by segment",
+        scale=metric.label,
+        rows=len(seen.y),
+        notes=tuple(notes),
+        metric=metric.name,
+        overall=seen.measured(metric)["value"],
+        table=table,
+    )
+
+
+def _segments(column: pd.Series) -> Levels:
+    """Levels as they are. Numbers and dates in order: each value if they are few, else ranges with equal rows."""
+    if not has_distance(column):
+        return Levels.of(column)
+    numbers = numbers_of(column)
+    present = np.sort(numbers[~np.isnan(numbers)])
+    edges = np.unique(present)
+    if len(edges) > 2 * BINS:
+        edges = np.unique(np.quantile(present, np.arange(1, BINS + 1) / BINS, method="inverted_cdf"))
+        if len(edges) > 1 and edges[0] == edges[-2] > present[0]:  # one value holds nearly all rows
+            edges = np.insert(edges, 0, present[present < edges[0]][-1])
+    codes = np.searchsorted(edges, numbers)  # NaN sorts last
+    labels = []
+    for code in range(len(edges)):
+        rows = np.flatnonzero(codes == code)
+        ends = column.iloc[rows[[numbers[rows].argmin(), numbers[rows].argmax()]]]
+        labels.append(" to ".join(dict.fromkeys(map(label_of, ends))))
+    return Levels(codes, (*labels, MISSING_LABEL), np.bincount(codes, minlength=len(edges) + 1))

@@ -1,0 +1,1 @@
+"""What only a linear model can say about itself."""

@@ -1,0 +1,268 @@
+"""Each row's prediction with every donor in turn, as steps from one donor to the next.
+
+A row can leave its own leaf only for the few that its kept columns allow, and each of those is reached by a run of
+donors, or a few runs. So it takes a step up where a run starts and a step down where it ends. The cost follows the
+number of such leaves, and hardly depends on how many donors or shuffles there are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whybox.trees.bit_vectors import Marks
+from whybox.trees.decisions import mark_right
+from whybox.trees.jit import count_bits, helper, inlined, kernel, lowest_bit, unsigned
+from whybox.trees.layout import WORD, Forest, Splits, Trees
+from whybox.trees.positions import Positions, add_looked_up
+from whybox.trees.replacements import Donors
+from whybox.trees.row_sets import RowSets, list_members
+
+CROWDED = 10  # where more than one row in so many can visit a leaf, going through all rows is quicker than listing
+
+
+def sweep(
+    forest: Forest,
+    marks: Marks,
+    values: np.ndarray,
+    positions: Positions,
+    own: np.ndarray,
+    replacements: Donors,
+    indices: np.ndarray,
+    last_is_own: bool,
+) -> np.ndarray:
+    """From the rows' `own` totals, (outputs, rows), to (outputs, sets, rows). `picks` is (sets, rows) or (sets, 1).
+
+    If the last set gives each row its own values, that saves finding the step from there to the first donor.
+    """
+    trees, splits, count, (outputs, rows) = forest.trees, forest.splits, replacements.values.shape[1], own.shape
+    steps, first = np.zeros((outputs, count, rows), dtype=np.int64), int(last_is_own)
+    if marks.symmetric:
+        words = np.zeros((len(marks.fits), 1 + count), dtype=np.int64)
+        _symmetric_words(trees, splits, marks, replacements, words)
+        _symmetric_steps(
+            trees, values, positions.leaf, words, first, np.empty((2, forest.leaves), dtype=np.int64), steps
+        )
+    else:
+        lenders = RowSets.of(forest, replacements.values, replacements.place)
+        lenders.everyone[0] &= ~first
+        path = _Path.empty(forest, positions, lenders)
+        _steps(trees, splits, values, positions, replacements.place, lenders, path, steps)
+    totals = np.empty((outputs, len(indices), rows), dtype=np.int64)
+    _climb(steps, indices, totals)
+    totals += own[:, None] - totals[:, -1:] if last_is_own else own[:, None]
+    return totals
+
+
+class _Path(NamedTuple):
+    # Per depth.
+    allowed: np.ndarray  # the rows whose kept columns lead here
+    own: np.ndarray  # those that come here with their own values
+    lending: np.ndarray  # the donors whose columns lead here
+    below_replaced: np.ndarray  # whether a replaced column is tested above
+    end: np.ndarray  # the node after the subtree
+    # Per node of the tree.
+    tests_replaced: np.ndarray  # here or below
+    # Per row.
+    starts: np.ndarray
+    members: np.ndarray
+    change: np.ndarray
+    # Per output of a leaf.
+    own_value: np.ndarray  # of each row's own leaf
+    valued: np.ndarray  # the tree for which that is filled in
+
+    @classmethod
+    def empty(cls, forest: Forest, positions: Positions, lenders: RowSets) -> "_Path":
+        depth, rows, parts = forest.depth + 1, WORD * len(positions.sets.everyone), len(forest.trees.value)
+        return cls(
+            allowed=np.tile(positions.sets.everyone, (depth, 1)),
+            own=np.tile(positions.sets.everyone, (depth, 1)),
+            lending=np.full((depth, len(lenders.everyone)), -1, dtype=np.int64),
+            below_replaced=np.zeros(depth, dtype=np.bool_),
+            end=np.empty(depth, dtype=np.int64),
+            tests_replaced=np.empty(2 * forest.leaves, dtype=np.bool_),
+            starts=np.empty(rows, dtype=np.uint32),
+            members=np.empty(rows, dtype=np.uint32),
+            change=np.empty(rows, dtype=np.int64),
+            own_value=np.empty((parts, rows), dtype=np.int64),
+            valued=np.full(parts, -1),
+        )
+
+
+@kernel
+def _steps(
+    trees: Trees,
+    splits: Splits,
+    values: np.ndarray,
+    positions: Positions,
+    place: np.ndarray,
+    lenders: RowSets,
+    path: _Path,
+    steps: np.ndarray,
+) -> None:
+    tests = path.tests_replaced
+    for tree in range(len(trees.output)):
+        root, end = trees.first_node[tree], trees.first_node[tree + 1]
+        for node in range(end - 1, root - 1, -1):
+            right = trees.right[node]
+            tests[node - root] = right >= 0 and (
+                (place[splits.column[trees.item[node]]] >= 0) | tests[node + 1 - root] | tests[right - root]
+            )
+        node, path.end[0] = root + 1 if tests[0] else end, end
+        while node < end:
+            depth, parent = trees.depth[node], trees.parent[node]
+            split, is_left = trees.item[parent], parent == node - 1
+            replaced = place[splits.column[split]] >= 0
+            path.end[depth] = trees.right[parent] if is_left else path.end[depth - 1]
+            path.below_replaced[depth] = replaced or path.below_replaced[depth - 1]
+            if not (path.below_replaced[depth] or tests[node - root]):
+                node = path.end[depth]
+                continue
+            _descend(depth, -1 if is_left else 0, replaced, positions.sets.right[split], lenders.right[split], path)
+            if trees.right[node] < 0:
+                _step_to_leaf(trees, tree, node, values, positions.leaf[tree], lenders.everyone, path, steps)
+            node += 1
+
+
+@inlined
+def _descend(
+    depth: int, flip: int, replaced: bool, rows_right: np.ndarray, donors_right: np.ndarray, path: _Path
+) -> None:
+    free = -1 if replaced else 0
+    allowed, own, allowed_above, own_above = (
+        path.allowed[depth],
+        path.own[depth],
+        path.allowed[depth - 1],
+        path.own[depth - 1],
+    )
+    for word in range(len(own)):
+        coming = rows_right[word] ^ flip
+        allowed[word], own[word] = allowed_above[word] & (coming | free), own_above[word] & coming
+    for word in range(len(donors_right)):
+        path.lending[depth, word] = path.lending[depth - 1, word] & (donors_right[word] ^ flip | ~free)
+
+
+@inlined
+def _step_to_leaf(
+    trees: Trees,
+    tree: int,
+    node: int,
+    values: np.ndarray,
+    own_leaf: np.ndarray,
+    swept: np.ndarray,
+    path: _Path,
+    steps: np.ndarray,
+) -> None:
+    depth, count = trees.depth[node], 0
+    visitors, own = path.allowed[depth], path.own[depth]
+    for word in range(len(own)):
+        visitors[word] &= ~own[word]
+        count += count_bits(visitors[word])
+    if count == 0:
+        return
+    crowded = count * CROWDED > len(own_leaf)
+    rows, change = path.members[: 0 if crowded else list_members(visitors, path.starts, path.members)], path.change
+    for part in range(len(values)):
+        value, here = values[part][trees.first_leaf[tree] :], values[part, trees.item[node]]
+        for number in range(len(rows)):
+            change[number] = here - value[own_leaf[rows[number]]]
+        if crowded:
+            own_value = path.own_value[part]
+            for row in range(len(own_leaf) if path.valued[part] != tree else 0):
+                own_value[row] = value[own_leaf[row]]
+            path.valued[part] = tree
+            _change_all(visitors, here, own_value, change)
+        _add_at_edges(path.lending[depth], swept, rows, change, steps[trees.output[tree] + part])
+
+
+@helper
+def _change_all(visitors: np.ndarray, here: int, own_value: np.ndarray, change: np.ndarray) -> None:
+    for word in range(len(visitors)):
+        bits, first = visitors[word], unsigned(word * WORD)
+        for bit in range(WORD):
+            row = first + unsigned(bit)
+            change[row] = here - own_value[row] & -(bits >> bit & 1)
+
+
+@inlined
+def _add_at_edges(
+    lending: np.ndarray, swept: np.ndarray, rows: np.ndarray, change: np.ndarray, steps: np.ndarray
+) -> None:
+    """Step up where a run of donors starts, and down after it. With no `rows`, `change` is that of all rows."""
+    carry = 0
+    for word in range(len(lending)):
+        inside = lending[word]
+        edges, carry = (inside ^ (inside << 1 | carry)) & swept[word], inside >> WORD - 1 & 1
+        while edges:
+            bit, edges = lowest_bit(edges), edges & edges - 1
+            step, down = steps[word * WORD + bit], (inside >> bit & 1) - 1  # all bits set, or none
+            for number in range(len(rows)):
+                step[rows[number]] += (change[number] ^ down) - down
+            for row in range(0 if len(rows) else len(step)):
+                step[row] += (change[row] ^ down) - down
+
+
+@kernel
+def _symmetric_words(trees: Trees, splits: Splits, marks: Marks, replacements: Donors, words: np.ndarray) -> None:
+    """Per tree: the bits of a leaf's number that the donors decide, and then each donor's word."""
+    for tree in range(len(words)):
+        for split in range(trees.first_split[tree], trees.first_split[tree + 1]):
+            place = replacements.place[splits.column[split]]
+            if place >= 0:
+                words[tree, 0] |= marks.going_right[split]
+                mark_right(splits, split, replacements.values[place], marks.going_right[split], words[tree][1:])
+
+
+@kernel
+def _symmetric_steps(
+    trees: Trees,
+    values: np.ndarray,
+    own_leaf: np.ndarray,
+    words: np.ndarray,
+    first: int,
+    tables: np.ndarray,
+    steps: np.ndarray,
+) -> None:
+    """In a symmetric tree all rows of one leaf take the same step."""
+    for replacement in range(first, steps.shape[1]):
+        for output in range(len(steps)):
+            step, waiting = steps[output, replacement], -1  # trees go in twos, which saves every other write
+            for tree in range(len(words)):
+                replaced, old, new = words[tree, 0], words[tree, replacement], words[tree, replacement + 1]
+                part = output - trees.output[tree]
+                if replaced == 0 or (replacement and new == old) or not 0 <= part < len(values):
+                    continue
+                value = values[part][trees.first_leaf[tree] : trees.first_leaf[tree + 1]]
+                table = tables[int(waiting >= 0)]
+                for leaf in range(len(value)):
+                    kept = leaf & ~replaced
+                    table[leaf] = value[unsigned(kept | new)] - value[unsigned(kept | old if replacement else leaf)]
+                if waiting >= 0:
+                    _add_both(step, tables[0], own_leaf[waiting], table, own_leaf[tree])
+                waiting = tree if waiting < 0 else -1
+            if waiting >= 0:
+                add_looked_up(step, tables[0], own_leaf[waiting])
+
+
+@helper
+def _add_both(step: np.ndarray, one: np.ndarray, in_one: np.ndarray, other: np.ndarray, in_other: np.ndarray) -> None:
+    for row in range(len(step)):
+        step[row] += one[in_one[row]] + other[in_other[row]]
+
+
+@kernel
+def _climb(steps: np.ndarray, indices: np.ndarray, totals: np.ndarray) -> None:
+    for output in range(len(steps)):
+        heights = steps[output]
+        for replacement in range(1, len(heights)):
+            height, before = heights[replacement], heights[replacement - 1]
+            for row in range(len(height)):
+                height[row] += before[row]
+        for number in range(len(indices)):
+            total, picked = totals[output, number], indices[number]
+            if len(picked) == 1:
+                height = heights[picked[0]]
+                for row in range(len(total)):
+                    total[row] = height[row]
+            else:
+                for row in range(len(total)):
+                    total[row] = heights[picked[row], row]
