@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from whybox.core.finding_codes import CODES
 from whybox.core.stored import stored
 
 Severity = Literal["error", "warning", "note"]
@@ -13,14 +14,19 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 @stored("finding")
 @dataclass(frozen=True)
 class Finding:
-    """One observation. `code` is stable, and documented under docs/findings/ with its cause and remedy."""
+    """One observation, and what to do about it. `code` is stable, and documented under docs/findings/."""
 
     code: str
     severity: Severity
     message: str
     features: tuple[str, ...] = ()
-    value: float | None = None  # what was seen, where a number was held against a limit
+    value: float | None = None  # what was seen, where a number was compared with a limit
     limit: float | None = None
+    remedy: str = ""  # left empty, it is the code's usual remedy
+
+    def __post_init__(self) -> None:
+        if not self.remedy and self.code in CODES:
+            object.__setattr__(self, "remedy", CODES[self.code].remedy)
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
