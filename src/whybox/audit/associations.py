@@ -1,114 +1,135 @@
-"""How each column goes together with the other columns and with the target.
+"""How much of the usual association between columns each period has.
 
-A bad join, or a swap of two equally common codes, leaves a column's own distribution as it was, but not its links.
-A link is the block of correlations between the indicators of two columns' bins.
+A bad join, or a swap of two equally common codes, leaves a column's own distribution as it was, but not the way it goes
+with the others. Each period's cross-tables are scored by what the other periods have shown. The score is 1 where the
+association is as usual, 0 where values are paired at random, and -1 where two codes have traded places. A mere change
+in how common each value is does not move it.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
+from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
-from whybox.core.stored import stored
-from whybox.explain.column_values import has_distance
+from whybox.audit.history import History, independent
+from whybox.audit.limits import Series
 
-MAX_COLUMNS = 60
-MAX_LEVELS = 12
-BINS = 5
-MIN_ROWS = 10  # in a level that gets an indicator
-BLOCKS, DRAWS = 40, 40
+ALLOWANCE, SWAP_ALLOWANCE = 0.03, 0.3
+STEADY = 0.6  # the usual score under which an association does not carry over between periods, and is not judged
+# So much of the usual score is always enough. A fault in a few labels matters more than one in a feature.
+ENOUGH, ENOUGH_FOR_TARGET = 0.72, 0.9
+TRADED = -0.3  # the score below which two levels have traded places, and have not merely lost their meaning
+LOST = 0.35  # a score that no change in the world is taken to explain
+PRIOR_ROWS = 3.0  # added to each cell, so that a rare one cannot decide
+MAX_PERIODS = 24
+MAX_SWAPPED_LEVELS = 6
+SHARE_RATIO_DRIFT = 0.25  # of the logarithm of two levels' ratio, from one period to the next
 
-Bins = tuple[float, ...] | tuple[str, ...]  # edges for numbers, or levels
 
-
-@stored("associations")
-@dataclass(frozen=True)
 class Associations:
-    """The links in a version's training data, and how they differ between samples of that size.
+    """Arrays are (earlier periods and then the new rows, pairs, ...)."""
 
-    The target is the last column. `gaps` and `losses` are (draws, columns, columns): see `differences`.
-    """
+    def __init__(self, past: History, new: History) -> None:
+        self.pairs, self.bins = past.pairs, past.bins
+        self.observed = observed = np.concatenate([past.crossed[-MAX_PERIODS:], new.crossed]).astype(float)
+        self.counts = np.concatenate([past.counts[len(past.counts) + 1 - len(observed) :], new.counts])
+        chance = independent(observed)
 
-    columns: tuple[str, ...]
-    bins: tuple[Bins, ...]
-    correlation: np.ndarray
-    rows: int
-    gaps: np.ndarray
-    losses: np.ndarray
+        def others(tables: np.ndarray) -> np.ndarray:
+            total = tables[:-1].sum(axis=0)
+            return np.concatenate([total - tables[:-1], total[None]]) + PRIOR_ROWS
 
-    @classmethod
-    def of(cls, table: pd.DataFrame, keys: np.ndarray, seed: int) -> "Associations":
-        """Rows with the same key stay together, so that duplicates do not pass for independent evidence."""
-        bins = tuple(bins_of(column) for _, column in table.items())
-        marks = _indicators(table, bins)
-        block = pd.factorize(keys)[0] % BLOCKS
-        products = np.array([marks[block == at].T @ marks[block == at] for at in range(BLOCKS)])
-        whole, random = products.sum(axis=0), np.random.default_rng(seed)
-        correlation = _correlation(whole)
-        # A half lies as far from the whole as the whole does from the truth.
-        halves = (products[random.permutation(BLOCKS)[: BLOCKS // 2]].sum(axis=0) for _ in range(DRAWS))
-        gaps, losses = np.array([_differences(correlation, _correlation(half), bins) for half in halves]).swapaxes(0, 1)
-        return cls(tuple(table.columns), bins, correlation, len(table), gaps, losses)
+        lift = others(observed) / others(chance)
+        self.weights = np.log(lift)
+        self.expected = _with_margins(lift, observed)
+        # The part of a cell's weight that its row and its column do not explain.
+        rows = np.maximum(observed.sum(axis=(2, 3), keepdims=True), 1)
+        down, across = observed.sum(axis=3, keepdims=True) / rows, observed.sum(axis=2, keepdims=True) / rows
+        centred = self.weights - (self.weights * down).sum(axis=2, keepdims=True)
+        centred -= (centred * across).sum(axis=3, keepdims=True)
+        self.found = (observed * centred).sum(axis=(2, 3))
+        self.usual = (self.expected * centred).sum(axis=(2, 3))
+        self.variance = (np.maximum(chance, self.expected) * centred**2).sum(axis=(2, 3))
 
-    @property
-    def strengths(self) -> np.ndarray:
-        """Each link's sum of squares, (columns, columns)."""
-        return _by_column(self.correlation**2, self.bins)
+    def of(self, column: int, partners: Collection[int], detail: str = "") -> Series | None:
+        """The score of one column with these others. None if it is crossed with none of them."""
+        own = self._pairs_of(column, partners)
+        if not own:
+            return None
+        usual = self.usual[:, own].sum(axis=1)
+        usual = np.where(usual > 1e-9, usual, np.nan)
+        scores, errors = self.found[:, own].sum(axis=1) / usual, np.sqrt(self.variance[:, own].sum(axis=1)) / usual
+        typical = _typical(scores)
+        enough = typical * (ENOUGH_FOR_TARGET if column == len(self.bins) - 1 else ENOUGH)
+        series = Series("association", column, scores, errors, ALLOWANCE, -1, np.asarray, detail, always=enough, never=LOST)
+        return series if typical >= STEADY else None
 
-    def differences(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """For each link, the squared distance of this table's from ours, and how much of ours it lacks."""
-        marks = _indicators(table, self.bins)
-        return _differences(self.correlation, _correlation(marks.T @ marks), self.bins)
+    def blame(self, column: int, partners: Collection[int]) -> float:
+        """How much of all that was lost a fault in this one column would explain."""
+        own = self._pairs_of(column, partners)
+        return float((self.usual[-1, own] - self.found[-1, own]).sum() ** 2 / max(self.usual[-1, own].sum(), 1e-9))
+
+    def _pairs_of(self, column: int, partners: Collection[int]) -> list[int]:
+        return [at for at, pair in enumerate(self.pairs.tolist()) if column in pair and sum(pair) - column in partners]
+
+    def closest(self, column: int, partners: Collection[int]) -> list[int]:
+        """The partners with which the new rows have lost most."""
+        lost = self.usual[-1] - self.found[-1]
+        found = [(lost[at], sum(pair) - column) for at, pair in enumerate(self.pairs.tolist()) if column in pair]
+        return [other for _, other in sorted(found, reverse=True) if other in partners][:2]
+
+    def swap(self, column: int, partners: Collection[int]) -> Series | None:
+        """The same score for the two levels that look most as if they had traded places, by their rows and shares."""
+        own = self._pairs_of(column, partners)
+        labels, counts = self.bins[column].labels, self.counts[:, column]
+        common = [at for at in np.argsort(-counts[:-1].sum(axis=0), kind="stable") if at < len(labels)]
+        if len(common) < 2:
+            return None
+        observed, expected, weights = (
+            np.concatenate(
+                [np.zeros_like(counts)[:, :, None]]
+                + [tables[:, at] if self.pairs[at, 0] == column else tables[:, at].swapaxes(1, 2) for at in own],
+                axis=2,
+            )
+            for tables in (self.observed, self.expected, self.weights)
+        )
+        found = []
+        for one, other in combinations(common[:MAX_SWAPPED_LEVELS], 2):
+            telling, rows = weights[:, one] - weights[:, other], counts[:, [one, other]] + 0.5
+            seen, usual = (
+                (telling * (tables[:, one] / rows[:, :1] - tables[:, other] / rows[:, 1:])).sum(axis=1)
+                for tables in (observed, expected)
+            )
+            squares = telling**2 * (expected[:, one] / rows[:, :1] ** 2 + expected[:, other] / rows[:, 1:] ** 2)
+            by_rows = usual.clip(0) ** 2 / (squares.sum(axis=1) + (SWAP_ALLOWANCE * usual) ** 2 + 1e-300)
+            ratios = np.log(rows[:, 0] / rows[:, 1])
+            before = np.r_[ratios[1 if len(ratios) > 2 else 0], ratios[:-1]]
+            drift = SHARE_RATIO_DRIFT**2 + np.mean(np.diff(ratios[:-1]) ** 2 if len(ratios) > 2 else 0)
+            by_shares = before**2 / (2 * (1 / rows).sum(axis=1) + drift + (SWAP_ALLOWANCE * before) ** 2)
+            # Each of the two scores is weighted by its precision.
+            precision = by_rows + by_shares + 1e-12
+            scores = (by_rows * seen / _or_one(usual) + by_shares * ratios / _or_one(before)) / precision
+            detail = f"{labels[one]!r} and {labels[other]!r}"
+            if _typical(scores) >= STEADY:
+                errors = 1 / np.sqrt(precision)
+                found.append(Series("swap", column, scores, errors, 0.0, -1, np.asarray, detail, always=TRADED))
+        return max(found, key=lambda one: (one.values[-1] < 0, (1 - one.values[-1]) / one.errors[-1]), default=None)
 
 
-def bins_of(column: pd.Series, count: int = BINS) -> Bins:
-    if not has_distance(column):
-        counts = column.value_counts()
-        return tuple(map(str, counts.index[counts >= max(MIN_ROWS, len(column) / 200)][:MAX_LEVELS]))
-    values = np.sort(column.dropna().to_numpy(float))
-    if len(values) < 2:
-        return ()
-    # Cut on both sides of a value that fills a whole bin, and never on a value itself: it may be one person's.
-    distinct, counts = np.unique(values, return_counts=True)
-    at = np.searchsorted(distinct, values[np.arange(1, count) * len(values) // count])
-    above = np.unique(np.r_[at, at[counts[at] > len(values) / count] + 1])
-    above = above[(above > 0) & (above < len(distinct))]
-    return tuple(((distinct[above - 1] + distinct[above]) / 2).tolist())
+def _typical(scores: np.ndarray) -> float:
+    known = scores[:-1][np.isfinite(scores[:-1])]
+    return float(np.median(known)) if len(known) else np.nan
 
 
-def slots_of(column: pd.Series, bins: Bins) -> np.ndarray:
-    """Each row's bin, from 0 to len(bins), which is that of all other levels. A gap has -1."""
-    if has_distance(column) and not any(isinstance(edge, str) for edge in bins):
-        slots = np.searchsorted(np.array(bins, float), column.to_numpy(float, na_value=np.nan))
-    else:
-        levels = column.astype("category").array
-        found = pd.Index(bins, dtype=object).get_indexer(levels.categories.astype(str))
-        slots = np.append(np.where(found < 0, len(bins), found), -1)[levels.codes]
-    return np.where(column.isna(), -1, slots)
+def _or_one(values: np.ndarray) -> np.ndarray:
+    return np.where(values == 0, 1, values)
 
 
-def _indicators(table: pd.DataFrame, bins: Sequence[Bins]) -> np.ndarray:
-    """A column of ones, then an indicator for each bin."""
-    parts = [
-        slots_of(column, own)[:, None] == np.arange(len(own) + 1)
-        for (_, column), own in zip(table.items(), bins, strict=True)
-    ]
-    return np.hstack([np.ones((len(table), 1), bool), *parts]).astype(np.float32)
-
-
-def _correlation(products: np.ndarray) -> np.ndarray:
-    shares = products.astype(float) / max(products[0, 0], 1)
-    covariance = shares[1:, 1:] - np.outer(shares[0, 1:], shares[0, 1:])
-    # A bin with next to no rows would correlate by luck, so its variance is raised to that of a rare level.
-    spread = np.sqrt(np.maximum(np.diag(covariance), 0.005))
-    return (covariance / np.outer(spread, spread)).astype(np.float32)
-
-
-def _differences(old: np.ndarray, new: np.ndarray, bins: Sequence[Bins]) -> tuple[np.ndarray, np.ndarray]:
-    return _by_column((old - new) ** 2, bins), _by_column((old - new) * old, bins)
-
-
-def _by_column(cells: np.ndarray, bins: Sequence[Bins]) -> np.ndarray:
-    starts = np.cumsum([0, *(len(own) + 1 for own in bins[:-1])])
-    return np.add.reduceat(np.add.reduceat(cells, starts, axis=0), starts, axis=1)
+def _with_margins(pattern: np.ndarray, tables: np.ndarray) -> np.ndarray:
+    """The tables that have the margins of these and the odds ratios of the pattern (Deming and Stephan 1940)."""
+    down, across = tables.sum(axis=3, keepdims=True), tables.sum(axis=2)[..., None]
+    by_column = across
+    for _ in range(12):
+        by_row = down / np.maximum(pattern @ by_column, 1e-300)
+        by_column = across / np.maximum(pattern.swapaxes(2, 3) @ by_row, 1e-300)
+    return pattern * by_row * by_column.swapaxes(2, 3)

@@ -1,7 +1,7 @@
 """A table that has been read and cleaned, and the description of its columns that a version stores."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
@@ -45,6 +45,16 @@ class Column(BaseModel):
         return {"kind": self.kind, **lists, **spelling}
 
 
+class TimeColumns(BaseModel):
+    """What tells when each row is from: a date, an ordered number, or a year and a month."""
+
+    model_config = ConfigDict(frozen=True)
+
+    names: tuple[str, ...]
+    is_date: bool
+    inferred: bool = True
+
+
 @stored("schema")
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -55,6 +65,7 @@ class Schema(BaseModel):
     class_names: tuple[str, ...] = ()
     id: str | None = None
     group: str | None = None  # the column whose groups stay together in the split, named in the config or inferred
+    time: TimeColumns | None = None
     features: tuple[str, ...]
     columns: dict[str, Column]
 
@@ -71,6 +82,13 @@ class SourceTable:
     text_columns: frozenset[str]  # those that the source itself declares to be text, as a CSV file cannot
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class UnlabelledRows:
+    """The rows that were left out because they lack the target."""
+
+    times: np.ndarray = field(default_factory=lambda: np.empty(0))  # NaN where unknown
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Dataset(Rows):
     """Rows that were read from a source, with what is known about them and their columns."""
@@ -82,6 +100,8 @@ class Dataset(Rows):
     digests: np.ndarray  # uint64: a hash of all that the row contributes to a run
     placement: pd.DataFrame  # what the split goes by: any of the columns time, group, fold and test
     written: pd.DataFrame  # as read, the columns that X lacks or has altered. It holds ids and text: never store it
+    times: np.ndarray | None = None  # by `schema.time`: see `timeline.Calendar`
+    unlabelled: UnlabelledRows = field(default_factory=UnlabelledRows)
     source_table: SourceTable | None = None  # kept only for expectations
     headers: tuple[str, ...] = ()  # the column names as the source spells them
 

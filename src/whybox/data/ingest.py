@@ -11,7 +11,8 @@ from whybox.core.findings import Finding
 from whybox.data import table_findings
 from whybox.data.cleaning import find_columns
 from whybox.data.column_reader import ColumnReader, counted
-from whybox.data.dataset import Dataset, Schema, SourceTable
+from whybox.data.dataset import Dataset, Schema, SourceTable, UnlabelledRows
+from whybox.data.timeline import find_time, in_window, on_inferred_time, times_of
 from whybox.data.format_detection import Marks
 from whybox.data.hashing import hash_cells, hash_rows, mix
 from whybox.data.identifiers import on_repeating_id, repeating_id
@@ -69,6 +70,7 @@ def ingest(
     known = ~np.isnan(target.values)
     if not known.any():
         raise InputError(f"The target {roles.target!r} is empty in every row of {source}.")
+    unlabelled = table[~known]
     if not known.all():
         findings.append(table_findings.rows_without_target(roles.target, int((~known).sum()), len(known)))
         table, is_test = table[known], is_test[known]
@@ -111,8 +113,41 @@ def ingest(
     findings += table_findings.on_columns(dataset, reader.read_as_missing, roles.purposes)
     if not roles.time:
         findings += table_findings.on_time_order(X)
+    dataset = _timed(dataset, settings, unlabelled, trained or champion, findings)
     dataset = replace(dataset, segments=segments_of(dataset, roles, settings.store_rows))
-    return _keyed(dataset, roles, is_test, findings)
+    return _windowed(_keyed(dataset, roles, is_test, findings), settings.window)
+
+
+def _timed(
+    dataset: Dataset, settings: DataSettings, unlabelled: pd.DataFrame, before: Schema | None, findings: list[Finding]
+) -> Dataset:
+    columns, named = dataset.schema.columns, settings.time or settings.split.time
+    if named and named.lower() == "none" and not find_columns(columns, [named]):
+        time = None
+    else:
+        time = find_time(dataset, named and find_column(named, columns, dataset.source, "time"), before)
+    if time is None:
+        return replace(dataset, unlabelled=UnlabelledRows(np.full(len(unlabelled), np.nan)))
+    if time.inferred:
+        findings.append(on_inferred_time(time))
+    return replace(
+        dataset,
+        schema=dataset.schema.model_copy(update={"time": time}),
+        times=times_of(dataset.table(time.names), time, columns),
+        unlabelled=UnlabelledRows(times_of(unlabelled, time, columns)),
+    )
+
+
+def _windowed(dataset: Dataset, window: str | None) -> Dataset:
+    if window is None:
+        return dataset
+    time = dataset.schema.time
+    if time is None or dataset.times is None:
+        raise InputError(f"`window` needs to know when each row of {dataset.source} is from. Name that column in `time`.")
+    kept = in_window(dataset.times, time.is_date, window)
+    message = f"{(~kept).sum():,} of {len(kept):,} rows lie before the window, or have no time, and were left out."
+    finding = Finding("rows_outside_window", "note", message, time.names, int((~kept).sum()))
+    return dataset if kept.all() else replace(dataset.take(kept), findings=(*dataset.findings, finding))
 
 
 def _labelled(settings: DataSettings, known: Schema | None) -> list[str]:

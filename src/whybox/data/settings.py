@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
@@ -148,6 +149,12 @@ class DataSettings(Settings):
         default=None, description="A column that identifies each row. It then decides the row's side."
     )
     weights: str | None = Field(default=None, description="A column of row weights.")
+    time: str | None = Field(
+        default=None, description="The date or ordered number that tells when a row is from, or none. Default: inferred."
+    )
+    window: str | None = Field(
+        default=None, description="Use only the latest rows: a span such as 12 months, or a number of periods."
+    )
     drop: Names = Field(default=(), description="Columns that the model must not use.")
     segments: Names = Field(default=(), description="Columns by whose groups scores are also reported.")
     missing: Labels = Field(default=(), description="Further values that mean a gap in any column.")
@@ -159,6 +166,14 @@ class DataSettings(Settings):
     expectations: tuple[Expectation, ...] = Field(
         (), max_length=MAX_EXPECTATIONS, description="Great Expectations checks: each a `type` with its arguments."
     )
+
+    @field_validator("window")
+    @classmethod
+    def _is_a_span(cls, window: str) -> str:
+        found = re.fullmatch(r"([1-9][0-9]{0,5}) *(?:periods?|(day|week|month|quarter|year)s?)?", window.strip().lower())
+        if not found:
+            raise ValueError(f"{window!r} is no span of time. Write it like 12 months, 90 days, or 6 for six periods")
+        return f"{found[1]} {found[2]}s" if found[2] else found[1]
 
     @field_validator("data", mode="before")
     @classmethod

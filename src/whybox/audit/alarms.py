@@ -1,0 +1,111 @@
+"""Judging a batch of new rows against the table's past, and telling causes from what follows from them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from whybox.audit.associations import Associations
+from whybox.audit.batches import MIN_BATCH_ROWS, Batch
+from whybox.audit.figures import column_figures, row_figures
+from whybox.audit.limits import Judged, Series, judged
+
+MINOR_SHARE = 0.015  # of the importance: a fault in a column with less only warns
+ROWS_BUDGET, TARGET_BUDGET = 0.15, 0.2  # of the false alarms; the features share the rest by their importance
+
+# Of several figures that one fault moves, the earliest here tells best what the fault is.
+SPECIFIC = ("unlabelled", "copies", "missing", "frozen", "size", "novel", "outside")
+KINDS = (*SPECIFIC, "swap", "association", "level", "rows", "commonest", "mean")
+VAGUE = KINDS[KINDS.index("level") :]
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One figure of one batch, with the band that it should lie in."""
+
+    batch: Batch
+    judged: Judged
+    minor: bool = False
+    blame: float = 0.0
+
+    @property
+    def column(self) -> str | None:
+        at = self.judged.series.column
+        return None if at is None else self.batch.past.names[at]
+
+    @property
+    def is_target(self) -> bool:
+        return self.column == self.batch.past.names[-1]
+
+    @property
+    def kind(self) -> str:
+        series = self.judged.series
+        return "frozen" if series.kind == "commonest" and series.natural(series.values[-1:]) > 0.95 else series.kind
+
+    @property
+    def is_alarm(self) -> bool:
+        return self.judged.excess > 1
+
+
+def readings_of(batch: Batch, shares: Mapping[str, float], rate: float, skipped: Collection[str] = ()) -> list[Reading]:
+    """Every figure of the batch. `rate` is the chance of a false alarm that they may have together.
+
+    Only the missing values of the `skipped` columns are judged.
+    """
+    past, target = batch.past, len(batch.past.bins) - 1
+    budget = {at: (1 - ROWS_BUDGET - TARGET_BUDGET) * shares.get(name, 0) for at, name in enumerate(past.names)}
+    budget[target] = TARGET_BUDGET
+    minor = {at for at, name in enumerate(past.names[:-1]) if shares.get(name, 0) < min(MINOR_SHARE, 0.5 / len(shares))}
+
+    def read(series: Series | None, share: float) -> Iterator[Reading]:
+        if series and (found := judged(series, rate * max(share, 1e-4), over_time=past.calendar is not None)):
+            yield Reading(batch, found, series.column in minor)
+
+    readings = [one for series in row_figures(past, batch.new) for one in read(series, ROWS_BUDGET / 3)]
+    if batch.new.rows[0] < MIN_BATCH_ROWS:
+        return readings
+    for at, name in enumerate(past.names):
+        figures = list(column_figures(past, batch.new, at, moves_on=at in batch.moving))[: 1 if name in skipped else None]
+        readings += [one for series in figures for one in read(series, budget[at] / 2 / len(figures))]
+
+    # The column that explains most of what was lost is set aside, so that its partners are not blamed with it.
+    associations = Associations(past, batch.new)
+    broken = {one.judged.series.column for one in readings if one.is_alarm and one.kind in SPECIFIC[2:]}
+    active = {at for at, name in enumerate(past.names) if at not in broken and name not in skipped}
+    while True:
+        found: list[Reading] = []
+        for at in sorted(active & set(past.pairs.ravel().tolist())):
+            others = active - {at, target}
+            figures = [associations.of(at, others), associations.swap(at, active - {at})]
+            if at != target and target in active:
+                figures.append(associations.of(at, {target}, "target"))
+            found += [one for series in figures for one in read(series, budget[at] / 6)]
+        alarms = [_blamed(one, associations, active) for one in found if one.is_alarm]
+        if not alarms:
+            return readings + found
+        culprit = max(alarms, key=lambda one: one.blame).judged.series.column
+        readings += [one for one in alarms if one.judged.series.column == culprit]
+        active -= {culprit}
+
+
+def _blamed(alarm: Reading, associations: Associations, active: set[int]) -> Reading:
+    series, names = alarm.judged.series, alarm.batch.past.names
+    assert series.column is not None
+    if series.kind == "association":
+        partners = associations.closest(series.column, {len(names) - 1} if series.detail else active)
+        series = replace(series, detail=" and ".join(repr(names[at]) for at in partners))
+    return replace(alarm, judged=replace(alarm.judged, series=series), blame=associations.blame(series.column, active))
+
+
+def by_cause(readings: Sequence[Reading]) -> list[list[Reading]]:
+    """The alarms, a group for each cause: first the one that tells it best, and then what follows from it."""
+
+    def order(one: Reading) -> tuple[float, ...]:
+        rank = KINDS.index("level") if one.kind in VAGUE[:2] else KINDS.index(one.kind)
+        return one.minor, rank, -one.judged.excess
+
+    groups: dict[str | None, list[Reading]] = {}
+    for one in sorted((one for one in readings if one.is_alarm), key=order):
+        first = next(iter(groups.values()), None)
+        # Whatever changes the mix of the rows, or one of several related columns, shifts other columns too.
+        follows = first and one.kind in VAGUE and one.column not in groups
+        (first if first and follows else groups.setdefault(one.column, [])).append(one)
+    return list(groups.values())

@@ -1,0 +1,134 @@
+"""From a table to its history, and from later rows to the batches that are judged against that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from whybox.audit.history import History, layout_of, summarise
+from whybox.audit.limits import MIN_PERIODS
+from whybox.data.dataset import Schema
+from whybox.data.hashing import hash_rows
+from whybox.data.timeline import Calendar
+
+MAX_COLUMNS = 200
+RANDOM_PARTS = 4
+MIN_BATCH_ROWS = 30
+MIN_LAST_PERIOD_ROWS = 300
+SLACK_DAYS = 4  # a month may end in a weekend and a holiday
+
+
+@dataclass(frozen=True, eq=False)
+class TimedRows:
+    """Features and target in a version's terms, with each row's time where that is known."""
+
+    table: pd.DataFrame
+    times: np.ndarray | None
+    unlabelled: np.ndarray  # the times of further rows, which lack the target
+
+    def where(self, rows: np.ndarray, unlabelled: np.ndarray | slice = slice(0)) -> "TimedRows":
+        return TimedRows(self.table[rows], None if self.times is None else self.times[rows], self.unlabelled[unlabelled])
+
+    def between(self, calendar: Calendar, after: float, until: float = np.inf) -> "TimedRows":
+        """The rows that are later than one day or period, and no later than another."""
+        assert self.times is not None
+
+        def within(times: np.ndarray) -> np.ndarray:
+            moments = calendar.moments(np.nan_to_num(times))
+            return ~np.isnan(times) & (moments > after) & (moments <= until)
+
+        return self.where(within(self.times), within(self.unlabelled))
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """New rows as one period, and the past in periods of the same length."""
+
+    name: str  # for messages, such as "2024-03"
+    past: History
+    new: History
+    moving: frozenset[int]  # the columns that time determines
+    span: int = 1  # of each period here, in the calendar's own
+
+
+def history_of(rows: TimedRows, schema: Schema, shares: Mapping[str, float]) -> History:
+    """`shares` are the features' shares of the importance, by which the main ones of a very wide table are chosen."""
+    names = sorted(schema.features, key=lambda name: -shares.get(name, 0))[:MAX_COLUMNS]
+    rows = replace(rows, table=rows.table[[*names, schema.target]])
+    calendar = None
+    if rows.times is not None and schema.time and not np.isnan(rows.times).all():
+        calendar = Calendar.of(rows.times[~np.isnan(rows.times)], schema.time.is_date)
+        rows = rows.between(calendar, -np.inf)
+    content = hash_rows(rows.table, rows.table.columns)
+    periods = _periods(rows, calendar, content)
+    return _dated(summarise(rows.table, periods, content, *layout_of(rows.table, periods)), rows, calendar)
+
+
+def summary_like(past: History, rows: TimedRows, schema: Schema) -> History:
+    """Later rows in the periods and bins of the past."""
+    content = hash_rows(rows.table, past.names)
+    periods = np.zeros(len(content)) if past.calendar is None else _periods(rows, past.calendar, content)
+    known = [len(schema.columns[name].levels) for name in past.names]
+    return _dated(summarise(rows.table, periods, content, past.bins, past.pairs, known), rows, past.calendar)
+
+
+def _periods(rows: TimedRows, calendar: Calendar | None, content: np.ndarray) -> np.ndarray:
+    if calendar is None or rows.times is None:
+        return (content % np.uint64(RANDOM_PARTS)).astype(float)  # copies of a row stay together
+    return calendar.periods(rows.times)
+
+
+def _dated(history: History, rows: TimedRows, calendar: Calendar | None) -> History:
+    if calendar is None or rows.times is None:
+        return replace(history, unlabelled=len(rows.unlabelled) * history.rows / history.rows.sum())
+    periods, moments = history.periods, calendar.moments(rows.times)
+    # A period whose rows all lack the target counts with the next one, or else with the last.
+    places = np.searchsorted(periods, calendar.periods(rows.unlabelled)).clip(max=len(periods) - 1)
+    unlabelled = np.bincount(places[calendar.periods(rows.unlabelled) >= periods[0]], minlength=len(periods))
+    lengths = history.lengths
+    if calendar.is_daily:
+        ends = np.minimum(periods + calendar.days_in(periods), moments.max() + 1)
+        lengths = ends - np.maximum(periods, moments.min())
+    end = float(moments.max())
+    return replace(history, calendar=calendar, end=end, unlabelled=unlabelled.astype(float), lengths=lengths)
+
+
+def later_batches(past: History, later: TimedRows, schema: Schema) -> list[Batch]:
+    """The rows after the past's end: all together, and their last period by itself if they span several."""
+    calendar = past.calendar
+    assert calendar is not None
+    new, moving = summary_like(past, later, schema), _moving(past)
+    if calendar.is_daily:
+        # After an extract that ended with its month, the next is taken to be meant to do so too.
+        left = past.periods[-1] + calendar.days_in(past.periods[-1:])[0] - 1 - past.end
+        until = new.periods[-1] + calendar.days_in(new.periods[-1:])[0] - 1 if left < SLACK_DAYS else new.end
+        edges = np.r_[past.end + 1, new.periods[1:], until + 1]
+        whole = calendar.days_in(new.periods)
+        new = replace(new, lengths=np.minimum(np.diff(edges), whole))
+    count = len(new.periods)
+    first, last = calendar.label(new.periods[0]), calendar.label(new.periods[-1])
+    span = min(count, max(1, len(past.periods) // MIN_PERIODS))
+    found = [Batch(first if count == 1 else f"{first} to {last}", past.blocks(span), new.blocks(count), moving, span)]
+    if count > 1 and new.rows[-1] >= MIN_LAST_PERIOD_ROWS:
+        found.append(Batch(last, past, new.part(count - 1, count), moving))
+    return found
+
+
+def undated_batch(name: str, past: History, rows: TimedRows, schema: Schema) -> Batch:
+    """Rows that do not follow the past in time, to be judged against all of it together."""
+    own = past.part(len(past.periods) - len(past.crossed), len(past.periods)) if len(past.pairs) else past
+    past = replace(own.blocks(max(1, len(own.periods) // RANDOM_PARTS)), calendar=None)
+    return Batch(name, past, summary_like(past, rows, schema), frozenset())
+
+
+def _moving(past: History) -> frozenset[int]:
+    """The columns of which the period tells over half of all that there is to know."""
+    counts = past.counts[-len(past.crossed) :]
+
+    def entropy(counts: np.ndarray) -> np.ndarray:
+        shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)
+        return -(counts * np.log(np.where(counts > 0, shares, 1))).sum(axis=-1)
+
+    within, overall = entropy(counts).sum(axis=0), entropy(counts.sum(axis=0))
+    return frozenset(np.flatnonzero(within[:-1] < overall[:-1] / 2).tolist())

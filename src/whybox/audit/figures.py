@@ -1,0 +1,116 @@
+"""The figures that are followed from period to period, each chosen because some fault moves it and little else does."""
+
+from collections.abc import Callable, Iterator
+
+from dataclasses import replace
+
+import numpy as np
+
+from whybox.audit.history import History
+from whybox.audit.limits import Series
+
+MIN_LEVEL_SHARE = 0.03
+RECENT_PERIODS = 3
+
+# The drift that a period may always bring, as a standard deviation on each figure's own scale. Shares are taken as
+# arcsin(sqrt(share)), on which 0.05 is 5 points at one half; counts and sizes as logarithms; means in standard
+# deviations of the column.
+ALLOWANCES = {
+    "rows": 0.08,
+    "copies": 0.035,
+    "unlabelled": 0.07,
+    "missing": 0.06,
+    "commonest": 0.07,
+    "novel": 0.08,
+    "outside": 0.07,
+    "size": 0.1,
+    "mean": 0.25,
+    "level": 0.055,
+}
+FROZEN = float(np.arcsin(np.sqrt(0.98)))
+
+
+def row_figures(past: History, new: History) -> Iterator[Series]:
+    """`new` has one period, in the bins of `past`."""
+    rows, lengths, copies, unlabelled = (
+        np.append(getattr(past, name), getattr(new, name)) for name in ("rows", "lengths", "copies", "unlabelled")
+    )
+    if past.calendar:
+        # Rows that lack their target have not been lost.
+        everything, length = rows + unlabelled, lengths[-1]
+        counts, errors = np.log(everything / lengths * length), 1 / np.sqrt(everything)
+        yield Series("rows", None, counts, errors, ALLOWANCES["rows"], -1, np.exp, counted=_recent(past, new))
+    # More rows bring more that agree by coincidence.
+    usual = past.rows.max() if past.calendar else past.rows.sum()
+    copies[-1] -= past.copies.sum() / past.rows.sum() * max(rows[-1] / usual - 1, 0) * rows[-1]
+    yield _shares("copies", None, copies, rows, 1)
+    yield _shares("unlabelled", len(past.bins) - 1, unlabelled, rows + unlabelled, 1)
+
+
+def column_figures(past: History, new: History, at: int, *, moves_on: bool) -> Iterator[Series]:
+    """A column that `moves_on`, because time determines it, has no usual values. It still has a usual size."""
+
+    def sums(name: str) -> np.ndarray:
+        return np.append(past.sum(name)[:, at], new.sum(name)[:, at])
+
+    column, present = past.bins[at], sums("present")
+    rows = np.append(past.rows, new.rows)
+    missing = _shares("missing", at, rows - present, rows, 1)
+    # That a column was once yet to be collected is no reason to let it go missing again.
+    settled = missing.values[:-1] <= np.fmax.reduce(missing.values[:-1][-RECENT_PERIODS:])
+    yield replace(missing, counted=np.maximum.accumulate(settled) | _recent(past, new))
+    yield _shares("commonest", at, sums("commonest"), present, 1, never=FROZEN)
+    if column.usual and len(column.labels) != 2:
+        yield _means("size", at, sums("log_total"), sums("log_scatter"), sums("nonzero"), np.exp, relative=False)
+    if moves_on:
+        return
+    if column.kind == "levels":
+        yield _shares("novel", at, sums("novel"), present, 1)
+    elif column.usual:
+        yield _shares("outside", at, sums("outside"), present, 1)
+        yield _means("mean", at, sums("total"), sums("scatter"), present, np.asarray, relative=True)
+    counts = np.concatenate([past.counts[:, at], new.counts[:, at]])
+    for place, label in list(enumerate(column.labels))[len(column.labels) == 2 :]:
+        if np.nansum(counts[:-1, place]) >= MIN_LEVEL_SHARE * np.nansum(present[:-1]) or len(column.labels) == 2:
+            yield _shares("level", at, counts[:, place], present, 0, detail=label)
+
+
+def _recent(past: History, new: History) -> np.ndarray:
+    """The latest periods, and those of the same season in earlier years."""
+    recent = np.arange(len(past.periods)) >= len(past.periods) - RECENT_PERIODS
+    if past.calendar is None or past.calendar.unit == "value":
+        return recent
+    days = new.periods[0] - past.periods
+    if past.calendar.unit == "day":
+        return recent | (days % 7 == 0)
+    return recent | ((np.diff(past.periods, append=new.periods[0]) < 300) & (np.abs((days + 180) % 365.25 - 180) < 45))
+
+
+def _shares(
+    kind: str, at: int | None, part: np.ndarray, whole: np.ndarray, side: int, detail: str = "", never: float = np.nan
+) -> Series:
+    whole = np.where(whole > 0, whole, np.nan)
+    values, errors = np.arcsin(np.sqrt((part / whole).clip(0, 1))), 0.5 / np.sqrt(whole)
+    return Series(kind, at, values, errors, ALLOWANCES[kind], side, _share, detail, never=never)
+
+
+def _share(angles: np.ndarray) -> np.ndarray:
+    return np.sin(np.clip(angles, 0, np.pi / 2)) ** 2
+
+
+def _means(
+    kind: str,
+    at: int,
+    total: np.ndarray,
+    scatter: np.ndarray,
+    rows: np.ndarray,
+    natural: Callable[[np.ndarray], np.ndarray],
+    *,
+    relative: bool,
+) -> Series:
+    rows = np.where(rows > 0, rows, np.nan)
+    spread = np.sqrt(np.nansum(scatter[:-1]) / max(np.nansum(rows[:-1]), 1))
+    errors = np.fmax(spread, np.sqrt(scatter / rows)) / np.sqrt(rows)
+    if relative and not spread:
+        errors = np.full(len(rows), np.nan)
+    return Series(kind, at, total / rows, errors, ALLOWANCES[kind] * (spread if relative else 1), 0, natural)

@@ -1,0 +1,249 @@
+"""A table summarised period by period: what a version stores, so that later rows can be judged against its past.
+
+Every figure is a count or a sum, so periods can be added up, and none belongs to a single row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from whybox.core.formatting import cell_value
+from whybox.core.stored import stored
+from whybox.data.hashing import hash_cells
+from whybox.data.labels import MIN_SHOWN_ROWS
+from whybox.data.rounding import rounded_grid, rounded_quantiles
+from whybox.data.timeline import MAX_PERIODS, Calendar
+
+BINS = 16
+OWN_LEVELS = 12  # of a column with more than BINS; the others share the remaining bins, by their hash
+RANGES = 10
+PARTNERS = 3  # the columns that each one is crossed with, besides the target
+MAX_CROSSED_COLUMNS = 40
+MAX_CROSSED_PERIODS = 96
+BIN_ROWS = 50_000  # from which the bins and the partners are chosen
+
+# What is summed for each column and period. `scatter` is the sum of squares about the period's mean.
+SUMS = ("present", "commonest", "novel", "outside", "total", "scatter", "nonzero", "log_total", "log_scatter")
+
+
+@stored("column_bins")
+@dataclass(frozen=True)
+class ColumnBins:
+    """A column cut into at most BINS. Only its missing values and its days of the month are counted of a date."""
+
+    name: str
+    kind: Literal["levels", "values", "ranges", "date"]
+    labels: tuple[str, ...] = ()  # of the first bins: those that hold one level or one number each
+    edges: tuple[float, ...] = ()
+    usual: tuple[float, ...] = ()  # the range of all but the outermost numbers
+
+    @classmethod
+    def of(cls, values: pd.Series) -> Self:
+        name, present = str(values.name), values.dropna()
+        if values.dtype.kind == "M":
+            return cls(name, "date")
+        counts = present.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        counts = counts[counts >= MIN_SHOWN_ROWS]
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            return cls(name, "levels", tuple(counts.index[: BINS - 1 if len(counts) < BINS else OWN_LEVELS]))
+        if len(present) < 2 * MIN_SHOWN_ROWS:
+            return cls(name, "ranges")
+        quantiles = rounded_quantiles(np.quantile(present, np.linspace(0, 1, 201), method="lower"), len(present))
+        usual = (float(quantiles[0]), float(quantiles[-1]))
+        if len(counts) <= BINS and counts.sum() >= 0.98 * len(present):
+            points = np.sort(counts.index.to_numpy(float))
+            edges = (points[1:] + points[:-1]) / 2
+            return cls(name, "values", tuple(map(cell_value, points)), tuple(edges.tolist()), usual)
+        # A value that fills most rows, as zero may, takes one bin and leaves the others to the rest.
+        rest = present[present != counts.index[0]] if len(counts) and counts.iloc[0] > len(present) / 3 else present
+        cuts = np.quantile(rest, np.arange(1, RANGES) / RANGES, method="lower")
+        distinct = np.unique(present)
+        above = np.searchsorted(distinct, cuts if rest is present else [*cuts, counts.index[0]], "right")
+        above = np.unique(np.append(above, above[-1:] - (rest is not present))).clip(1, len(distinct) - 1)
+        return cls(name, "ranges", (), tuple(np.unique(rounded_grid(distinct[above] / 2 + distinct[above - 1] / 2))), usual)
+
+    def codes(self, values: pd.Series) -> np.ndarray:
+        """Each row's bin; BINS for a missing value."""
+        if self.kind == "levels":
+            levels = values.astype("category").array
+            names = pd.Series(levels.categories, dtype="str")
+            own = pd.Index(self.labels, dtype="str").get_indexer(names)
+            shared = len(self.labels) + (hash_cells(names, "") % np.uint64(BINS - len(self.labels))).astype(int)
+            return np.append(np.where(own < 0, shared, own), BINS)[levels.codes]
+        found = 0 if self.kind == "date" else np.searchsorted(self.edges, values.to_numpy(float))
+        return np.where(values.isna(), BINS, found)
+
+
+@stored("history")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class History:
+    """The target is the last column. Without a calendar, the periods are random parts of the table."""
+
+    calendar: Calendar | None
+    end: float  # the latest row's day, or period
+    bins: tuple[ColumnBins, ...]
+    pairs: np.ndarray  # (pairs, 2): the columns that are crossed
+    periods: np.ndarray  # (periods,): the time at which each begins
+    lengths: np.ndarray  # how much time each covers: days, or else 1
+    rows: np.ndarray
+    unlabelled: np.ndarray  # further rows, which have no target
+    copies: np.ndarray  # rows whose features repeat another's
+    sums: np.ndarray  # (periods, columns, SUMS); NaN where unknown
+    counts: np.ndarray  # (periods, columns, BINS); NaN where unknown
+    crossed: np.ndarray  # (the latest periods, pairs, BINS, BINS)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.bins]
+
+    def sum(self, name: str) -> np.ndarray:
+        return self.sums[:, :, SUMS.index(name)]
+
+    def blocks(self, size: int) -> "History":
+        """With every `size` periods added up, counting back from the last. Earlier ones that are left over go."""
+
+        def added(values: np.ndarray) -> np.ndarray:
+            whole = len(values) // size * size or len(values)
+            return values[len(values) - whole :].reshape(-1, min(size, whole), *values.shape[1:]).sum(axis=1)
+
+        whole = len(self.periods) // size * size or len(self.periods)
+        fields = {name: added(getattr(self, name)) for name in (*_PER_PERIOD, "crossed")}
+        return replace(self, periods=self.periods[-whole::size], **fields)
+
+    def part(self, start: int, stop: int) -> "History":
+        """The periods at these positions."""
+        fields = {name: getattr(self, name)[start:stop] for name in (*_PER_PERIOD, "periods")}
+        uncrossed = len(self.periods) - len(self.crossed)
+        return replace(self, crossed=self.crossed[max(0, start - uncrossed) : max(0, stop - uncrossed)], **fields)
+
+    def after(self, earlier: "History | None") -> "History":
+        """With the periods that an earlier version knew and this table no longer has, as a rolling window drops them."""
+        if earlier is None or self.calendar is None or earlier.calendar != self.calendar:
+            return self
+        old = earlier.part(0, int(np.searchsorted(earlier.periods, self.periods[0])))
+        sums = np.full((len(old.periods), *self.sums.shape[1:]), np.nan)
+        counts = np.full((len(old.periods), *self.counts.shape[1:]), np.nan)
+        for at, column in enumerate(self.bins):
+            if column.name in old.names:
+                was = old.names.index(column.name)
+                sums[:, at] = old.sums[:, was]
+                for place, label in enumerate(column.labels):
+                    if label in old.bins[was].labels:
+                        counts[:, at, place] = old.counts[:, was, old.bins[was].labels.index(label)]
+        old = replace(old, sums=sums, counts=counts)
+        joined = {name: np.concatenate([getattr(old, name), getattr(self, name)]) for name in (*_PER_PERIOD, "periods")}
+        return replace(self, **{name: values[-MAX_PERIODS:] for name, values in joined.items()})
+
+
+_PER_PERIOD = ("lengths", "rows", "unlabelled", "copies", "sums", "counts")
+
+
+def layout_of(table: pd.DataFrame, periods: np.ndarray) -> tuple[tuple[ColumnBins, ...], np.ndarray]:
+    """The bins of each column, and the pairs to cross. The table's main features come first and its target last."""
+    rows = slice(None, None, -(-len(table) // BIN_ROWS))
+    bins = tuple(ColumnBins.of(values) for _, values in table.iloc[rows].items())
+    target = len(bins) - 1
+    crossed = [at for at in range(target) if bins[at].kind != "date"][:MAX_CROSSED_COLUMNS]
+    codes = {at: bins[at].codes(table.iloc[rows, at]) for at in crossed}
+    # Columns that merely share a trend are no partners, so they are compared within eight stretches of time.
+    stretch = pd.factorize(periods[rows], sort=True)[0]
+    stretch = stretch * 8 // (stretch.max() + 1)
+    strength = np.zeros((target, target))
+    for place, first in enumerate(crossed):
+        for second in crossed[:place]:
+            observed = _crossed(stretch, 8, codes[first], codes[second])
+            expected = independent(observed).sum(axis=0)
+            cells = (expected > 0).any(axis=0).sum() * (expected > 0).any(axis=1).sum()
+            distance = 4 * ((np.sqrt(observed.sum(axis=0)) - np.sqrt(expected)) ** 2).sum()
+            strength[first, second] = strength[second, first] = distance - 2 * cells  # less what chance gives
+    pairs = {(at, target) for at in crossed}
+    for at in crossed:
+        partners = np.argsort(-strength[at], kind="stable")[:PARTNERS]
+        pairs.update((min(at, other), max(at, other)) for other in partners.tolist() if strength[at, other] > 0)
+    return bins, np.array(sorted(pairs), dtype=int).reshape(-1, 2)
+
+
+def independent(tables: np.ndarray) -> np.ndarray:
+    """Cross-tables with the same margins, as they would be if their two columns had nothing to do with each other."""
+    down, across = tables.sum(axis=-1, keepdims=True), tables.sum(axis=-2, keepdims=True)
+    return down * across / np.maximum(down.sum(axis=-2, keepdims=True), 1)
+
+
+def _crossed(period: np.ndarray, periods: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    cells = np.bincount((period * (BINS + 1) + first) * (BINS + 1) + second, minlength=periods * (BINS + 1) ** 2)
+    return cells.reshape(periods, BINS + 1, BINS + 1)[:, :BINS, :BINS]
+
+
+def summarise(
+    table: pd.DataFrame,
+    periods: np.ndarray,
+    content: np.ndarray,
+    bins: tuple[ColumnBins, ...],
+    pairs: np.ndarray,
+    known_levels: Sequence[int] | None = None,
+) -> History:
+    """`periods` gives each row's period, and `content` a hash of its features. The caller adds what it knows of time.
+
+    `known_levels` says how many of each column's levels are known already. Without it, those of earlier periods are.
+    """
+    period, starts = pd.factorize(periods, sort=True)
+    count = len(starts)
+    codes = [column.codes(table[column.name]).astype(np.int8) for column in bins]
+    counts = np.array([np.bincount(period * (BINS + 1) + own, minlength=count * (BINS + 1)) for own in codes])
+    known = known_levels or [None] * len(bins)
+    sums = [_sums(table[one.name], one, period, count, levels) for one, levels in zip(bins, known, strict=True)]
+    crossed = np.zeros((min(count, MAX_CROSSED_PERIODS), len(pairs), BINS, BINS), dtype=np.int32)
+    for at, (first, second) in enumerate(pairs):
+        crossed[:, at] = _crossed(period, count, codes[first], codes[second])[-MAX_CROSSED_PERIODS:]
+    repeated = pd.Series(content + period.astype(np.uint64)).duplicated().to_numpy()
+    return History(
+        calendar=None,
+        end=np.nan,
+        bins=bins,
+        pairs=pairs,
+        periods=np.asarray(starts, float),
+        lengths=np.ones(count),
+        rows=np.bincount(period).astype(float),
+        unlabelled=np.zeros(count),
+        copies=np.bincount(period, repeated),
+        sums=np.stack(sums, axis=1),
+        counts=counts.reshape(len(bins), count, BINS + 1)[:, :, :BINS].swapaxes(0, 1).astype(float),
+        crossed=crossed,
+    )
+
+
+def _sums(values: pd.Series, column: ColumnBins, period: np.ndarray, count: int, known: int | None) -> np.ndarray:
+    """(periods, SUMS)."""
+    present = values.notna().to_numpy()
+    values, period = values[present], period[present]
+    found = dict.fromkeys(SUMS, np.full(count, np.nan))
+    found["present"] = np.bincount(period, minlength=count)
+    value, distinct = pd.factorize(values.dt.day if column.kind == "date" else values)
+    cell, cells = pd.factorize(value * count + period)
+    found["commonest"] = np.zeros(count)
+    np.maximum.at(found["commonest"], cells % count, np.bincount(cell, minlength=len(cells)))
+    if column.kind == "levels" and known is None:
+        first = np.full(len(distinct), count)
+        np.minimum.at(first, cells // count, cells % count)
+        found["novel"] = np.bincount(period, first[value] == period, count)
+        found["novel"][0] = np.nan  # every level is new at first
+    elif column.kind == "levels":
+        found["novel"] = np.bincount(period, values.cat.codes.to_numpy() >= known, count)
+    elif column.usual:
+        numbers, (low, high) = values.to_numpy(float), column.usual
+        found["outside"] = np.bincount(period, np.abs(numbers - (low + high) / 2) > high - low, count)
+        # Cut off, so that one wild value can neither move a mean nor pass for its usual spread.
+        found["total"], found["scatter"] = _moments(numbers.clip(2 * low - high, 2 * high - low), period, count)
+        nonzero = numbers != 0
+        found["nonzero"] = np.bincount(period[nonzero], minlength=count)
+        found["log_total"], found["log_scatter"] = _moments(np.log(np.abs(numbers[nonzero])), period[nonzero], count)
+    return np.column_stack([found[name] for name in SUMS]).astype(float)
+
+
+def _moments(numbers: np.ndarray, period: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    total = np.bincount(period, numbers, count)
+    means = total / np.maximum(np.bincount(period, minlength=count), 1)
+    return total, np.bincount(period, (numbers - means[period]) ** 2, count)
