@@ -12,6 +12,9 @@ from ruamel.yaml import YAML
 from whybox.audit.codes import CHECKS
 from whybox.cli.parser import build_parser
 from whybox.config import Config, make_config
+from whybox.core.errors import WhyboxError
+from whybox.core.finding_codes import CODES
+from whybox.core.findings import SEVERITIES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -65,12 +68,44 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_every_finding_code_is_documented():
-    calls = [node for file in SOURCES for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Call)]
-    made = [call.args[0] for call in calls if getattr(call.func, "id", None) == "Finding" and call.args]
-    codes = {code.value for code in made if isinstance(code, ast.Constant)} | set(CHECKS)
-    documented = "".join(page.read_text() for page in (ROOT / "docs/findings").glob("*.md"))
-    assert len(codes) > 50
-    assert [code for code in sorted(codes) if f"`{code}`" not in documented] == []
+    documented = {}
+    for name in ("data", "run", "importance"):
+        page = (ROOT / f"docs/findings/{name}.md").read_text()
+        rows = re.findall(r"^\| `(\w+)` \| [^|]+ \| \*\*(.+?)\.\*\* [^|]+ \| (.+) \|$", page, re.MULTILINE)
+        assert len(rows) == page.count("\n| `")
+        documented |= {code: (title, remedy) for code, title, remedy in rows}
+    assert documented == CODES
+    audit = (ROOT / "docs/findings/audit.md").read_text()
+    assert [code for code in CHECKS if f"`{code}`" not in audit] == []
+
+
+def test_every_code_that_the_source_raises_has_a_remedy():
+    raised, texts = {WhyboxError.code, *(kind.code for kind in subclasses(WhyboxError))}, set()
+    for node in (
+        node for file in SOURCES if file.stem != "finding_codes" for node in ast.walk(ast.parse(file.read_text()))
+    ):
+        match node:
+            # `Finding`, or a helper that passes a code and a severity on to it.
+            case ast.Call(func=ast.Name(id="Finding"), args=[ast.Constant(value=code), *_]):
+                raised.add(code)
+            case ast.Call(
+                args=[
+                    ast.Constant(value=str(code)),
+                    ast.Constant(value=severity) | ast.IfExp(body=ast.Constant(value=severity)),
+                    _,
+                    *_,
+                ]
+            ) if severity in SEVERITIES:
+                raised.add(code)
+            case ast.Constant(value=str(text)):
+                texts.add(text)
+    assert len(raised) > 60
+    assert raised - set(CODES) - set(CHECKS) == set()
+    assert set(CODES) - texts == set()
+
+
+def subclasses(kind):
+    return [found for child in kind.__subclasses__() for found in (child, *subclasses(child))]
 
 
 def test_every_setting_is_documented():

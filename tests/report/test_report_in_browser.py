@@ -14,10 +14,9 @@ from playwright.sync_api import expect, sync_playwright
 from services import Service, free_port
 
 from whybox.privacy.results import record_without_rows
-from whybox.report.artifacts import write_artifacts
+from whybox.report.artifacts import CSV_ROWS, write_artifacts
 from whybox.report.markdown import version_description
 from whybox.report.page import report_html
-from whybox.report.tables import CSV_ROWS
 from whybox.storage import archive
 
 SCRIPT = "</script><img src=x onerror=alert(1)>"

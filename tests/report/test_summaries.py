@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date
 from html import unescape
 from xml.etree import ElementTree
@@ -9,12 +10,12 @@ from markdown_it import MarkdownIt
 
 from whybox.audit.results import Audit, Check
 from whybox.core.findings import Finding
+from whybox.core.formatting import cell_value, joined, number, percent
 from whybox.data.dataset import Column, Schema
 from whybox.report.artifacts import write_artifacts
 from whybox.report.escaping import markdown_text
 from whybox.report.junit import junit_xml
 from whybox.report.markdown import run_summary, version_description
-from whybox.report.sentences import joined, number, percent
 from whybox.storage.record import Record
 
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
@@ -112,6 +113,32 @@ def test_summaries_stay_within_their_limits_however_much_is_found():
 )
 def test_numbers(value, shown):
     assert number(value) == shown
+
+
+def test_values_of_rows_keep_the_digits_that_tell_them_apart():
+    values = [1e9 + 0.3, 1e9 + 0.4, 123456.0, 0.1 + 0.2, -0.0, 2.5e-7]
+    assert list(map(cell_value, values)) == ["1000000000.3", "1000000000.4", "123456", "0.3", "0", "2.5e-07"]
+
+
+def test_every_format_gives_the_remedy_of_a_failure_or_warning_but_not_of_a_note(tmp_path, monkeypatch):
+    monkeypatch.setenv("WHYBOX_HOME", str(tmp_path / "home"))
+    findings = (
+        Finding("too_few_rows", "error", "Too few rows."),
+        Finding("many_levels", "warning", "Many levels.", remedy="Drop <b>it</b>."),
+        Finding("task_guessed", "note", "Classes."),
+    )
+    write_artifacts(record(findings=findings, verdict="fail"), tmp_path)
+    for name in ("audit.md", "junit.xml", "report.html"):
+        text = (tmp_path / name).read_text("utf-8")
+        assert "<b>it" not in text
+        assert "Remedy: Check the export or the query." in unescape(text)
+        assert "Remedy: Drop <b>it</b>." in unescape(text)
+        assert text.count("Remedy") == 2
+
+
+def test_the_verdict_counts_failures_as_well_as_checks():
+    twice = (CHECKS[0], replace(CHECKS[0], message="Another has reversed."), CHECKS[-1])
+    assert "1 of 2 checks failed against the champion, version 1, with 2 failures" in run_summary(record(twice), None)
 
 
 def test_phrases():

@@ -144,6 +144,7 @@ CODES = {
     # Why a command stopped
     "bad_input": Code("Bad input", "Correct what the message names, and run the command again."),
     "unavailable": Code("Server unavailable", "Start the server, and run the command again."),
+    "source_unavailable": Code("Data source unavailable", "Check the connection, and run the command again."),
     "system_failure": Code("System failure", "Run the command with `--debug` to see where it failed."),
     "interrupted": Code("Interrupted", "Run the command again. It reuses the fits that had finished."),
     "validation": Code("The data passed validation", "None needed."),

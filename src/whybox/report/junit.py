@@ -1,12 +1,14 @@
 """A verdict as JUnit XML, which CI systems show as a list of tests."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from whybox.audit.results import Audit
 from whybox.core.findings import Finding
+from whybox.data.validation import Validation
 from whybox.report.escaping import xml_text
-from whybox.report.sentences import result
+from whybox.report.sentences import remedy, result_of
 from whybox.storage.record import Record
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -23,11 +25,11 @@ def junit_xml(record: Record) -> str:
 
     A check that could not be made is an error, or skipped if the config accepts that. A waived one is skipped.
     """
-    audit = result(record, "audit")
-    judged = set(audit.findings if audit else ())
-    others = [finding for finding in record.findings if finding not in judged]
+    audit = result_of(record, "audit", Audit)
+    remedies = {(finding.code, finding.message): finding.remedy for finding in (audit.findings if audit else ())}
+    others = [finding for finding in record.findings if (finding.code, finding.message) not in remedies]
     run = [_Case(finding, "failure" if finding.severity == "error" else None) for finding in others]
-    if (validation := result(record, "validation")) and validation.passed:
+    if (validation := result_of(record, "validation", Validation)) and validation.passed:
         run.append(_Case(Finding("validation", "note", "The data passed validation."), None))
 
     checks = []
@@ -39,7 +41,7 @@ def junit_xml(record: Record) -> str:
         else:
             outcome = "skipped" if unmade or check.status == "waived" else None
         finding = Finding(check.code, check.severity or "note", check.message, check.features, check.value, check.limit)
-        checks.append(_Case(finding, outcome))
+        checks.append(_Case(replace(finding, remedy=remedies.get((check.code, check.message), "")), outcome))
 
     root = Element("testsuites", _totals([*checks, *run]), name=f"whybox: {record.name}")
     for name, cases in {"audit": checks, "run": run}.items():
@@ -64,9 +66,8 @@ def _suite(name: str, cases: list[_Case]) -> Element:
             suite, "testcase", classname=name, name=title + f" ({seen[title]})" * (seen[title] > 1), time="0"
         )
         numbers = {"value": finding.value, "limit": finding.limit}
-        detail = "\n".join(
-            [finding.message, *(f"{key}: {each:.6g}" for key, each in numbers.items() if each is not None)]
-        )
+        lines = [finding.message, *(f"{key}: {each:.6g}" for key, each in numbers.items() if each is not None)]
+        detail = "\n".join(filter(None, [*lines, remedy(finding)]))
         if case.outcome:
             SubElement(test, case.outcome, message=finding.message).text = detail
         else:

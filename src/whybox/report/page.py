@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import jinja2
 
+from whybox.core.finding_codes import CODES
 from whybox.report import sentences
 from whybox.report.charts.style import THEME
 from whybox.report.sections import sections
@@ -16,11 +17,11 @@ from whybox.storage.record import Record
 from whybox.system.home import home_or_temporary
 
 # As many findings as leave room for the answers on the first screen of MLflow's frame.
-FIRST_FINDINGS, FIRST_LETTERS = 3, 480
+FIRST_FINDINGS, FIRST_CHARACTERS = 3, 480
 
 
 def report_html(record: Record) -> str:
-    first = sentences.worst(record.findings, FIRST_FINDINGS, FIRST_LETTERS)
+    first = sentences.worst(record.findings, FIRST_FINDINGS, FIRST_CHARACTERS)
     other = [finding for finding in record.findings if finding not in first]
     return (
         _environment()
@@ -34,6 +35,8 @@ def report_html(record: Record) -> str:
             other=other,
             other_title=f"{'And' if first else 'No failures or warnings;'} {sentences.tally(other)}",
             severity_names=sentences.SEVERITY_NAMES,
+            remedy=sentences.remedy,
+            codes=CODES,
             answers=sentences.answers(record),
             sections=sections(record),
             theme=THEME,

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from whybox.audit.results import Audit
 from whybox.core.result import Result
 from whybox.report.charts import charts_of, specification
 from whybox.report.escaping import xml_text
-from whybox.report.sentences import result
+from whybox.report.sentences import result_of
 from whybox.storage.record import Record
 
-MAX_FAILURES = 3
+MAX_FAILURE_CHARTS = 3
 # The file's name, the result's key, and the kind of chart if it is not the default.
 MAIN_CHARTS = (
     ("leaderboard", "leaderboard", None),
@@ -29,9 +30,9 @@ def pictures_of(record: Record) -> dict[str, tuple[Result, str | None]]:
         for name, key, kind in MAIN_CHARTS
         if key in record.results and kind in (None, *charts_of(record[key]))
     }
-    if audit := result(record, "audit"):
+    if audit := result_of(record, "audit", Audit):
         keys = dict.fromkeys(check.picture for check in audit.checks if check.severity == "error")
-        evidence = [audit.evidence[key] for key in keys if key in audit.evidence][:MAX_FAILURES]
+        evidence = [audit.evidence[key] for key in keys if key in audit.evidence][:MAX_FAILURE_CHARTS]
         found |= {f"audit_failure_{place}.svg": (each, None) for place, each in enumerate(evidence, 1)}
     return found
 

@@ -1,14 +1,22 @@
 """What the report shows, in the order in which a reviewer asks. Second opinions are folded away."""
 
+from whybox.audit.results import Audit
+from whybox.core.formatting import counted, joined
+from whybox.data.validation import Validation
+from whybox.explain.effects.curves import EffectSurface
+from whybox.explain.effects.interactions import InteractionStrength
+from whybox.explain.evaluation.scores import Scores
+from whybox.explain.importance.overview import Importance
+from whybox.models.leaderboard import Leaderboard
 from whybox.models.settings import BASELINE
-from whybox.report import listings
+from whybox.report import tables
 from whybox.report.blocks import Block, Code, Section, Text, figures, fold, picker
-from whybox.report.sentences import counted, curve_keys, effect_of, joined, partners, quoted, result
+from whybox.report.sentences import curve_keys, effect_of, partners, quoted, result_of
 from whybox.storage.record import Record
 
-MAX_PICTURES = 4  # of an audit's evidence, outside the fold
-MAX_RANKED = 12
-MAX_COLUMNS = 20  # a longer list of columns is folded
+MAX_EVIDENCE_CHARTS = 4  # of an audit's evidence, outside the fold
+MAX_RANKED_FEATURES = 12
+MAX_LISTED_COLUMNS = 20  # a longer list of columns is folded
 ROW_NAMES = {"typical": "A typical row", "borderline": "The closest call", "worst": "The worst miss"}
 
 
@@ -17,7 +25,7 @@ def sections(record: Record) -> list[Section]:
     every = [
         Section("Changes", "What changed since the champion", _changes(record)),
         Section("Quality", "How good it is, and what it beat", _quality(record)),
-        Section("Reliance", "What it relies on", _reliance(record)),
+        Section("Reliance", "What it relies on", _importance(record)),
         Section("Effects", "How each feature acts", _effects(record)),
         Section("Interactions", "Features that act together", _interactions(record)),
         Section("Rows", "Single rows", _rows(record)),
@@ -37,32 +45,32 @@ def _named(record: Record, method: str) -> list[str]:
 
 
 def _changes(record: Record) -> list[Block]:
-    audit = result(record, "audit")
+    audit = result_of(record, "audit", Audit)
     if audit is None:
         return []
     at_fault = [check.picture for check in audit.checks if check.severity in ("error", "warning")]
-    leading = [key for key in dict.fromkeys(at_fault) if key in audit.evidence][:MAX_PICTURES]
+    leading = [key for key in dict.fromkeys(at_fault) if key in audit.evidence][:MAX_EVIDENCE_CHARTS]
     leading += [key for key in ("score", "reliance") if key in audit.evidence and key not in leading]
     rest = [key for key in audit.evidence if key not in leading]
     opening = (
-        f"The challenger ({audit.challenger}) and the champion ({audit.champion}) were put on the same rows. "
+        f"The challenger ({audit.challenger}) and the champion ({audit.champion}) were compared on the same rows. "
         "A change counts only where it is larger than retraining alone explains."
         if audit.champion
         else "There was no champion, so only the checks that need none were made."
     )
-    waivers = listings.waivers(audit)
+    waivers = tables.waivers(audit)
     return [
         Text(opening),
         *(figure for key in leading for figure in figures(audit.evidence[key])),
         *([waivers] if waivers.rows else []),
         *([Text(" ".join(audit.notes), soft=True)] if audit.notes else []),
-        *fold("Every check, with its value and its limit", *figures(audit, notes=False), listings.checks(audit)),
+        *fold("Every check, with its value and its limit", *figures(audit, notes=False), tables.checks(audit)),
         *fold("More evidence", *(figure for key in rest for figure in figures(audit.evidence[key]))),
     ]
 
 
 def _quality(record: Record) -> list[Block]:
-    board, residuals = result(record, "leaderboard"), _figures(record, "residuals")
+    board, residuals = result_of(record, "leaderboard", Leaderboard), _figures(record, "residuals")
     opening: list[Block] = []
     if board is not None:
         table = board.frame()
@@ -76,15 +84,16 @@ def _quality(record: Record) -> list[Block]:
         opening = [Text(text)]
     return [
         *opening,
-        *([listings.scores(record)] if "scores" in record.results else []),
+        *([tables.scores(record, scores)] if (scores := result_of(record, "scores", Scores)) else []),
         *_figures(record, "leaderboard", "segments"),
         *fold("Where it errs", *_figures(record, "confusion", "calibration", "curves"), *residuals),
-        *fold("The candidates in numbers", *([listings.candidates(board)] if board else [])),
+        *fold("The candidates in numbers", *([tables.candidates(board)] if board else [])),
     ]
 
 
-def _reliance(record: Record) -> list[Block]:
-    if "importance" not in record.results:
+def _importance(record: Record) -> list[Block]:
+    importance = result_of(record, "importance", Importance)
+    if importance is None:
         return []
     main, ranks, *agreement = _figures(record, "importance")
     sizes, shap = _figures(record, "shap_importance"), _figures(record, "shap")[1:]  # its bars would repeat the sizes
@@ -92,7 +101,7 @@ def _reliance(record: Record) -> list[Block]:
         "A feature matters as much as the score suffers when its values are shuffled. "
         "This describes the model: it does not show what causes what in the world."
     )
-    leading = [main, listings.ranking(record, slice(MAX_RANKED), wide=False), *sizes[:1], *shap[:1]]
+    leading = [main, tables.ranking(record, importance, slice(MAX_RANKED_FEATURES), wide=False), *sizes[:1], *shap[:1]]
     if not record.beats_baseline:
         opening = "The model does not clearly beat the baseline, so what it relies on may be chance."
         leading = fold("Show the importances all the same", *leading)
@@ -100,7 +109,7 @@ def _reliance(record: Record) -> list[Block]:
     return [
         Text(opening),
         *leading,
-        *fold("Every feature, with its ties", ranks, listings.ranking(record, slice(None), wide=True)),
+        *fold("Every feature, with its ties", ranks, tables.ranking(record, importance, slice(None), wide=True)),
         *fold("Correlated features, shuffled together", *_figures(record, "permutation_grouped")[:1]),
         *fold("Coefficients", *_figures(record, "coefficients", "r2_shares")),
         *fold(
@@ -129,8 +138,8 @@ def _feature(record: Record, name: str, related: list[str]) -> list[Block]:
     sentences = [effect_of(record, name)]
     if related:
         sentences.append(
-            f"It goes together with {joined(map(quoted, related))}, so the first curve adds up small steps "
-            "between like rows. Read its shape rather than its height."
+            f"It is correlated with {joined(map(quoted, related))}, so the first curve is ALE, which only "
+            "compares similar rows. Read its shape rather than its height."
         )
     return [
         *([Text(" ".join(filter(None, sentences)))] if any(sentences) else []),
@@ -141,15 +150,16 @@ def _feature(record: Record, name: str, related: list[str]) -> list[Block]:
 
 
 def _interactions(record: Record) -> list[Block]:
-    strength = result(record, "interaction_strength")
+    strength = result_of(record, "interaction_strength", InteractionStrength)
     opening = "Two features interact where the effect of one depends on the other."
     if strength is not None:
         strongest = f"The strongest pair is {joined(map(quoted, strength.pairs[0]))}." if strength.pairs else ""
         opening += f" {strongest or 'None were found: in this model the effects simply add up.'}"
     choices = {}
     for pair in _named(record, "pair_pdp"):
+        surface = result_of(record, f"pair_pdp/{pair}", EffectSurface)
         shown = _figures(record, f"pair_pdp/{pair}", f"pair_dependence/{pair}")
-        name = " × ".join(result(record, f"pair_pdp/{pair}").features)
+        name = " × ".join(surface.features) if surface else pair
         choices[name] = [*shown, *fold("The interaction alone", *_figures(record, f"pair_ale/{pair}"))]
     measured = _figures(record, "interaction_strength")
     if strength is not None and not strength.pairs:
@@ -173,20 +183,20 @@ def _rows(record: Record) -> list[Block]:
 
 
 def _data(record: Record) -> list[Block]:
-    validation, schema = result(record, "validation"), record.schema
+    validation, schema = result_of(record, "validation", Validation), record.schema
     opening = f"{counted(record.rows, 'row')} and {counted(len(schema.columns), 'column')} were read."
     failed: list[Block] = []
     passed: list[Block] = []
     if validation is not None:
-        broken, held = (listings.expectations(validation, outcome) for outcome in (False, True))
-        opening += f" {len(held.rows)} of {counted(len(validation.outcomes), 'expectation')} held."
+        broken, met = (tables.expectations(validation, outcome) for outcome in (False, True))
+        opening += f" {len(met.rows)} of {counted(len(validation.outcomes), 'expectation')} held."
         opening = " ".join([opening, *validation.notes])
-        failed, passed = [broken] if broken.rows else [], [held] if held.rows else []
-    columns = listings.columns(record)
+        failed, passed = [broken] if broken.rows else [], [met] if met.rows else []
+    columns = tables.columns(record)
     return [
         Text(opening),
         *failed,
-        *([columns] if len(columns.rows) <= MAX_COLUMNS else fold("Every column", columns)),
+        *([columns] if len(columns.rows) <= MAX_LISTED_COLUMNS else fold("Every column", columns)),
         *fold("The expectations that held", *passed),
         *fold(
             "Columns that overlap: correlation and VIF", *_figures(record, "correlations", "vif", "level_correlations")
@@ -196,4 +206,4 @@ def _data(record: Record) -> list[Block]:
 
 def _reproduction(record: Record) -> list[Block]:
     opening = "To repeat this, use the config (config.yaml among the artifacts) on data with the same fingerprint."
-    return [Text(opening), listings.provenance(record), *fold("The config", Code(record.config))]
+    return [Text(opening), tables.provenance(record), *fold("The config", Code(record.config))]

@@ -4,60 +4,37 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypeVar
 
 import numpy as np
 
+from whybox.audit.results import Audit
 from whybox.core.findings import SEVERITIES, Finding
+from whybox.core.formatting import counted, joined, number, percent, shortened
 from whybox.core.metrics import METRICS
+from whybox.core.result import Result
+from whybox.explain.collinearity.association import Correlations
+from whybox.explain.effects.curves import EffectCurve
+from whybox.explain.evaluation.scores import Scores
+from whybox.explain.importance.overview import Importance
 from whybox.storage.record import Record
 
 SEVERITY_NAMES = {"error": "failure", "warning": "warning", "note": "note"}
 MAIN_FEATURES = 3
 COMMON_SHARE = 0.02  # a level rarer than this is no example of a feature's effect
 
+Kind = TypeVar("Kind", bound=Result)
+
 
 @dataclass(frozen=True)
 class Verdict:
-    tone: str  # "pass", "fail", "warning" or "neutral"
+    tone: Literal["pass", "fail", "warning", "neutral"]
     title: str
     text: str
 
 
-def number(value: float | None, digits: int = 3) -> str:
-    if value is None or math.isnan(value):
-        return "–"
-    if math.isinf(value):
-        return "∞" if value > 0 else "-∞"
-    if (value == int(value) and abs(value) < 1e15) or 10 ** (digits - 1) <= abs(value) < 1e15:
-        return f"{round(value):,}"
-    return f"{value:#,.{digits}g}".removesuffix(".")
-
-
-def percent(share: float) -> str:
-    """Never rounded to none or all."""
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}".replace(".0%", "%")
-
-
-def cut(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
 def quoted(name: object) -> str:
-    return f"“{cut(str(name), 60)}”"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def joined(parts: Iterable[str], most: int = 4) -> str:
-    items = list(parts)
-    if len(items) > most:
-        items[most - 1 :] = [f"{len(items) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f"“{shortened(str(name), 60)}”"
 
 
 def tally(findings: Iterable[Finding]) -> str:
@@ -66,16 +43,24 @@ def tally(findings: Iterable[Finding]) -> str:
     return joined(counted(counts[kind], SEVERITY_NAMES[kind]) for kind in SEVERITIES if counts[kind])
 
 
-def worst(findings: Sequence[Finding], most: int, letters: int) -> list[Finding]:
-    """The leading failures and warnings that fit into so many letters; at least one, if there is one."""
-    serious = [finding for finding in findings if finding.severity != "note"][:most]
-    ends = np.cumsum([len(finding.message) for finding in serious])
-    return serious[: max(1, int((ends <= letters).sum()))]
+def remedy(finding: Finding) -> str:
+    """What to do about a failure or a warning. A note asks for nothing."""
+    return f"Remedy: {finding.remedy}" if finding.remedy and finding.severity != "note" else ""
 
 
-def result(record: Record, key: str) -> Any:
-    """The result under a key, whose class the key implies, or None."""
-    return record.results.get(key)
+def worst(findings: Sequence[Finding], max_count: int, max_length: int) -> list[Finding]:
+    """The leading failures and warnings that fit into so many characters; at least one, if there is one."""
+    serious = [finding for finding in findings if finding.severity != "note"][:max_count]
+    ends = np.cumsum([len(finding.message) + len(remedy(finding)) for finding in serious])
+    return serious[: max(1, int((ends <= max_length).sum()))]
+
+
+def result_of(record: Record, key: str, kind: type[Kind]) -> Kind | None:
+    """The result under a key, or None if the run has none."""
+    found = record.results.get(key)
+    if found is not None and not isinstance(found, kind):
+        raise TypeError(f"the result {key!r} is a {type(found).__name__}, not a {kind.__name__}")
+    return found
 
 
 def purpose(record: Record) -> str:
@@ -96,11 +81,11 @@ def key_figures(record: Record) -> dict[str, str]:
 
 
 def verdict(record: Record) -> Verdict:
-    audit = result(record, "audit")
+    audit = result_of(record, "audit", Audit)
     if audit is not None:
         return _audit_verdict(audit)
     if record.winner is None and any(finding.severity == "error" for finding in record.findings):
-        return Verdict("fail", "The data failed validation", "No model was trained. Mend the data, and run again.")
+        return Verdict("fail", "The data failed validation", "No model was trained. Correct the data, and run again.")
     if record.winner and not record.beats_baseline:
         text = "The model does not clearly beat a guess that ignores every feature. It was not audited."
         return Verdict("warning", "No better than the baseline", text)
@@ -108,20 +93,22 @@ def verdict(record: Record) -> Verdict:
     return Verdict("neutral", title, "This version was not compared with a champion, the version in use.")
 
 
-def _audit_verdict(audit: Any) -> Verdict:
+def _audit_verdict(audit: Audit) -> Verdict:
     total = len({check.code for check in audit.checks})
-    failed = len({check.code for check in audit.checks if check.severity == "error"})
+    failures = [check.code for check in audit.checks if check.severity == "error"]
+    failed = len(set(failures))
     against = f"against the champion, {audit.champion}" if audit.champion else "for a first champion"
     waived = sum(check.status == "waived" for check in audit.checks)
     waivers = f" The config waives {counted(waived, 'finding')}." if waived else ""
     if audit.verdict == "fail":
-        return Verdict("fail", "Audit failed", f"{failed} of {total} checks failed {against}.{waivers}")
+        in_all = f", with {len(failures)} failures in all" if len(failures) > failed else ""
+        return Verdict("fail", "Audit failed", f"{failed} of {total} checks failed {against}{in_all}.{waivers}")
     return Verdict("pass", "Audit passed", f"None of {total} checks failed {against}.{waivers}")
 
 
 def answers(record: Record) -> dict[str, str]:
     """A reviewer's questions, each with its answer, as far as the record has one."""
-    found = {"Is it good?": _quality(record), "What drives it?": _reliance(record), "What changed?": _change(record)}
+    found = {"Is it good?": _quality(record), "What drives it?": _importance(record), "What changed?": _change(record)}
     return {question: " ".join(sentences) for question, sentences in found.items() if sentences}
 
 
@@ -130,7 +117,7 @@ def scored_rows(record: Record) -> str:
 
 
 def _quality(record: Record) -> list[str]:
-    scores = result(record, "scores")
+    scores = result_of(record, "scores", Scores)
     if scores is None:
         return []
     rows = {row.metric: row for row in scores.frame().itertuples()}
@@ -152,8 +139,8 @@ def _quality(record: Record) -> list[str]:
     return sentences
 
 
-def _reliance(record: Record) -> list[str]:
-    importance = result(record, "importance")
+def _importance(record: Record) -> list[str]:
+    importance = result_of(record, "importance", Importance)
     if importance is None:
         return []
     if not record.beats_baseline:
@@ -172,13 +159,14 @@ def _reliance(record: Record) -> list[str]:
     if effect := effect_of(record, first["feature"]):
         sentences.append(effect)
     if others := partners(record).get(first["feature"]):
-        sentences.append(f"{names[0]} shares its credit with {joined(map(quoted, others), 3)}.")
+        sentences.append(f"{names[0]} is correlated with {joined(map(quoted, others), 3)}, and shares its importance.")
     return sentences
 
 
 def partners(record: Record) -> dict[str, list[str]]:
     """For each feature in a cluster of correlated ones, the others."""
-    clusters = result(record, "correlations").clusters if "correlations" in record.results else ()
+    correlations = result_of(record, "correlations", Correlations)
+    clusters = correlations.clusters if correlations else ()
     return {name: [other for other in cluster if other != name] for cluster in clusters for name in cluster}
 
 
@@ -190,9 +178,9 @@ def curve_keys(record: Record, feature: str) -> list[str]:
 def effect_of(record: Record, feature: str) -> str | None:
     """The span of the feature's leading curve; of several classes, for the one that moves most."""
     keys = curve_keys(record, feature)
-    if not keys:
+    curve = result_of(record, keys[0], EffectCurve) if keys else None
+    if curve is None:
         return None
-    curve = result(record, keys[0])
     points = curve.axis.points
     usual = (points["share"] >= COMMON_SHARE).to_numpy()
     if not curve.axis.density.empty:
@@ -206,17 +194,17 @@ def effect_of(record: Record, feature: str) -> str | None:
         return f"On average the prediction does not move with {quoted(feature)}."
     show = str if curve.axis.kind in ("numeric", "datetime") else quoted
     high, low = show(labels[values[:, output].argmax()]), show(labels[values[:, output].argmin()])
-    is_chance = curve.scale == "probability"
-    what = f"the chance of {quoted(curve.outputs[output])}" if is_chance else "the prediction"
+    is_probability = curve.scale == "probability"
+    what = f"the probability of {quoted(curve.outputs[output])}" if is_probability else "the prediction"
     if keys[0].startswith("ale/"):
-        # ALE sums steps that no single row could take, so its span is no amount: a chance's can exceed 100%.
-        return f"Among like rows, {quoted(feature)} lowers {what} most at {low}, and raises it most at {high}."
-    amount = f"{number(100 * span, 2)} percentage points" if is_chance else number(span)
+        # ALE sums steps that no single row could take, so its span is no amount: a probability's can exceed 100%.
+        return f"Among similar rows, {quoted(feature)} lowers {what} most at {low}, and raises it most at {high}."
+    amount = f"{number(100 * span, 2)} percentage points" if is_probability else number(span)
     return f"On average {quoted(feature)} moves {what} by up to {amount}: lowest at {low}, highest at {high}."
 
 
 def _change(record: Record) -> list[str]:
-    audit = result(record, "audit")
+    audit = result_of(record, "audit", Audit)
     if audit is None or audit.champion is None:
         return []
     sentences = []

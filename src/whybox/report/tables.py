@@ -1,44 +1,144 @@
-"""Results as files: Parquet for programs, and CSV for MLflow's preview and for spreadsheets."""
+"""The report's tables. The full ones are among the artifacts."""
 
-from collections import defaultdict
-from pathlib import Path
+import math
+import re
 
-import pandas as pd
-
-from whybox.report.sentences import result
-from whybox.report.spreadsheet import as_text
+from whybox.audit.results import Audit, Check
+from whybox.core.formatting import joined, number, percent, shortened
+from whybox.data.profile import Profile
+from whybox.data.validation import Validation
+from whybox.explain.evaluation.scores import Scores
+from whybox.explain.importance.overview import Importance
+from whybox.models.leaderboard import Leaderboard
+from whybox.report.blocks import Badge, Table
+from whybox.report.charts.feature_axes import may_be_years
+from whybox.report.sentences import partners, result_of, scored_rows
 from whybox.storage.record import Record
 
-CSV_ROWS = 5000
+_TONES = {"error": "fail", "warning": "warning", "note": "neutral"}
 
 
-def write_tables(record: Record, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for method, table in tables_of(record).items():
-        table.to_parquet(folder / f"{method}.parquet", index=False)
-        name = method if len(table) <= CSV_ROWS else f"{method}.first-{CSV_ROWS}-rows"
-        # Without the byte order mark, Excel misreads all but ASCII.
-        as_text(table.head(CSV_ROWS)).to_csv(folder / f"{name}.csv", index=False, encoding="utf-8-sig")
+def status(check: Check) -> str:
+    """A check's outcome in a word. A remark that compares nothing with a limit is no pass."""
+    return "noted" if check.status == "passed" and check.severity else str(check.status)
 
 
-def tables_of(record: Record) -> dict[str, pd.DataFrame]:
-    """A table per method. Users' names follow the slash of a key, so they go into a column and never a file name."""
-    results = dict(record.results)
-    if audit := result(record, "audit"):
-        results |= {f"audit_{key}": evidence for key, evidence in audit.evidence.items()}
-    parts = defaultdict(list)
-    for key, found in results.items():
-        method, slash, subject = key.partition("/")
-        table = found.frame()
-        parts[method].append(table.assign(subject=subject)[["subject", *table.columns]] if slash else table)
-    return {method: _uniform(pd.concat(tables, ignore_index=True)) for method, tables in parts.items()}
+def checks(audit: Audit) -> Table:
+    rows: list[list[str | Badge]] = [
+        [
+            Badge(status(check).capitalize(), _TONES[check.severity] if check.severity else "pass"),
+            f"“{check.title}.” {check.message}",
+            number(check.value),
+            number(check.limit),
+        ]
+        for check in audit.checks
+    ]
+    return Table(("Result", "Check, and what was seen", "Value", "Limit"), rows, ("Value", "Limit"))
 
 
-def _uniform(table: pd.DataFrame) -> pd.DataFrame:
-    """Parquet wants one type per column, where the grids of several features mix numbers, dates and labels."""
-    mixed = (name for name, column in table.items() if column.dtype in (object, "category"))
-    return table.assign(**{str(name): table[name].map(_text, na_action="ignore").astype("str") for name in mixed})
+def waivers(audit: Audit) -> Table:
+    rows = [
+        [check.title, ", ".join(check.features), check.waiver_reason or "", str(check.waiver_expires)]
+        for check in audit.checks
+        if check.status == "waived"
+    ]
+    return Table(("Check", "Columns", "Reason", "Until"), rows, title="Waivers in force")
 
 
-def _text(value: object) -> str:
-    return ", ".join(value) if isinstance(value, tuple) else str(value)
+def scores(record: Record, found: Scores) -> Table:
+    """The run's own metric first."""
+    rows = [
+        [
+            row.label + ("" if row.greater_is_better else " ↓"),
+            number(row.value),
+            f"{number(row.low)} to {number(row.high)}" if math.isfinite(row.low) else "–",
+            number(round(row.constant, 12)),  # its R² is zero but for rounding
+        ]
+        for row in sorted(found.frame().itertuples(), key=lambda row: row.metric != record.metric)
+    ]
+    head = ("Score", "This model", "95% interval", "Baseline")
+    note = " ".join(["The baseline predicts the same for every row. ↓ marks where lower is better.", *found.notes])
+    return Table(head, rows, head[1:], f"Scores on {scored_rows(record)}", note, wide=False)
+
+
+def candidates(board: Leaderboard) -> Table:
+    rows = [
+        [
+            row.model,
+            *(number(value, 4) for value in (row.cv_mean, row.train_mean)),
+            number(row.cv_std, 2),
+            f"{row.fit_seconds:,.1f}",
+            "" if row.params == "{}" else row.params,
+        ]
+        for row in board.frame().itertuples()
+    ]
+    head = ("Model", board.scale, "On its training rows", "Spread over folds", "Seconds", "Parameters")
+    note = "A model that scores far better on its training rows is overfitting."
+    return Table(head, rows, head[1:5], "Candidates", note)
+
+
+def ranking(record: Record, importance: Importance, rows: slice, wide: bool) -> Table:
+    related = partners(record)
+    cells = [
+        [
+            row.feature,
+            _rank(row.rank_low, row.rank_high) if row.above_noise else "unclear",
+            _size(row.permutation),
+            *([f"{_size(row.low)} to {_size(row.high)}", _size(row.shap)] if wide else []),
+            joined((shortened(name, 40) for name in related.get(row.feature, ())), 3),
+        ]
+        for row in importance.frame()[rows].itertuples()
+    ]
+    scale = importance.scale[0].upper() + importance.scale[1:]
+    detail = ("95% interval", "Mean |SHAP|") if wide else ()
+    title, note = "Ranks", "A range of ranks is a tie, and an unclear feature cannot be told from noise."
+    if any(row[-1] for row in cells):
+        title += " and correlated features"
+        note += " Correlated features share their importance, so each may look weaker than it is."
+    head = ("Feature", "Rank", scale, *detail, "Correlated with")
+    return Table(head, cells, ("Rank", scale, *detail), "" if wide else title, note, wide)
+
+
+def _size(value: float) -> str:
+    return number(value, 2 if abs(value) < 1 else 3)
+
+
+def _rank(low: int, high: int) -> str:
+    return str(low) if low == high else f"{low}–{high}"
+
+
+def columns(record: Record) -> Table:
+    """Of a column that was left out, only the name and the kind: its values may identify people."""
+    profile = result_of(record, "profile", Profile)
+    seen = {row.column: row for row in profile.frame().itertuples()} if profile else {}
+    schema, rows = record.schema, []
+    for name, column in sorted(schema.columns.items(), key=lambda item: item[0] != schema.target):
+        role = "target" if name == schema.target else "feature" if name in schema.features else "left out"
+        row = seen.get(name)
+        values = [f"{row.distinct:,}", _summary(row.summary, row.low, row.high)] if row else ["", ""]
+        missing = percent(column.missing / max(record.rows, column.missing)) if column.missing else ""
+        rows.append([name, role, column.kind, missing, *(values if profile else [])])
+    head = ("Column", "Role", "Kind", "Missing", *(("Distinct", "Values in the training rows") if profile else ()))
+    return Table(head, rows, ("Missing", "Distinct"), note=" ".join(profile.notes) if profile else "")
+
+
+def _summary(text: str, low: float, high: float) -> str:
+    return re.sub(r",(?=\d)", "", text) if may_be_years(low, high) else shortened(text, 120)
+
+
+def expectations(validation: Validation, passed: bool) -> Table:
+    rows: list[list[str | Badge]] = [
+        [
+            Badge("Passed", "pass") if passed else Badge("Failed", _TONES[outcome.severity]),
+            outcome.expectation.replace("_", " ") + (f" ({outcome.arguments})" if outcome.arguments else ""),
+            ", ".join(outcome.columns),
+            outcome.observed + (f"; for example {', '.join(outcome.examples)}" if outcome.examples else ""),
+        ]
+        for outcome in validation.outcomes
+        if outcome.passed == passed
+    ]
+    return Table(("Result", "Expectation", "Columns", "What was seen"), rows)
+
+
+def provenance(record: Record) -> Table:
+    return Table(("What", "Value"), list(record.provenance.items()), title="Data, seed and versions", wide=False)

@@ -26,7 +26,7 @@ from whybox.report.charts.style import (
     WIDTH,
     data,
     names,
-    number,
+    quantitative,
 )
 
 STATUSES = {
@@ -83,7 +83,7 @@ def checks(result: Audit) -> Spec:
                 "mark": {"type": "circle", "size": 80, "opacity": 1},
                 "encoding": {
                     "y": names("name", table["name"].tolist()) | {"axis": {"labelLimit": 215, "grid": True}},
-                    "x": number("excess", "value as a multiple of its limit"),
+                    "x": quantitative("excess", "value as a multiple of its limit"),
                     "color": _colours("status", shown),
                 },
             },
@@ -104,8 +104,8 @@ def limits(result: AgainstLimits) -> Spec:
         "height": {"step": ROW_HEIGHT},
         "encoding": {"y": names("name", table["name"].tolist())},
         "layer": [
-            {"mark": "bar", "encoding": {"x": number("value", result.scale), "color": colours}},
-            {"mark": {"type": "tick", "color": INK, "thickness": 2}, "encoding": {"x": number("limit", result.scale)}},
+            {"mark": "bar", "encoding": {"x": quantitative("value", result.scale), "color": colours}},
+            {"mark": {"type": "tick", "color": INK, "thickness": 2}, "encoding": {"x": quantitative("limit", result.scale)}},
         ],
     }
 
@@ -119,11 +119,11 @@ def reliance(result: RelianceChange) -> Spec:
         "layer": [
             {
                 "mark": {"type": "bar", "color": "#DDE2E6"},
-                "encoding": {"x": number("low", title), "x2": {"field": "high"}},
+                "encoding": {"x": quantitative("low", title), "x2": {"field": "high"}},
             },
             {
                 "mark": {"type": "circle", "size": 70, "opacity": 0.9},
-                "encoding": {"x": number("value", title), "color": _versions(table["version"])},
+                "encoding": {"x": quantitative("value", title), "color": _versions(table["version"])},
             },
         ],
     }
@@ -131,7 +131,7 @@ def reliance(result: RelianceChange) -> Spec:
 
 @chart(OverlaidCurves, "curves", "How each version's prediction moves with the feature, about its own average.")
 def curves(result: OverlaidCurves) -> Spec:
-    table, effect = result.table, number("effect", f"change in {result.scale}")
+    table, effect = result.table, quantitative("effect", f"change in {result.scale}")
     colour = _versions(table["version"])
     if table["position"].isna().all():
         return _titled(result, table) | {
@@ -149,7 +149,7 @@ def curves(result: OverlaidCurves) -> Spec:
         "width": WIDE,
         "height": 200,
         "mark": {"type": "line", "point": True},
-        "encoding": {"x": number("position", result.feature, zero=False), "y": effect, "color": colour},
+        "encoding": {"x": quantitative("position", result.feature, zero=False), "y": effect, "color": colour},
     }
 
 
@@ -166,12 +166,12 @@ def scores(result: PairedScores) -> Spec:
                 "layer": [
                     {
                         "mark": {"type": "rule", "strokeWidth": 2},
-                        "encoding": {"x": number("low", title), "x2": {"field": "high"}},
+                        "encoding": {"x": quantitative("low", title), "x2": {"field": "high"}},
                     },
-                    {"mark": {"type": "circle", "size": 70, "opacity": 1}, "encoding": {"x": number("gain", title)}},
+                    {"mark": {"type": "circle", "size": 70, "opacity": 1}, "encoding": {"x": quantitative("gain", title)}},
                     {
                         "mark": {"type": "tick", "color": VERMILION, "thickness": 2},
-                        "encoding": {"x": number("floor", title)},
+                        "encoding": {"x": quantitative("floor", title)},
                     },
                 ],
             },
@@ -188,7 +188,7 @@ def shares(result: OverlaidShares) -> Spec:
         "encoding": {
             "y": names("label", result.table["label"].unique().tolist()),
             "yOffset": {"field": "version", "sort": ["champion", "challenger"]},
-            "x": number("value", result.scale) | {"axis": {"format": "%"}},
+            "x": quantitative("value", result.scale) | {"axis": {"format": "%"}},
             "color": _versions(table["version"]),
         },
     }

@@ -3,11 +3,29 @@
 import numpy as np
 import pandas as pd
 
+from whybox.core.formatting import number
 from whybox.explain.importance import Correlations, LevelCorrelations, VarianceInflation
 from whybox.explain.importance.importance_findings import HIGH_VIF
-from whybox.report.charts.ranking import TOP, colours, first_of, heading, layer, lines, nothing, upright
 from whybox.report.charts.registry import Spec, chart
-from whybox.report.charts.style import BLUE, DIVERGING, INK, ORANGE, VERMILION, WIDTH, data, names, number
+from whybox.report.charts.style import (
+    BLUE,
+    DIVERGING,
+    INK,
+    ORANGE,
+    TOP,
+    VERMILION,
+    WIDTH,
+    colours,
+    dashed_line,
+    data,
+    first_of,
+    heading,
+    layer,
+    names,
+    nothing,
+    quantitative,
+    ranking,
+)
 
 
 def _heat_map(result: Correlations, title: str, measure: str, top: int) -> Spec:
@@ -30,7 +48,7 @@ def _heat_map(result: Correlations, title: str, measure: str, top: int) -> Spec:
         else {"domain": [-1, 0, 1], "range": DIVERGING}
     )
     colour = {
-        **number("r", measure if measure == "association" else "correlation"),
+        **quantitative("r", measure if measure == "association" else "correlation"),
         "scale": {**scale, "interpolate": "rgb"},
     }
     tooltip = [{"field": "name"}, {"field": "other"}, {"field": "r", "title": measure}]
@@ -39,7 +57,7 @@ def _heat_map(result: Correlations, title: str, measure: str, top: int) -> Spec:
         text = {"field": "r", "type": "quantitative", "format": ".2f"}
         ink = {"condition": {"test": "abs(datum.r) > 0.85", "value": "white"}, "value": INK}
         layers.append(layer({"type": "text", "fontSize": 10}, **place, text=text, color=ink))
-    cut = f"The {top} of {len(usable):,} columns with the strongest partners." * (len(usable) > top)
+    cut = f"The {top} of {len(usable):,} columns with the strongest correlations." * (len(usable) > top)
     return {
         "title": heading(title, f"Related columns stand side by side. {cut}"),
         "width": cell * (len(shown) - 1),
@@ -72,15 +90,17 @@ def target(result: Correlations, top: int = TOP) -> Spec:
     table = result.with_target.sort_values("association", ascending=False, kind="stable").head(top)
     bars = layer(
         "bar",
-        x=number("association", "association, from 0 to 1"),
+        x=quantitative("association", "association, from 0 to 1"),
         color=colours("measure", sorted(table["measure"].unique())),
     )
     shown = table[["association", "measure"]].assign(name=table["feature"])
-    return lines(f"Association with {result.target}", [first_of(top, len(result.features))], shown, [bars])
+    return ranking(f"Association with {result.target}", [first_of(top, len(result.features))], shown, [bars])
 
 
-@chart(VarianceInflation, "vif", f"At 1 a column is unrelated to the rest. Beyond {HIGH_VIF:g} they nearly fix it.")
-def inflation(result: VarianceInflation, top: int = 30) -> Spec:
+@chart(
+    VarianceInflation, "vif", f"At 1 the other columns do not predict a column. At {HIGH_VIF:g} they explain 90% of it."
+)
+def vif(result: VarianceInflation, top: int = 30) -> Spec:
     ranked = result.table.dropna().sort_values("vif_per_df", ascending=False, kind="stable")
     table, kinds = ranked.head(top), ["low", "high", "exact dependency"]
     exact = np.isinf(table["vif"])
@@ -89,22 +109,22 @@ def inflation(result: VarianceInflation, top: int = 30) -> Spec:
         {
             "name": table["feature"],
             "value": table["vif_per_df"].mask(exact, end),
-            "label": ["∞" if np.isinf(v) else f"{v:.3g}" if v < 100 else f"{v:,.0f}" for v in table["vif_per_df"]],
+            "label": table["vif_per_df"].map(number),
             "kind": np.select([exact, table["vif_per_df"] >= HIGH_VIF], kinds[:0:-1], kinds[0]),
         }
     )
-    x = number("value", "VIF; for a categorical, GVIF per degree of freedom (log scale)")
+    x = quantitative("value", "VIF; for a categorical, GVIF per degree of freedom (log scale)")
     x["scale"] = {"type": "log", "domain": [1, end * end**0.15], "nice": False}
     x["axis"] = {"values": [10**power for power in range(12) if 10**power <= end]}
     label = {"type": "text", "align": "left", "dx": 4, "color": INK}
     layers = [
         layer("bar", x=x, x2={"datum": 1}, color=colours("kind", kinds, [BLUE, ORANGE, VERMILION])),
-        upright(HIGH_VIF),
+        dashed_line(HIGH_VIF),
         # A white outline keeps the rule from striking through a label.
         layer({**label, "stroke": "white", "strokeWidth": 4}, x=x, text={"field": "label"}),
         layer(label, x=x, text={"field": "label"}),
     ]
-    return lines("Variance inflation", [first_of(top, len(ranked), "columns")], shown, layers)
+    return ranking("Variance inflation", [first_of(top, len(ranked), "columns")], shown, layers)
 
 
 @chart(LevelCorrelations, "pairs", "Levels that mark nearly the same rows, so that a model can use either.")
@@ -121,7 +141,7 @@ def levels(result: LevelCorrelations, top: int = 12) -> Spec:
             "correlation": table["correlation"],
         }
     )
-    side, x = {**names("name", list(pairs["name"])), "axis": None}, number("correlation", "correlation")
+    side, x = {**names("name", list(pairs["name"])), "axis": None}, quantitative("correlation", "correlation")
     x["scale"] = {"domain": [-1 if (pairs["correlation"] < 0).any() else 0, 1]}
     label = {"type": "text", "align": "right", "x": -6, "color": INK, "limit": 250}
     layers = [
@@ -129,4 +149,4 @@ def levels(result: LevelCorrelations, top: int = 12) -> Spec:
         layer({**label, "dy": -6}, y=side, text={"field": "first"}),
         layer({**label, "dy": 6}, y=side, text={"field": "second"}),
     ]
-    return lines(title, [f"{len(table)} of {len(result.table):,} pairs."], pairs, layers, height=32) | {"width": 260}
+    return ranking(title, [f"{len(table)} of {len(result.table):,} pairs."], pairs, layers, height=32) | {"width": 260}

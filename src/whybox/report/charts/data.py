@@ -7,15 +7,15 @@ from whybox.data.validation import Validation
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import BLUE, GREY, INK, ORANGE, ROW_HEIGHT, VERMILION, data, names
 
-_MAX_ROWS = 80
-_BARS = 120
+_MAX_BARS = 80
+_BAR_WIDTH = 120
 _SHARE = {
     "field": "share",
     "type": "quantitative",
     "scale": {"domain": [0, 1]},
     "axis": {"format": "%", "tickCount": 2},
 }
-_BESIDE = {"type": "text", "align": "left", "x": _BARS + 8, "limit": 235, "fontSize": 11, "color": INK}
+_BESIDE = {"type": "text", "align": "left", "x": _BAR_WIDTH + 8, "limit": 235, "fontSize": 11, "color": INK}
 
 
 def _bars_with_text(table: pd.DataFrame, title: str, subtitle: str, axis: str, colour: Spec) -> Spec:
@@ -23,7 +23,7 @@ def _bars_with_text(table: pd.DataFrame, title: str, subtitle: str, axis: str, c
     return {
         "title": {"text": title, "subtitle": subtitle},
         "data": data(table),
-        "width": _BARS,
+        "width": _BAR_WIDTH,
         "height": ROW_HEIGHT * len(table),
         "encoding": {"y": names("label", table["label"].tolist())},
         "layer": [
@@ -36,8 +36,8 @@ def _bars_with_text(table: pd.DataFrame, title: str, subtitle: str, axis: str, c
 @chart(Profile, "columns", "A bar is the share of rows that have a value; beside it is the range or the main levels.")
 def columns(result: Profile) -> Spec:
     everything = result.frame()
-    # The target first, then the columns with the most gaps.
-    shown = everything.sort_values(["role", "missing_rate"], ascending=False, kind="stable").head(_MAX_ROWS)
+    # The target first, then the columns with the most missing values.
+    shown = everything.sort_values(["role", "missing_rate"], ascending=False, kind="stable").head(_MAX_BARS)
     table = pd.DataFrame(
         {
             "label": shown["column"],
@@ -46,7 +46,7 @@ def columns(result: Profile) -> Spec:
             "role": shown["role"],
         }
     )
-    cut = f"; the target and the {len(shown) - 1} of {len(everything) - 1} features with the most gaps"
+    cut = f"; the target and the {len(shown) - 1} of {len(everything) - 1} features with the most missing values"
     colour = {"field": "role", "title": None, "scale": {"domain": ["target", "feature"], "range": [ORANGE, BLUE]}}
     subtitle = f"{result.rows:,} rows{cut if len(shown) < len(everything) else ''}"
     return _bars_with_text(table, "The columns", subtitle, "Rows with a value", colour)
@@ -59,14 +59,14 @@ def columns(result: Profile) -> Spec:
 )
 def expectations(result: Validation) -> Spec:
     everything = result.frame()
-    shown = everything.sort_values("passed", kind="stable").head(_MAX_ROWS).reset_index(drop=True)
+    shown = everything.sort_values("passed", kind="stable").head(_MAX_BARS).reset_index(drop=True)
     check = shown["expectation"].str.replace(r"^expect_(column_|table_)?(values_)?|to_(be_)?", "", regex=True)
-    subject = shown["columns"].where(shown["columns"] == "", shown["columns"].str.slice(0, 40) + ": ")
+    prefix = shown["columns"].where(shown["columns"] == "", shown["columns"].str.slice(0, 40) + ": ")
     status = shown["severity"].map({"error": "failed", "warning": "warning"}).where(~shown["passed"], "passed")
     table = pd.DataFrame(
         {
             # Numbered, because two checks may read alike.
-            "label": (shown.index + 1).astype("str") + ". " + subject + check.str.replace("_", " "),
+            "label": (shown.index + 1).astype("str") + ". " + prefix + check.str.replace("_", " "),
             "share": (1 - shown["unexpected_share"]).fillna(shown["passed"].astype(float)),
             "text": (status + ": " + shown["observed"].str.slice(0, 80)).str.removesuffix(": "),
             "status": status,

@@ -5,21 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whybox.core.formatting import number, percent, shortened
 from whybox.explain.effects.ale import LocalEffects
 from whybox.explain.effects.curves import EffectCurve
 from whybox.explain.effects.diagram import TreeDiagram
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
 from whybox.explain.effects.pdp import PartialDependence
 from whybox.report.charts import feature_axes as axes
-from whybox.report.charts.feature_axes import GAP_X, HEIGHT, LINE_WIDTH, NAMED_WIDTH, cut, quantity, short, titled
+from whybox.report.charts.feature_axes import HEIGHT, LINE_WIDTH, MISSING_X, NAMED_WIDTH, quantity
 from whybox.report.charts.registry import Spec, chart
-from whybox.report.charts.style import BLUE, GREY, INK, ROW_HEIGHT, data, names, number
+from whybox.report.charts.style import BLUE, GREY, INK, ROW_HEIGHT, data, heading, names, nothing, quantitative
 
-_ICE_CURVES = 40
+_MAX_ICE_CURVES = 40
 
 
 @chart(PartialDependence, "pdp", "The mean prediction if every row had this value. Trust it where the data is dense.")
-def pdp(result: PartialDependence, output: Any = None) -> Spec:
+def pdp(result: PartialDependence, output: object = None) -> Spec:
     return _curve(result, "Partial dependence", "mean {}", output)
 
 
@@ -28,49 +29,58 @@ def pdp(result: PartialDependence, output: Any = None) -> Spec:
     "ice",
     "Each thin line is one row. Differing slopes mean an interaction, though probabilities also flatten near 0 and 1.",
 )
-def ice(result: PartialDependence, output: Any = None) -> Spec:
+def ice(result: PartialDependence, output: object = None) -> Spec:
     return _curve(result, "Single rows (ICE)", "{}", output, result.ice, result.values)
 
 
 @chart(PartialDependence, "centred_ice", "Every row starts at zero, so a fan shows how much the effect varies.")
-def centred_ice(result: PartialDependence, output: Any = None) -> Spec:
+def centred_ice(result: PartialDependence, output: object = None) -> Spec:
     mean = result.values - result.values[:1]
     return _curve(result, "Single rows, centred", "change in {}", output, result.centred_ice, mean)
 
 
-@chart(LocalEffects, "ale", "The prediction at this value against the average, judged only on rows near the value.")
-def ale(result: LocalEffects, output: Any = None) -> Spec:
+@chart(
+    LocalEffects, "ale", "The prediction at this value against the average, estimated only from rows near the value."
+)
+def ale(result: LocalEffects, output: object = None) -> Spec:
     return _curve(result, "Accumulated local effect", "effect on {}", output)
 
 
 @chart(MarginalMeans, "means", "The mean prediction if every row had this level, with its 95% interval.")
-def means(result: MarginalMeans, output: Any = None) -> Spec:
+def means(result: MarginalMeans, output: object = None) -> Spec:
     return _curve(result, "Marginal means", "mean {}", output)
 
 
 def _curve(
-    result: EffectCurve, name: str, unit: str, output: Any, rows: np.ndarray | None = None, mean: Any = None
+    result: EffectCurve,
+    name: str,
+    unit: str,
+    output: object,
+    rows: np.ndarray | None = None,
+    mean: np.ndarray | None = None,
 ) -> Spec:
     """The mean with its band, or with `rows` over single rows' curves."""
-    most = axes.MAX_CLASSES if rows is None else 1
+    most = axes.MAX_CLASSES_DRAWN if rows is None else 1
     shown, left_out = axes.shown_outputs(result.outputs, np.ptp(result.values, axis=0), output, most)
     labels = [result.outputs[index] for index in shown]
     title = unit.format(quantity(result.scale, labels[0]) if len(shown) == 1 else result.scale)
     points, on_line = result.axis.points, result.axis.kind in axes.ON_A_LINE and result.axis.points["position"].count()
     kept = (
-        np.arange(len(points)) if on_line else np.sort(np.argsort(-points["share"], kind="stable")[: axes.MAX_LEVELS])
+        np.arange(len(points))
+        if on_line
+        else np.sort(np.argsort(-points["share"], kind="stable")[: axes.MAX_LEVELS_DRAWN])
     )
     if on_line:
         at = axes.exact(points["position"].to_numpy(), result.axis.kind)
     else:
-        at = np.array([f"{cut(row.label, 22)} ({axes.percent(row.share)})" for row in points.itertuples()], object)
+        at = np.array([f"{shortened(row.label, 22)} ({percent(row.share, 0)})" for row in points.itertuples()], object)
         at = np.array(axes.distinct(at[kept].tolist()), dtype=object)
-    fields = {"y": result.values, "low": result.low, "high": result.high} if rows is None else {"y": mean}
+    fields = {"y": result.values, "low": result.low, "high": result.high} if mean is None else {"y": mean}
     table = pd.concat(
         pd.DataFrame({"at": at, "output": label, **{key: values[kept, index] for key, values in fields.items()}})
         for index, label in zip(shown, labels, strict=True)
     )
-    thin = None if rows is None else rows[: min(_ICE_CURVES, 1500 // len(kept)), :, shown[0]][:, kept]
+    thin = None if rows is None else rows[: min(_MAX_ICE_CURVES, 1500 // len(kept)), :, shown[0]][:, kept]
     colour = axes.by_class(labels, result.outputs)
     legend = "95% band" if thin is None else f"{len(thin)} rows, and the mean of all {result.rows:,}"
     if on_line:
@@ -82,7 +92,7 @@ def _curve(
         body = _on_levels(table, thin, title, colour)
         legend = legend.replace("band", "intervals") + ". In brackets: share of rows"
         legend += f". The {len(kept)} commonest of {len(points)} levels" * (len(kept) < len(points))
-    return {"title": titled(f"{name}: {result.feature}", legend, left_out), **body}
+    return {"title": heading(f"{name}: {result.feature}", legend, left_out), **body}
 
 
 def _thin_lines(thin: np.ndarray, at: pd.Series) -> Spec:
@@ -100,30 +110,34 @@ def _thin_lines(thin: np.ndarray, at: pd.Series) -> Spec:
 
 
 def _on_line(result: EffectCurve, table: pd.DataFrame, thin: np.ndarray | None, title: str, colour: Spec) -> Spec:
-    axis, gaps = result.axis, table["at"].isna().to_numpy()
+    axis, missing = result.axis, table["at"].isna().to_numpy()
     ends = pd.concat([axis.points["position"], axis.density["low"], axis.density["high"]]).dropna()
     domain = (ends.min(), ends.max()) if ends.max() > ends.min() else (ends.min() - 1, ends.max() + 1)
-    x, y = axes.along("at", axis.kind, None, domain), axes.upright("y", title)
+    x, y = axes.along("at", axis.kind, None, domain), axes.vertical("y", title)
     x["axis"] = {"labels": False, "ticks": False, "tickCount": 7}
-    band = {"y": axes.upright("low", title), "y2": {"field": "high"}, "color": colour}
-    present, missing, aside = {"data": data(table[~gaps])}, {"data": data(table[gaps])}, {"value": GAP_X}
+    band = {"y": axes.vertical("low", title), "y2": {"field": "high"}, "color": colour}
+    present_data, missing_data, aside = (
+        {"data": data(table[~missing])},
+        {"data": data(table[missing])},
+        {"value": MISSING_X},
+    )
     faint = {"color": GREY, "opacity": 0.45}
 
     layers: list[Spec]
     beside: list[Spec]
     if thin is None:
-        layers = [{**present, "mark": {"type": "area", "opacity": 0.2}, "encoding": {"x": x, **band}}]
-        beside = [{**missing, "mark": "rule", "encoding": {"x": aside, **band}}]
+        layers = [{**present_data, "mark": {"type": "area", "opacity": 0.2}, "encoding": {"x": x, **band}}]
+        beside = [{**missing_data, "mark": "rule", "encoding": {"x": aside, **band}}]
     else:
         lines = {"x": x, "y": y, "detail": {"field": "row"}}
         mark = {"type": "line", "strokeWidth": 0.7, **faint}
-        layers = [{**_thin_lines(thin[:, ~gaps], table["at"][~gaps]), "mark": mark, "encoding": lines}]
-        ticks = {"data": data(pd.DataFrame({"y": thin[:, gaps].ravel()}))}
+        layers = [{**_thin_lines(thin[:, ~missing], table["at"][~missing]), "mark": mark, "encoding": lines}]
+        ticks = {"data": data(pd.DataFrame({"y": thin[:, missing].ravel()}))}
         beside = [{**ticks, "mark": {"type": "circle", "size": 12, **faint}, "encoding": {"x": aside, "y": y}}]
     encoding = {"x": x, "y": y, "color": colour}
-    layers.append({**present, "mark": {"type": "line", "point": {"size": 16}}, "encoding": encoding})
+    layers.append({**present_data, "mark": {"type": "line", "point": {"size": 16}}, "encoding": encoding})
     beside.append(
-        {**missing, "mark": {"type": "circle", "size": 45, "opacity": 1}, "encoding": encoding | {"x": aside}}
+        {**missing_data, "mark": {"type": "circle", "size": 45, "opacity": 1}, "encoding": encoding | {"x": aside}}
     )
 
     bars = axis.density.assign(**{end: axes.exact(axis.density[end].to_numpy(), axis.kind) for end in ("low", "high")})
@@ -133,12 +147,12 @@ def _on_line(result: EffectCurve, table: pd.DataFrame, thin: np.ndarray | None, 
         under["axis"] |= {"format": "d"} if max(map(abs, domain)) < 1e4 else {}  # a year takes no comma
         if domain[1] - domain[0] < 9:
             under["axis"]["values"] = x["axis"]["values"] = list(range(int(domain[0]), int(domain[1]) + 1))
-    heights = {"y": {**number("share", None), "axis": None}, "y2": {"datum": 0}}
+    heights = {"y": {**quantitative("share", None), "axis": None}, "y2": {"datum": 0}}
     mark = {"type": "rect", "color": "#C5CBD1", "stroke": "white", "strokeWidth": 0.5}
     density = [{"data": data(bars), "mark": mark, "encoding": {"x": under, "x2": {"field": "high"}, **heights}}]
-    if gaps.any():
+    if missing.any():
         layers += beside
-        density.append(axes.gap_label(4, axis.points["share"][axis.points["position"].isna()].iloc[0]))
+        density.append(axes.missing_label(4, axis.points["share"][axis.points["position"].isna()].iloc[0]))
     panels = [{"height": HEIGHT, "layer": layers}, {"height": 28, "layer": density}]
     return {"spacing": 2, "vconcat": [{"width": LINE_WIDTH, **panel} for panel in panels]}
 
@@ -158,7 +172,7 @@ def _on_levels(table: pd.DataFrame, thin: np.ndarray | None, title: str, colour:
 
 
 def _across(field: str, title: str, zero: bool) -> Spec:
-    return {**number(field, title, zero=zero), "axis": {"titleLimit": NAMED_WIDTH, "tickCount": 6}}
+    return {**quantitative(field, title, zero=zero), "axis": {"titleLimit": NAMED_WIDTH, "tickCount": 6}}
 
 
 def _intervals(table: pd.DataFrame, order: list[str], title: str, colour: Spec, zero: bool) -> Spec:
@@ -181,14 +195,14 @@ def _intervals(table: pd.DataFrame, order: list[str], title: str, colour: Spec, 
 
 
 @chart(MarginalEffects, "effects", "How much the prediction moves for the change named, with its 95% interval.")
-def marginal_effects(result: MarginalEffects, output: Any = None, most: int = 25) -> Spec:
+def marginal_effects(result: MarginalEffects, output: object = None, most: int = 25) -> Spec:
     name = result.method.split(",")[0].capitalize()
     if result.table.empty:
-        return axes.nothing(titled(name), "No feature varies in these rows.")
+        return nothing(name, "No feature varies in these rows.")
     table = result.table.assign(contrast_at=np.arange(len(result.table)) // len(result.outputs))
     table[["y", "low", "high"]] = table[["estimate", "low", "high"]].mul(table["span"], axis=0)
     sizes = table["y"].abs().to_numpy().reshape(-1, len(result.outputs))
-    shown, left_out = axes.shown_outputs(result.outputs, sizes.max(axis=0), output, axes.MAX_CLASSES)
+    shown, left_out = axes.shown_outputs(result.outputs, sizes.max(axis=0), output, axes.MAX_CLASSES_DRAWN)
     labels = [result.outputs[index] for index in shown]
     contrasts = table.iloc[:: len(result.outputs)].assign(size=sizes[:, shown].max(axis=1))
     contrasts = contrasts.sort_values("size", ascending=False, kind="stable")
@@ -203,16 +217,16 @@ def marginal_effects(result: MarginalEffects, output: Any = None, most: int = 25
     title = "change in " + (quantity(result.scale, labels[0]) if len(labels) == 1 else result.scale)
     some = f". {len(order)} of {len(sizes)} contrasts" * (len(order) < len(sizes))
     bars = ". 95% intervals" * bool((table["high"] > table["low"]).any())
-    heading = titled(name, f"Numbers: local slope × one standard deviation{bars}{some}", left_out)
-    return {"title": heading, **_intervals(table, order, title, axes.by_class(labels, result.outputs), zero=True)}
+    header = heading(name, f"Numbers: local slope × one standard deviation{bars}{some}", left_out)
+    return {"title": header, **_intervals(table, order, title, axes.by_class(labels, result.outputs), zero=True)}
 
 
 def _change(feature: str, contrast: str, span: float) -> str:
     if contrast.startswith(("per unit", "per day")) and " vs " not in contrast:
-        return f"{cut(feature, 26)} {short(span, '+')}" + " days" * contrast.startswith("per day")
+        return f"{shortened(feature, 26)} {number(span, signed=True)}" + " days" * contrast.startswith("per day")
     level, _, reference = contrast.partition(" vs ")
-    room = max(9, (34 - len(cut(feature, 14))) // 2)
-    return f"{cut(feature, 14)}: {cut(level, room)} vs {cut(reference, room)}"
+    room = max(9, (34 - len(shortened(feature, 14))) // 2)
+    return f"{shortened(feature, 14)}: {shortened(level, room)} vs {shortened(reference, room)}"
 
 
 @chart(TreeDiagram, "tree", "Follow the conditions that a row meets, from the top, to reach its prediction.")
@@ -221,14 +235,16 @@ def tree(result: TreeDiagram) -> Spec:
     nodes = result.nodes.assign(y=np.arange(len(result.nodes)) * step + step // 2, x=result.nodes["depth"] * indent)
     nodes["from_y"] = nodes["parent"].map(dict(zip(nodes["node"], nodes["y"] + 7, strict=True)))
     nodes["from_x"], nodes["to_x"] = nodes["x"] - indent + 4, nodes["x"] - 3
-    nodes["condition"] = [row.condition.replace(row.feature, cut(row.feature, 28), 1) for row in nodes.itertuples()]
+    nodes["condition"] = [
+        row.condition.replace(row.feature, shortened(row.feature, 28), 1) for row in nodes.itertuples()
+    ]
     nodes["end"] = ~nodes["node"].isin(nodes["parent"])
-    nodes["value"], nodes["rows"] = result.values.max(axis=1), nodes["share"].map(axes.percent)
-    nodes["said"] = nodes["value"].map(short)
+    nodes["value"], nodes["rows"] = result.values.max(axis=1), nodes["share"].map(lambda share: percent(share, 0))
+    nodes["said"] = nodes["value"].map(number)
     title = quantity(result.scale, result.outputs[0])
     if len(result.outputs) > 1:
         title = "likeliest class, probability"
-        nodes["said"] = [cut(result.outputs[at], 9) + ": " for at in result.values.argmax(axis=1)] + nodes["said"]
+        nodes["said"] = [shortened(result.outputs[at], 9) + ": " for at in result.values.argmax(axis=1)] + nodes["said"]
 
     def pixels(**fields: str) -> Spec:
         return {channel: {"field": field, "type": "quantitative", "scale": None} for channel, field in fields.items()}
@@ -237,7 +253,7 @@ def tree(result: TreeDiagram) -> Spec:
         encoding = pixels(y="y") | {"text": {"field": field}} | ({} if "x" in mark else pixels(x="x"))
         return {"mark": {"type": "text", "align": "left", "color": INK, "fontSize": 11, **mark}, "encoding": encoding}
 
-    def heading(words: str, x: int, limit: int) -> Spec:
+    def column_title(words: str, x: int, limit: int) -> Spec:
         mark = {"type": "text", "align": "right", "x": x, "y": -8, "color": GREY, "limit": limit}
         return {"data": {"values": [{"words": words}]}, "mark": mark, "encoding": {"text": {"field": "words"}}}
 
@@ -247,7 +263,7 @@ def tree(result: TreeDiagram) -> Spec:
     condition = text("condition", limit={"expr": "410 - datum.x"})
     condition["encoding"]["tooltip"] = {"field": "condition"}
     return {
-        "title": titled("The decision tree", "Blue: where a branch ends", *result.notes),
+        "title": heading("The decision tree", "Blue: where a branch ends", *result.notes),
         "width": 540,
         "height": step * len(nodes),
         "data": data(nodes.drop(columns=["node", "depth", "feature", "share", "leaf", "value"])),
@@ -257,7 +273,7 @@ def tree(result: TreeDiagram) -> Spec:
             condition,
             said,
             text("rows", x=540, align="right"),
-            heading(title, 495, 300),
-            heading("rows", 540, 40),
+            column_title(title, 495, 300),
+            column_title("rows", 540, 40),
         ],
     }

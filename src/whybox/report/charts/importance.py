@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from whybox.core.formatting import number
 from whybox.explain.importance import (
     Coefficients,
     Importance,
@@ -11,12 +12,29 @@ from whybox.explain.importance import (
     R2Shares,
     ShapImportance,
 )
-from whybox.report.charts.ranking import TOP, colours, first_of, heading, layer, lines, upright
 from whybox.report.charts.registry import Spec, chart
-from whybox.report.charts.style import BLUE, GREY, INK, LOWERS, RAISES, ROW_HEIGHT, WIDTH, data, names, number
+from whybox.report.charts.style import (
+    BLUE,
+    GREY,
+    INK,
+    LOWERS,
+    RAISES,
+    ROW_HEIGHT,
+    TOP,
+    WIDTH,
+    colours,
+    dashed_line,
+    data,
+    first_of,
+    heading,
+    layer,
+    names,
+    quantitative,
+    ranking,
+)
 
 _VERDICTS = ["above noise", "cannot be told from noise"]
-_INTERVALS = "A longer bar costs the model more when it is changed. A grey one may be noise."
+_INTERVALS = "The longer the bar, the more the score drops without that feature. A grey one may be noise."
 _WHISKER = {"type": "rule", "color": INK}
 WEAKEST_BRACKET = 0.5
 MAX_OUTPUTS = 12
@@ -36,10 +54,10 @@ def _named(table: pd.DataFrame, top: int, *columns: str) -> pd.DataFrame:
 def _intervals(title: str, result: Importance | PermutationImportance, value: str, top: int) -> Spec:
     table = _named(result.table, top, value, "low", "high")
     layers = [
-        layer("bar", x=number(value, result.scale), color=colours("verdict", _VERDICTS, [BLUE, GREY])),
-        layer(_WHISKER, x=number("low", result.scale), x2={"field": "high"}),
+        layer("bar", x=quantitative(value, result.scale), color=colours("verdict", _VERDICTS, [BLUE, GREY])),
+        layer(_WHISKER, x=quantitative("low", result.scale), x2={"field": "high"}),
     ]
-    return lines(title, [f"{_source(result)} {first_of(top, len(result.table))}"], table, layers)
+    return ranking(title, [f"{_source(result)} {first_of(top, len(result.table))}"], table, layers)
 
 
 @chart(Importance, "permutation", _INTERVALS)
@@ -64,7 +82,7 @@ def ranks(result: Importance | PermutationImportance, top: int = TOP) -> Spec:
         layer(span, x={"field": "rank_low", **axis}, x2={"field": "rank_high"}, color=colour),
         layer({"type": "circle", "size": 55, "opacity": 1}, x={"field": "rank", **axis}, color=colour),
     ]
-    return lines("How sure the order is", [f"{_source(result)} {first_of(top, len(result.table))}"], table, layers)
+    return ranking("How sure the order is", [f"{_source(result)} {first_of(top, len(result.table))}"], table, layers)
 
 
 @chart(Importance, "methods", "Each column ranks the features by one measure. A line of like shades means they agree.")
@@ -78,7 +96,7 @@ def methods(result: Importance, top: int = TOP) -> Spec:
         "y": names("feature", list(shown["feature"])),
     }
     shade = {
-        **number("share", "share of the measure's total"),
+        **quantitative("share", "share of the measure's total"),
         "scale": {"type": "sqrt", "domain": [0, 1], "range": ["#FFFFFF", "#2B8CBE"], "interpolate": "rgb"},
         "legend": {"format": "%", "values": [0, 0.1, 0.5, 1]},
     }
@@ -105,18 +123,22 @@ def intervals(result: PermutationImportance, top: int = TOP) -> Spec:
     return _intervals(result.title, result, "importance", top)
 
 
-@chart(PermutationImportance, "repeats", "Boxes show the luck of the shuffle alone, a small part of the uncertainty.")
+@chart(
+    PermutationImportance,
+    "repeats",
+    "Boxes show the variation between shuffles alone, a small part of the uncertainty.",
+)
 def repeats(result: PermutationImportance, top: int = TOP) -> Spec:
     values = pd.DataFrame(result.values, index=list(result.feature_names)).loc[result.table["feature"].head(top)]
     table = values.quantile([0, 0.25, 0.5, 0.75, 1], axis=1).T.set_axis(["least", "q1", "median", "q3", "most"], axis=1)
     layers = [
-        upright(0),
-        layer(_WHISKER, x=number("least", result.scale), x2={"field": "most"}),
-        layer({"type": "bar", "size": 11}, x=number("q1", result.scale), x2={"field": "q3"}),
-        layer({"type": "tick", "color": INK, "size": 13}, x=number("median", result.scale)),
+        dashed_line(0),
+        layer(_WHISKER, x=quantitative("least", result.scale), x2={"field": "most"}),
+        layer({"type": "bar", "size": 11}, x=quantitative("q1", result.scale), x2={"field": "q3"}),
+        layer({"type": "tick", "color": INK, "size": 13}, x=quantitative("median", result.scale)),
     ]
     note = f"Range, quartiles and median of {result.values.shape[1]} repeats. {first_of(top, len(result.table))}"
-    return lines(f"{result.title}, repeat by repeat", [note], table.reset_index(names="name"), layers)
+    return ranking(f"{result.title}, repeat by repeat", [note], table.reset_index(names="name"), layers)
 
 
 def _shap_bars(result: ShapImportance, order: list[str]) -> tuple[pd.DataFrame, Spec]:
@@ -124,7 +146,7 @@ def _shap_bars(result: ShapImportance, order: list[str]) -> tuple[pd.DataFrame, 
     if table.shape[1] > MAX_OUTPUTS:
         rest = table.iloc[:, MAX_OUTPUTS - 1 :]
         table = table.iloc[:, : MAX_OUTPUTS - 1].assign(**{f"{rest.shape[1]} more classes": rest.sum(axis=1)})
-    bars = layer("bar", x=number("value", f"mean |SHAP| ({result.scale})"), color=colours("output", list(table)))
+    bars = layer("bar", x=quantitative("value", f"mean |SHAP| ({result.scale})"), color=colours("output", list(table)))
     return table.stack().rename_axis(["name", "output"]).reset_index(name="value"), bars
 
 
@@ -137,7 +159,7 @@ def shap_bar(result: ShapImportance, top: int = TOP) -> Spec:
         "data": data(ends),
         **layer(_WHISKER, y=side, x={**bars["encoding"]["x"], "field": "low"}, x2={"field": "high"}),
     }
-    return lines(
+    return ranking(
         "How far each feature moves predictions",
         [f"{note} {first_of(top, len(result.table))}"],
         table,
@@ -179,20 +201,20 @@ def shap_clustered(result: ShapImportance, top: int = TOP) -> Spec:
     ]
     note = f"Brackets give associations of {WEAKEST_BRACKET} or more. {first_of(top, len(result.table))}"
     layers = [bars, *({"data": marks, **each} for each in drawn if brackets)]
-    return lines("Mean |SHAP|, with related features together", [note], table, layers, order=order)
+    return ranking("Mean |SHAP|, with related features together", [note], table, layers, order=order)
 
 
 @chart(ModelImportance, "bar", "What the trees gained from each feature in training.")
 def own(result: ModelImportance, top: int = TOP) -> Spec:
-    bars = layer("bar", x={**number("importance", result.scale), "axis": {"format": "%"}})
+    bars = layer("bar", x={**quantitative("importance", result.scale), "axis": {"format": "%"}})
     note = f"From the training rows: it rewards overfitting. {first_of(top, len(result.table))}"
-    return lines("The model's own importance", [note], _named(result.table, top, "importance"), [bars])
+    return ranking("The model's own importance", [note], _named(result.table, top, "importance"), [bars])
 
 
 @chart(Coefficients, "effects", "The change in the prediction per standard deviation, or against a reference level.")
 def effects(result: Coefficients, top: int = 25) -> Spec:
     table, unit = result.table, result.table["sd"].fillna(1)
-    contrast = np.where(table["sd"].isna(), table["contrast"], [f"+{sd:.3g}" for sd in table["sd"]])
+    contrast = np.where(table["sd"].isna(), table["contrast"], [number(sd, signed=True) for sd in table["sd"]])
     shown = pd.DataFrame({"name": table["feature"] + ": " + contrast, "output": table["output"]}).assign(
         **{name: table[name] * unit for name in ("estimate", "low", "high")}
     )
@@ -204,10 +226,10 @@ def effects(result: Coefficients, top: int = 25) -> Spec:
     order = list((ranked if len(ranked) <= top else ranked.groupby("feature").head(4))["name"].head(top))
     outputs = list(table["output"].unique())[:MAX_OUTPUTS]
     shown = shown[shown["name"].isin(order) & shown["output"].isin(outputs)]
-    x, colour = number("estimate", f"change in {result.scale}"), colours("output", outputs)
+    x, colour = quantitative("estimate", f"change in {result.scale}"), colours("output", outputs)
     if len(outputs) == 1:
         colour = {"condition": {"test": "datum.estimate > 0", "value": RAISES}, "value": LOWERS}
-    layers = [upright(0), layer({"type": "circle", "size": 50, "opacity": 0.9}, x=x, color=colour)]
+    layers = [dashed_line(0), layer({"type": "circle", "size": 50, "opacity": 0.9}, x=x, color=colour)]
     if known := shown["low"].notna().any():
         layers.append(layer("rule", x={**x, "field": "low"}, x2={"field": "high"}, color=colour))
     notes = [
@@ -215,7 +237,7 @@ def effects(result: Coefficients, top: int = 25) -> Spec:
         f"{len(order)} of {len(ranked):,} terms: the largest of the main features." * (len(order) < len(ranked)),
         first_of(len(outputs), table["output"].nunique(), "classes"),
     ]
-    spec = lines("Coefficients", notes, shown, layers, order=order)
+    spec = ranking("Coefficients", notes, shown, layers, order=order)
     for each in spec.get("layer", [])[1:]:
         each["encoding"]["y"] = {**each["encoding"]["y"], "axis": {"labelLimit": 250}}
     return spec | {"width": WIDTH - 90}
@@ -225,6 +247,8 @@ def effects(result: Coefficients, top: int = 25) -> Spec:
 def shares(result: R2Shares, top: int = 15) -> Spec:
     kinds = ["lmg", "pratt", "car"]
     table = _named(result.table, top, *kinds).melt("name", var_name="kind")
-    bars = layer("bar", x=number("value", "R²"), yOffset={"field": "kind", "sort": kinds}, color=colours("kind", kinds))
+    bars = layer(
+        "bar", x=quantitative("value", "R²"), yOffset={"field": "kind", "sort": kinds}, color=colours("kind", kinds)
+    )
     note = f"The shares of each kind add up to R² = {result.r2:.3f}. {first_of(top, len(result.table))}"
-    return lines("Shares of R²", [note], table, [bars], height=26)
+    return ranking("Shares of R²", [note], table, [bars], height=26)

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whybox.core.formatting import number, shortened
 from whybox.explain.effects.curves import EffectSurface
 from whybox.explain.effects.dependence import InteractionDependence, Scatter, ShapDependence
 from whybox.explain.effects.grids import FeatureAxis
 from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.effects.pairs import PairDependence, PairLocalEffects
 from whybox.report.charts import feature_axes as axes
-from whybox.report.charts.feature_axes import GAP_X, HEIGHT, LINE_WIDTH, NAMED_WIDTH, cut, quantity, titled
+from whybox.report.charts.feature_axes import HEIGHT, LINE_WIDTH, MISSING_X, NAMED_WIDTH, quantity
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import (
     BLUE,
@@ -23,11 +24,13 @@ from whybox.report.charts.style import (
     RAISES,
     ROW_HEIGHT,
     data,
+    heading,
     names,
-    number,
+    nothing,
+    quantitative,
 )
 
-_POINTS, _COLOURS = 500, 5
+_MAX_SCATTER_POINTS, _MAX_COLOURS = 500, 5
 _OTHER = "(other levels)"
 
 
@@ -37,8 +40,8 @@ _OTHER = "(other levels)"
 def pairs(result: InteractionStrength, most: int = 12) -> Spec:
     table = result.table[result.table["size"] > 0].head(most)
     if table.empty:
-        return axes.nothing(titled("Interactions", f"Scale: {result.scale}"), "No pair interacts: the effects add up.")
-    order = axes.distinct([f"{cut(row.first, 16)} × {cut(row.second, 16)}" for row in table.itertuples()])
+        return nothing("Interactions", "No pair interacts: the effects add up.", f"Scale: {result.scale}")
+    order = axes.distinct([f"{shortened(row.first, 16)} × {shortened(row.second, 16)}" for row in table.itertuples()])
     titles = {"size": ["size (root mean square),", result.scale], "h2": ["H², share of the", "joint effect"]}
     if table["shap"].notna().any():
         titles["shap"] = ["mean |SHAP interaction|,", result.shap_scale]
@@ -50,7 +53,7 @@ def pairs(result: InteractionStrength, most: int = 12) -> Spec:
             "mark": "bar",
             "encoding": {
                 "x": {
-                    **number(field, None),
+                    **quantitative(field, None),
                     "title": title,
                     "axis": {"tickCount": 2, "titleLimit": width + 14, "titleFontSize": 10},
                 },
@@ -61,25 +64,25 @@ def pairs(result: InteractionStrength, most: int = 12) -> Spec:
     ]
     some = f"The {len(order)} strongest of {len(result.table)} pairs measured" * (len(order) < len(result.table))
     values = data(table.assign(pair=order)[["pair", *titles]])
-    return {"title": titled("Interactions", some), "data": values, "spacing": 14, "hconcat": panels}
+    return {"title": heading("Interactions", some), "data": values, "spacing": 14, "hconcat": panels}
 
 
 @chart(PairDependence, "surface", "The mean prediction for each pair of values. Cells without a dot hold no rows.")
-def pair_dependence(result: PairDependence, output: Any = None) -> Spec:
+def pair_dependence(result: PairDependence, output: object = None) -> Spec:
     return _surface(result, "Partial dependence", "mean {}", {"scheme": "cividis"}, output)
 
 
 @chart(PairLocalEffects, "surface", "What the two add only together: red raises, blue lowers, and white means none.")
-def pair_ale(result: PairLocalEffects, output: Any = None) -> Spec:
+def pair_ale(result: PairLocalEffects, output: object = None) -> Spec:
     reach = float(np.abs(result.values).max())
     if reach < 1e-6:  # rounding must not fill the scale
-        title = titled(f"Interaction (ALE): {' × '.join(result.features)}")
-        return axes.nothing(title, "On the rows that this method can use, no joint effect reaches a millionth.")
+        title = f"Interaction (ALE): {' × '.join(result.features)}"
+        return nothing(title, "On the rows that this method can use, no joint effect reaches a millionth.")
     colours = {"domain": [-reach, 0, reach], "range": DIVERGING, "interpolate": "rgb"}
     return _surface(result, "Interaction (ALE)", "joint effect on {}", colours, output)
 
 
-def _surface(result: EffectSurface, name: str, unit: str, colours: Spec, output: Any) -> Spec:
+def _surface(result: EffectSurface, name: str, unit: str, colours: Spec, output: object) -> Spec:
     (index,), left_out = axes.shown_outputs(result.outputs, np.ptp(result.values, axis=(0, 1)), output, 1)
     across, up = (_ticks(axis) for axis in result.axes)
     first, second = np.indices(result.shares.shape).reshape(2, -1)
@@ -88,15 +91,15 @@ def _surface(result: EffectSurface, name: str, unit: str, colours: Spec, output:
     y = {**names("y", up[::-1]), "title": result.features[1]}
     x["axis"] = {"labelAngle": -40, "labelLimit": 100, "titleLimit": NAMED_WIDTH}
     y["axis"] = {"labelLimit": 130, "titleLimit": 240}
-    colour = {**number("z", unit.format(quantity(result.scale, result.outputs[index]))), "scale": colours}
+    colour = {**quantitative("z", unit.format(quantity(result.scale, result.outputs[index]))), "scale": colours}
     colour["legend"] = {"gradientLength": 260, "titleLimit": NAMED_WIDTH}
     dots = {
         "transform": [{"filter": "datum.share > 0"}],
         "mark": {"type": "circle", "color": "white", "stroke": INK, "strokeWidth": 0.6, "opacity": 0.9},
-        "encoding": {"size": {**number("share", None), "scale": {"range": [6, 130]}, "legend": None}},
+        "encoding": {"size": {**quantitative("share", None), "scale": {"range": [6, 130]}, "legend": None}},
     }
     return {
-        "title": titled(f"{name}: {' × '.join(result.features)}", "Dots grow with the share of rows", left_out),
+        "title": heading(f"{name}: {' × '.join(result.features)}", "Dots grow with the share of rows", left_out),
         "width": NAMED_WIDTH,
         "height": 240,
         "data": data(pd.DataFrame({**cells, "share": result.shares.ravel().round(6)})),
@@ -111,26 +114,25 @@ def _ticks(axis: FeatureAxis) -> list[str]:
     if axis.kind == "numeric":
         positions = axis.points["position"]
         rounded = [
-            label if np.isnan(at) or at % 1 == 0 else axes.short(at)
-            for label, at in zip(labels, positions, strict=True)
+            label if np.isnan(at) or at % 1 == 0 else number(at) for label, at in zip(labels, positions, strict=True)
         ]
         labels = rounded if len(set(rounded)) == len(labels) else labels
     return axes.distinct(labels)
 
 
-@chart(ShapDependence, "scatter", "Each dot is a row. If dots at one value part by colour, two features interact.")
-def shap_dependence(result: ShapDependence, output: Any = None) -> Spec:
+@chart(ShapDependence, "scatter", "Each dot is a row. If dots at one value separate by colour, two features interact.")
+def shap_dependence(result: ShapDependence, output: object = None) -> Spec:
     return _scatter(result, f"SHAP dependence: {result.feature}", "SHAP value", output)
 
 
 @chart(InteractionDependence, "scatter", "Each dot is a row: what the two features add to it only together.")
-def interaction_dependence(result: InteractionDependence, output: Any = None) -> Spec:
+def interaction_dependence(result: InteractionDependence, output: object = None) -> Spec:
     return _scatter(result, f"SHAP interaction: {result.feature} × {result.partner}", "interaction", output)
 
 
-def _scatter(result: ShapDependence, name: str, unit: str, output: Any) -> Spec:
+def _scatter(result: ShapDependence, name: str, unit: str, output: object) -> Spec:
     (index,), left_out = axes.shown_outputs(result.outputs, np.abs(result.values).mean(axis=0), output, 1)
-    rows = np.linspace(0, result.rows - 1, min(result.rows, _POINTS)).astype(int)
+    rows = np.linspace(0, result.rows - 1, min(result.rows, _MAX_SCATTER_POINTS)).astype(int)
     along, title = result.along, f"{unit}, {quantity(result.scale, result.outputs[index])}"
     table = pd.DataFrame({"y": result.values[rows, index]})
     colour: Spec = {"value": BLUE}
@@ -141,24 +143,24 @@ def _scatter(result: ShapDependence, name: str, unit: str, output: Any) -> Spec:
     if result.colour and table["c"].isna().any():
         said.append("Grey: the colour's feature is missing")
 
-    gaps = np.isnan(along.positions[rows])
-    if along.kind in axes.ON_A_LINE and not gaps.all():
+    missing = np.isnan(along.positions[rows])
+    if along.kind in axes.ON_A_LINE and not missing.all():
         table["x"] = axes.exact(along.positions[rows], along.kind)
         x = axes.along("x", along.kind, along.feature) | {"axis": {"tickCount": 7, "titleLimit": LINE_WIDTH}}
         x["axis"] |= axes.tick_format(along.positions[rows], along.kind)
         x["scale"]["padding"] = 6
-        encoding = {"x": x, "y": axes.upright("y", title), "color": colour}
-        layers = [axes.rule_at("y"), {"data": data(table[~gaps]), "mark": dots, "encoding": encoding}]
-        if gaps.any():
-            aside = {"data": data(table[gaps]), "mark": dots, "encoding": encoding | {"x": {"value": GAP_X}}}
-            layers += [aside, axes.gap_label(HEIGHT + 7)]
+        encoding = {"x": x, "y": axes.vertical("y", title), "color": colour}
+        layers = [axes.rule_at("y"), {"data": data(table[~missing]), "mark": dots, "encoding": encoding}]
+        if missing.any():
+            aside = {"data": data(table[missing]), "mark": dots, "encoding": encoding | {"x": {"value": MISSING_X}}}
+            layers += [aside, axes.missing_label(HEIGHT + 7)]
         body = {"width": LINE_WIDTH, "height": HEIGHT, "layer": layers}
     else:
-        table["x"], order = _levels(along, rows, axes.MAX_LEVELS - 1)
+        table["x"], order = _levels(along, rows, axes.MAX_LEVELS_DRAWN - 1)
         if along.kind == "categorical":
             order = table.groupby("x")["y"].mean().sort_values(ascending=False, kind="stable").index.tolist()
         encoding = {
-            "x": {**number("y", title), "axis": {"titleLimit": NAMED_WIDTH, "tickCount": 6}},
+            "x": {**quantitative("y", title), "axis": {"titleLimit": NAMED_WIDTH, "tickCount": 6}},
             "y": {**names("x", order), "axis": {"grid": True}},
             "yOffset": {"field": "spread", "type": "quantitative", "scale": {"domain": [-0.3, 1.3]}},
             "color": colour,
@@ -167,7 +169,7 @@ def _scatter(result: ShapDependence, name: str, unit: str, output: Any) -> Spec:
         spread = [{"window": [{"op": "row_number", "as": "n"}]}, {"calculate": "datum.n * 0.618 % 1", "as": "spread"}]
         layers = [axes.rule_at("x"), {"data": data(table), "transform": spread, "mark": dots, "encoding": encoding}]
         body = {"width": NAMED_WIDTH, "height": max(80, 22 * len(order)), "layer": layers}
-    return {"title": titled(name, ". ".join(said), left_out), **body}
+    return {"title": heading(name, ". ".join(said), left_out), **body}
 
 
 def _levels(scatter: Scatter, rows: np.ndarray, most: int) -> tuple[np.ndarray, list[str]]:
@@ -176,16 +178,14 @@ def _levels(scatter: Scatter, rows: np.ndarray, most: int) -> tuple[np.ndarray, 
     counts = table["label"].value_counts()
     common = table["label"].isin(counts.index[: most + (len(counts) == most + 1)])
     order = table[common].sort_values("position")["label"].unique().tolist()
-    shortened = dict(zip(order, axes.distinct([cut(label, 30) for label in order]), strict=True))
-    return table["label"].map(shortened).fillna(_OTHER).to_numpy(), [
-        *shortened.values(),
-        *[_OTHER] * (not common.all()),
-    ]
+    names_shown = dict(zip(order, axes.distinct([shortened(label, 30) for label in order]), strict=True))
+    order = list(names_shown.values()) + [_OTHER] * (not common.all())
+    return table["label"].map(names_shown).fillna(_OTHER).to_numpy(), order
 
 
 def _colours(scatter: Scatter, rows: np.ndarray) -> tuple[Any, Spec]:
     positions = scatter.positions[rows]
-    if scatter.kind in axes.ON_A_LINE and len(np.unique(positions)) > _COLOURS:
+    if scatter.kind in axes.ON_A_LINE and len(np.unique(positions)) > _MAX_COLOURS:
         # A few extreme values must not wash out the rest.
         low, high = np.nanquantile(positions, [0.05, 0.95])
         ends = (low, high) if high > low else (np.nanmin(positions), np.nanmax(positions))
@@ -193,7 +193,7 @@ def _colours(scatter: Scatter, rows: np.ndarray) -> tuple[Any, Spec]:
         colour["scale"] |= {"range": [LOWERS, RAISES], "interpolate": "hcl", "clamp": True}
         colour["legend"] = {"gradientLength": 220, "titleLimit": NAMED_WIDTH, **axes.tick_format(ends, scatter.kind)}
         return axes.exact(positions, scatter.kind), {"condition": {"test": "datum.c == null", "value": GREY}, **colour}
-    labels, order = _levels(scatter, rows, _COLOURS)
+    labels, order = _levels(scatter, rows, _MAX_COLOURS)
     scale = {"domain": order, "range": [GREY if label == _OTHER else PALETTE[at] for at, label in enumerate(order)]}
     legend = {"columns": 3, "symbolOpacity": 1, "labelLimit": 100, "titleLimit": NAMED_WIDTH}
     return labels, {"field": "c", "type": "nominal", "title": scatter.feature, "scale": scale, "legend": legend}

@@ -1,20 +1,43 @@
-"""Charts of how good a model is."""
+"""Charts of how good a model is: by itself, among the candidates, and across its versions."""
 
+import numpy as np
 import pandas as pd
 
+from whybox.core.formatting import number
 from whybox.explain.importance import Calibration, Confusion, Residuals, Scores, SegmentScores, ThresholdCurves
-from whybox.report.charts.ranking import colours, first_of, heading, layer, lines, upright
+from whybox.models.leaderboard import Leaderboard
+from whybox.models.settings import BASELINE
 from whybox.report.charts.registry import Spec, chart
-from whybox.report.charts.style import GREY, INK, SKY, VERMILION, WIDTH, data, names, number
+from whybox.report.charts.style import (
+    BLUE,
+    GREY,
+    INK,
+    SKY,
+    VERMILION,
+    WIDTH,
+    colours,
+    dashed_line,
+    data,
+    first_of,
+    heading,
+    layer,
+    names,
+    quantitative,
+    ranking,
+)
+from whybox.storage.version_history import History
 
 MAX_CURVES = 9
-MAX_POINTS = 600
+MAX_CURVE_POINTS = 600
 _DASHED = {"type": "line", "color": GREY, "strokeDash": [3, 3], "strokeWidth": 1}
 _DOT = {"type": "circle", "size": 45, "opacity": 1}
+STANDINGS = {"winner": BLUE, "within noise of it": SKY, "clearly behind": GREY}
+MAX_VERSIONS, MAX_HISTORY_FEATURES = 24, 15
+VERDICTS = {"pass": (BLUE, "circle"), "fail": (VERMILION, "triangle-down"), "not audited": (GREY, "square")}
 
 
 def _share(field: str, title: str) -> Spec:
-    return {**number(field, title), "scale": {"domain": [0, 1]}}
+    return {**quantitative(field, title), "scale": {"domain": [0, 1]}}
 
 
 def _guide(x: Spec, y: Spec, xs: list[float], ys: list[float]) -> Spec:
@@ -25,17 +48,13 @@ def _plane(title: Spec, table: pd.DataFrame, layers: list[Spec]) -> Spec:
     return {"title": title, "width": WIDTH + 20, "height": 300, "data": data(table), "layer": layers}
 
 
-def _short(value: float) -> str:
-    return "–" if pd.isna(value) else f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:#.3g}".rstrip(".")
-
-
 @chart(Scores, "table", "Each score with its 95% interval, beside that of predicting the same for every row.")
 def scores(result: Scores) -> Spec:
     table = result.table
     columns = {
-        "model": table["value"].map(_short),
-        "95% interval": (table["low"].map(_short) + " to " + table["high"].map(_short)).mask(table["low"].isna(), "–"),
-        "constant": table["constant"].map(_short),
+        "model": table["value"].map(number),
+        "95% interval": (table["low"].map(number) + " to " + table["high"].map(number)).mask(table["low"].isna(), "–"),
+        "constant": table["constant"].map(number),
         "better is": table["greater_is_better"].map({True: "higher", False: "lower"}),
     }
     cells = pd.DataFrame({"name": table["label"], **columns}).melt("name", var_name="column")
@@ -46,24 +65,28 @@ def scores(result: Scores) -> Spec:
         y={**names("name", list(table["label"])), "axis": bare},
         text={"field": "value"},
     )
-    return lines("Scores", [f"On {result.rows:,} rows."], cells, [text], height=20) | {"width": 420}
+    return ranking("Scores", [f"On {result.rows:,} rows."], cells, [text], height=20) | {"width": 420}
 
 
-@chart(SegmentScores, "scores", "A segment whose line misses the dashed overall score is served better or worse.")
+@chart(
+    SegmentScores,
+    "scores",
+    "A segment whose line misses the dashed overall score does better or worse than the rest.",
+)
 def segments(result: SegmentScores, top: int = 60) -> Spec:
     table = result.table.head(top)
     name = [f"{row.column}: {row.segment} ({row.rows:,})" for row in table.itertuples()]
-    x = number("value", result.scale, zero=False)
+    x = quantitative("value", result.scale, zero=False)
     layers = [layer(_DOT, x=x), layer("rule", x={**x, "field": "low"}, x2={"field": "high"})]
     for each in layers:
         each["encoding"]["y"] = {**names("name", name), "axis": {"labelLimit": 250}}
-    layers += [upright(result.overall)] * bool(pd.notna(result.overall))
+    layers += [dashed_line(result.overall)] * bool(pd.notna(result.overall))
     notes = [
         "With rows in brackets, and 95% intervals. No dot: the score is not defined.",
         first_of(top, len(result.table), "segments"),
     ]
     shown = table[["value", "low", "high"]].assign(name=name)
-    return lines("Scores by segment", notes, shown, layers) | {"width": WIDTH - 90}
+    return ranking("Scores by segment", notes, shown, layers) | {"width": WIDTH - 90}
 
 
 def _curves(result: ThresholdCurves, title: str, area: str, x: tuple[str, str], y: tuple[str, str]) -> Spec:
@@ -72,7 +95,7 @@ def _curves(result: ThresholdCurves, title: str, area: str, x: tuple[str, str], 
     parts = []
     for at, output in enumerate(areas["output"]):
         curve = result.table[result.table["output"] == output]
-        step = 1 + len(curve) * len(areas) // MAX_POINTS
+        step = 1 + len(curve) * len(areas) // MAX_CURVE_POINTS
         curve = curve.iloc[sorted({*range(0, len(curve), step), len(curve) - 1})]
         parts.append(pd.DataFrame({"k": at, "x": curve[x[0]], "y": curve[y[0]], "n": range(len(curve))}).round(4))
     across, up, colour = _share("x", x[1]), _share("y", y[1]), colours("label", labels)
@@ -99,14 +122,14 @@ def roc(result: ThresholdCurves) -> Spec:
     return _curves(result, "ROC curve", "roc_auc", x, y)
 
 
-@chart(ThresholdCurves, "precision_recall", "What share of the calls is right, for each share of the class found.")
+@chart(ThresholdCurves, "precision_recall", "Precision at each level of recall. The higher the curve, the better.")
 def precision_recall(result: ThresholdCurves) -> Spec:
     return _curves(
         result, "Precision and recall", "average_precision", ("recall", "recall"), ("precision", "precision")
     )
 
 
-@chart(Calibration, "calibration", "On the dashed line, a predicted probability can be taken at its word.")
+@chart(Calibration, "calibration", "On the dashed line, a predicted probability equals the observed rate.")
 def calibration(result: Calibration) -> Spec:
     outputs = list(result.table["output"].unique())
     table = result.table[result.table["output"].isin(outputs[:MAX_CURVES])].drop(columns=["share", "rows"])
@@ -118,11 +141,11 @@ def calibration(result: Calibration) -> Spec:
         layer("rule", x=x, y={**y, "field": "low"}, y2={"field": "high"}, color=colour),
         layer(_DOT, x=x, y=y, color=colour),
     ]
-    note = f"Mean gap {result.error:.3f}. Upright lines are 95% intervals."
+    note = f"Mean calibration error {result.error:.3f}. Vertical lines are 95% intervals."
     return _plane(heading("Calibration", note, first_of(MAX_CURVES, len(outputs), "classes")), table, layers)
 
 
-@chart(Confusion, "matrix", "Each line shows what the rows of one class were called. The diagonal is right.")
+@chart(Confusion, "matrix", "Rows are actual classes and columns predicted ones. The diagonal is correct.")
 def confusion(result: Confusion, top: int = 15) -> Spec:
     commonest = sorted((-result.values.sum(axis=1)).argsort(kind="stable")[:top])
     classes, cells = [result.class_names[at] for at in commonest], result.frame()
@@ -134,7 +157,7 @@ def confusion(result: Confusion, top: int = 15) -> Spec:
         "y": {**names("actual", classes), "title": "actual"},
     }
     shade = {
-        **number("share", "share of the actual class"),
+        **quantitative("share", "share of the actual class"),
         "scale": {"domain": [0, 1], "range": ["#F4F8FB", SKY], "interpolate": "rgb"},
         "legend": {"format": "%", "values": [0, 0.5, 1]},
     }
@@ -154,7 +177,10 @@ def confusion(result: Confusion, top: int = 15) -> Spec:
 
 def _along_predictions(result: Residuals, title: str, field: str, label: str) -> Spec:
     unit = "" if result.scale == "prediction" else f" {result.scale}"
-    x, y = number("predicted", f"predicted{unit}", zero=False), number(field, label.format(unit), zero=False)
+    x, y = (
+        quantitative("predicted", f"predicted{unit}", zero=False),
+        quantitative(field, label.format(unit), zero=False),
+    )
     predicted = pd.concat([result.points["predicted"], result.table["predicted"]])
     ends, bins = [predicted.min(), predicted.max()], data(result.table)
     layers = [
@@ -178,4 +204,92 @@ def actual(result: Residuals) -> Spec:
 
 @chart(Residuals, "residuals", "A good model leaves a level band about zero. A funnel means that errors grow.")
 def residuals(result: Residuals) -> Spec:
-    return _along_predictions(result, "Residuals", "residual", "actual less predicted{}")
+    return _along_predictions(result, "Residuals", "residual", "actual minus predicted{}")
+
+
+@chart(Leaderboard, "scores", "Large dots are mean scores and ticks are single folds. Close rows are a toss-up.")
+def leaderboard(result: Leaderboard) -> Spec:
+    table = result.frame()
+    table["standing"] = np.select(
+        [table.model == result.winner, table.within_noise], list(STANDINGS)[:2], "clearly behind"
+    )
+    subtitle = f"{result.method} on {result.rows:,} rows"
+    baseline = table[table.model == BASELINE]
+    if result.beats_baseline:
+        # So far behind, the baseline would squeeze the others into one spot.
+        subtitle += f"; the baseline scores {number(baseline.cv_mean.iloc[0], 4)}"
+        table = table[table.model != BASELINE]
+    folds = pd.DataFrame(
+        {"model": np.repeat(table.model, result.scores.shape[1]), "score": result.scores[table.index].ravel()}
+    )
+    better = "higher" if result.greater_is_better else "lower"
+    axis = quantitative("score", f"{result.scale} ({better} is better)", zero=False)
+    scale = {"domain": list(STANDINGS), "range": list(STANDINGS.values())}
+    return {
+        "title": {"text": "Candidates", "subtitle": subtitle},
+        "width": WIDTH,
+        "height": {"step": 26},
+        "encoding": {"y": names("model", table.model), "x": axis},
+        "layer": [
+            {"data": data(folds), "mark": {"type": "tick", "color": GREY, "size": 12}},
+            {
+                "data": data(table[["model", "cv_mean", "standing"]].rename(columns={"cv_mean": "score"})),
+                "mark": {"type": "circle", "size": 130, "opacity": 1, "tooltip": True},
+                "encoding": {"color": {"field": "standing", "type": "nominal", "scale": scale, "title": None}},
+            },
+        ],
+    }
+
+
+@chart(
+    History,
+    "versions",
+    "A column is a version. A row that turns pale or dark is a feature whose SHAP share fell or rose.",
+)
+def versions(result: History) -> Spec:
+    table = result.frame().dropna(subset="score")
+    table = table[table.version.isin(table.version.unique()[-MAX_VERSIONS:])]
+    table["label"] = table.version.astype(str) + table.champion.map({True: "*", False: ""})
+    table["verdict"] = table.verdict.astype(object).fillna("not audited")
+    scores = table.drop_duplicates("version")
+    main = table.groupby("feature").share.max().nlargest(MAX_HISTORY_FEATURES).index
+    across = {**names("label", scores.label), "title": "version (* is @champion)", "axis": {"labelAngle": 0}}
+    verdict = {"field": "verdict", "type": "nominal", "title": None}
+    fills, shapes = zip(*VERDICTS.values(), strict=True)
+    score_panels = [
+        {
+            "data": data(rows[["label", "score", "verdict", "winner"]]),
+            "width": WIDTH,
+            "height": 120,
+            "mark": {"type": "point", "filled": True, "size": 90, "opacity": 1, "tooltip": True},
+            "encoding": {
+                "x": {**across, "title": None},
+                "y": {**quantitative("score", f"held-out {metric}"), "scale": {"zero": False, "padding": 12}},
+                "color": {**verdict, "scale": {"domain": list(VERDICTS), "range": list(fills)}},
+                "shape": {**verdict, "scale": {"domain": list(VERDICTS), "range": list(shapes)}},
+            },
+        }
+        for metric, rows in scores.groupby("metric")
+    ]
+    shares = {
+        "data": data(table.loc[table.feature.isin(main), ["label", "feature", "share"]]),
+        "width": WIDTH,
+        "mark": {"type": "rect", "stroke": "white", "tooltip": True},
+        "encoding": {
+            "x": across,
+            "y": names("feature", main),
+            "color": {
+                **quantitative("share", result.scale),
+                "scale": {"range": ["#F4F8FB", BLUE]},
+                "legend": {"format": ".0%"},
+            },
+        },
+    }
+    return {
+        "title": {
+            "text": result.name,
+            "subtitle": f"The newest {len(scores)} explained versions and their main features",
+        },
+        "vconcat": [*score_panels, shares],
+        "resolve": {"scale": {"color": "independent", "shape": "independent"}},
+    }

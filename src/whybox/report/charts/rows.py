@@ -1,18 +1,28 @@
 """Why a row got its prediction."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from whybox.core.formatting import number, shortened
 from whybox.explain.local.changes import WhatIf
 from whybox.explain.local.reasons import Reasons
 from whybox.explain.local.rows import RowExplanation, StackedForce
 from whybox.explain.local.surrogate import LocalSurrogate
 from whybox.report.charts import feature_axes as axes
-from whybox.report.charts.feature_axes import cut, quantity, short, titled
+from whybox.report.charts.feature_axes import quantity
 from whybox.report.charts.registry import Spec, chart
-from whybox.report.charts.style import GREY, INK, LOWERS, PALETTE, RAISES, ROW_HEIGHT, data, names, number
+from whybox.report.charts.style import (
+    GREY,
+    INK,
+    LOWERS,
+    PALETTE,
+    RAISES,
+    ROW_HEIGHT,
+    data,
+    heading,
+    names,
+    quantitative,
+)
 
 _WIDTH, _FULL = 310, 520
 _STACKED_ROWS = 120
@@ -20,7 +30,7 @@ _BY_SIGN = {"condition": {"test": "datum.size > 0", "value": RAISES}, "value": L
 
 
 def _across(field: str, title: str, *, zero: bool, width: int = _WIDTH) -> Spec:
-    return {**number(field, title, zero=zero), "axis": {"titleLimit": width, "tickCount": 6}}
+    return {**quantitative(field, title, zero=zero), "axis": {"titleLimit": width, "tickCount": 6}}
 
 
 def _named(order: list[str]) -> Spec:
@@ -29,8 +39,8 @@ def _named(order: list[str]) -> Spec:
 
 def _setting(feature: str, value: str) -> str:
     """Cut so that the value stays in sight."""
-    value = cut(value, max(14, 31 - len(feature)))
-    return f"{cut(feature, 31 - len(value))} = {value}"
+    value = shortened(value, max(14, 31 - len(feature)))
+    return f"{shortened(feature, 31 - len(value))} = {value}"
 
 
 def _shares(result: RowExplanation, most: int) -> pd.DataFrame:
@@ -46,17 +56,17 @@ def _shares(result: RowExplanation, most: int) -> pd.DataFrame:
 
 
 def _heading(result: RowExplanation) -> Spec:
-    predicted = f"{quantity(result.response_scale, result.output)} = {short(result.prediction)}"
-    return titled(f"Row {result.row}: {predicted}", result.caption)
+    predicted = f"{quantity(result.response_scale, result.output)} = {number(result.prediction)}"
+    return heading(f"Row {result.row}: {predicted}", result.caption)
 
 
 @chart(RowExplanation, "waterfall", "From the base value at the top, each feature pushes the prediction up or down.")
 def waterfall(result: RowExplanation, most: int = 10) -> Spec:
     table = _shares(result, most)
     table["end"] = result.base_value + table["size"].cumsum()
-    table["start"], table["said"] = table["end"] - table["size"], [short(size, "+") for size in table["size"]]
+    table["start"], table["said"] = table["end"] - table["size"], [number(size, signed=True) for size in table["size"]]
     ends = pd.DataFrame({"name": ["base value", "this row"], "end": [result.base_value, result.total]})
-    ends["said"] = ends["end"].map(short)
+    ends["said"] = ends["end"].map(number)
     y, title = _named(["base value", *table["name"], "this row"]), quantity(result.scale, result.output)
     x = _across("end", title, zero=False, width=_WIDTH - 20)
     said = {"type": "text", "x": _WIDTH + 30, "align": "right", "color": INK}
@@ -97,14 +107,15 @@ def force(result: RowExplanation, most: int = 4) -> Spec:
         side["start"] = result.total - side["size"].cumsum()
         side["rank"] = np.arange(1, len(words) + 1)
         side["said"] = [
-            f"{at}. {text}: {short(size, '+')}" for at, text, size in zip(side["rank"], words, sizes, strict=True)
+            f"{at}. {text}: {number(size, signed=True)}"
+            for at, text, size in zip(side["rank"], words, sizes, strict=True)
         ]
         sides.append(side)
     table = pd.concat(sides)
     table["end"], table["middle"] = table["start"] + table["size"], table["start"] + table["size"] / 2
     table["wide"] = table["size"].abs() > 0.025 * table["size"].abs().sum()
     marks = pd.DataFrame({"start": [result.base_value, result.total]})
-    marks["said"] = [f"base value {short(result.base_value)}", f"this row {short(result.total)}"]
+    marks["said"] = [f"base value {number(result.base_value)}", f"this row {number(result.total)}"]
     reach = pd.concat([table["start"], marks["start"]])
     # Flags point inwards. Close ones point the same way, the one behind on top, so that no pole crosses a text.
     close = abs(result.total - result.base_value) < 0.3 * (reach.max() - reach.min())
@@ -146,19 +157,20 @@ def force(result: RowExplanation, most: int = 4) -> Spec:
 @chart(StackedForce, "force", "Each column is a row: what raises it stacks upwards, and what lowers it downwards.")
 def stacked_force(result: StackedForce) -> Spec:
     rows = np.linspace(0, result.rows - 1, min(result.rows, _STACKED_ROWS)).astype(int)
-    order = axes.distinct([cut(name, 30) for name in result.features])
+    order = axes.distinct([shortened(name, 30) for name in result.features])
     values, places = result.values[rows], list(range(len(rows)))
     table = pd.DataFrame({"name": order, "rank": range(len(order)), "size": values.T.tolist()})
     x: Spec = {"field": "place", "type": "ordinal", "title": "rows, from the lowest prediction to the highest"}
     x |= {"axis": {"labels": False, "ticks": False}, "scale": {"paddingInner": 0}}
-    y = axes.upright("size", f"SHAP value, {quantity(result.scale, result.output)}", zero=True)
+    y = axes.vertical("size", f"SHAP value, {quantity(result.scale, result.output)}", zero=True)
     colours = [*PALETTE[: min(len(order) - 1, 7)], *["#C5CBD1"] * max(1, len(order) - 7)]
     colour = {**names("name", order), "legend": {"columns": 4, "labelLimit": 95}}
     colour["scale"]["range"] = colours
     some = f"{len(rows)} of {result.rows:,} rows. " * (len(rows) < result.rows)
     return {
-        "title": titled(
-            "Many rows side by side", f"{some}The line is their sum. Zero is the base value, {short(result.base_value)}"
+        "title": heading(
+            "Many rows side by side",
+            f"{some}The line is their sum. Zero is the base value, {number(result.base_value)}",
         ),
         "width": 470,
         "height": 240,
@@ -179,7 +191,7 @@ def stacked_force(result: StackedForce) -> Spec:
 
 
 @chart(WhatIf, "changes", "The ring is the prediction as it is, and the dot is the prediction after the change.")
-def what_if(result: WhatIf, output: Any = None, most: int = 20) -> Spec:
+def what_if(result: WhatIf, output: object = None, most: int = 20) -> Spec:
     (index,), left_out = axes.shown_outputs(
         result.outputs, np.abs(result.after - result.before).mean(axis=(0, 1)), output, 1
     )
@@ -191,7 +203,7 @@ def what_if(result: WhatIf, output: Any = None, most: int = 20) -> Spec:
     some = f"The {len(table)} largest of {len(every):,} changes" * (len(table) < len(every))
     ring = {"type": "point", "color": GREY, "fill": "white", "opacity": 1}
     return {
-        "title": titled("What if" + f": row {result.positions[0]}" * (result.rows == 1), some, left_out),
+        "title": heading("What if" + f": row {result.positions[0]}" * (result.rows == 1), some, left_out),
         "width": 280,
         "height": ROW_HEIGHT * len(order),
         "data": data(table.assign(name=order)[["name", "change", "before", "after", "size"]]),
@@ -207,19 +219,19 @@ def what_if(result: WhatIf, output: Any = None, most: int = 20) -> Spec:
 def _change(text: str, room: int) -> str:
     """Cut so that the new value stays in sight."""
     old, _, new = text.rpartition(" → ")
-    new = cut(new, max(room // 3, room - len(old) - 3))
-    return f"{cut(old, room - len(new) - 3)} → {new}"
+    new = shortened(new, max(room // 3, room - len(old) - 3))
+    return f"{shortened(old, room - len(new) - 3)} → {new}"
 
 
 @chart(LocalSurrogate, "effects", "A straight-line fit near the row, as a second opinion. Trust it only if R² is high.")
 def surrogate(result: LocalSurrogate, most: int = 10) -> Spec:
     table = result.table.head(most)
     order = axes.distinct(list(map(_setting, table["feature"], table["value"])))
-    fit = f"R² {result.r2:.2f}. It predicts {short(result.local_prediction)}, the model {short(result.prediction)}"
+    fit = f"R² {result.r2:.2f}. It predicts {number(result.local_prediction)}, the model {number(result.prediction)}"
     some = f". {len(table)} of {len(result.table)} features" * (len(table) < len(result.table))
     x = _across("size", f"effect on {quantity(result.scale, result.output)}", zero=True)
     return {
-        "title": titled(f"Row {result.row}: local surrogate (LIME)", fit + some),
+        "title": heading(f"Row {result.row}: local surrogate (LIME)", fit + some),
         "width": _WIDTH,
         "height": ROW_HEIGHT * len(order),
         "data": data(pd.DataFrame({"name": order, "size": table["effect"]})),
@@ -238,7 +250,7 @@ def reasons(result: Reasons, most: int = 15) -> Spec:
     colour = {"field": "side", "title": None, "scale": {"domain": ["for", "against"], "range": [RAISES, LOWERS]}}
     some = f"{len(order)} of {len(result.feature_names)} features" * (len(order) < len(result.feature_names))
     return {
-        "title": titled(f"The first reasons in {result.rows:,} rows", some),
+        "title": heading(f"The first reasons in {result.rows:,} rows", some),
         "width": _WIDTH,
         "height": ROW_HEIGHT * len(order),
         "data": data(table),

@@ -6,9 +6,9 @@ import pandas as pd
 from whybox.core.errors import InputError, suggest
 from whybox.explain.shapley.results import ShapInteractions, ShapValues
 from whybox.report.charts.registry import Spec, chart
-from whybox.report.charts.style import BLUE, GREY, LOWERS, PALETTE, RAISES, ROW_HEIGHT, WIDTH, data, names, number
+from whybox.report.charts.style import BLUE, GREY, LOWERS, PALETTE, RAISES, ROW_HEIGHT, WIDTH, data, names, quantitative
 
-MAX_POINTS = 2000
+MAX_BEESWARM_POINTS = 2000
 LANE = 26  # pixels per feature in the beeswarm
 
 
@@ -41,7 +41,7 @@ def bar(result: ShapValues, top: int = 20) -> Spec:
     summed = ", summed over classes" if len(result.output_names) > 1 else ""
     encoding = {
         "y": names("feature", features),
-        "x": number("size", f"Mean |SHAP value| ({result.scale}){summed}"),
+        "x": quantitative("size", f"Mean |SHAP value| ({result.scale}){summed}"),
         "tooltip": [{"field": "feature"}, {"field": "size", "type": "quantitative", "format": ".4~g"}],
     }
     if len(classes) > 1:
@@ -70,7 +70,7 @@ def beeswarm(result: ShapValues, top: int = 12, output: str | None = None) -> Sp
     which = int(size.sum(axis=0).argmax()) if output is None else result.output_names.index(str(output))
     order = _leading(size[:, which], top)
     features = [result.feature_names[position] for position in order]
-    count = min(result.rows, max(2, MAX_POINTS // len(order)))
+    count = min(result.rows, max(2, MAX_BEESWARM_POINTS // len(order)))
     values = result.values[:, order, which]
     span = float(np.ptp(values)) or 1.0
     lanes = []
@@ -105,7 +105,7 @@ def beeswarm(result: ShapValues, top: int = 12, output: str | None = None) -> Sp
         "encoding": {
             "y": names("feature", features),
             "yOffset": {"field": "offset", "type": "quantitative", "scale": {"domain": [-1, 1]}},
-            "x": number("x", f"SHAP value{of_class} ({result.scale})"),
+            "x": quantitative("x", f"SHAP value{of_class} ({result.scale})"),
             "color": {"condition": {"test": "datum.level >= 0", **colour}, "value": GREY},
         },
     }
@@ -165,7 +165,7 @@ def matrix(result: ShapInteractions, top: int = 15) -> Spec:
             "y": names("feature", features),
             "x": {**names("other", features), "axis": {"labelAngle": -45, "labelLimit": 130}},
             "color": {
-                **number("size", f"Mean |interaction value| ({result.scale}){summed}"),
+                **quantitative("size", f"Mean |interaction value| ({result.scale}){summed}"),
                 "scale": {"domain": [0, float(size.max()) or 1.0], "range": ["#F4F4F4", BLUE], "interpolate": "rgb"},
                 "legend": {"titleLimit": WIDTH},
             },

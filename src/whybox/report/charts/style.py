@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -60,20 +61,22 @@ THEME: Spec = {
     "legend": {"orient": "bottom", "labelFontSize": 11, "labelLimit": 160, "titleFontWeight": "normal"},
     "header": {"labelFontSize": 11, "labelLimit": 240},
 }
+TOP = 20  # features in a ranking, unless `top` says otherwise
+_RANKING_WIDTH = WIDTH - 10  # leaves room for the last label of the axis
 
 
 def data(table: pd.DataFrame) -> Spec:
     """A table as inline data. Its column names must be our own: Vega reads dots and brackets as paths."""
     return {
         "values": json.loads(
-            table.to_json(orient="records", date_format="iso", double_precision=15), parse_float=_short
+            table.to_json(orient="records", date_format="iso", double_precision=15), parse_float=_rounded
         )
     }
 
 
-def _short(number: str) -> float:
+def _rounded(digits: str) -> float:
     """Seven digits are more than a picture shows, and halve the report's size."""
-    return float(f"{float(number):.7g}")
+    return float(f"{float(digits):.7g}")
 
 
 def names(field: str, order: Sequence[str]) -> Spec:
@@ -81,5 +84,67 @@ def names(field: str, order: Sequence[str]) -> Spec:
     return {"field": field, "type": "nominal", "scale": {"domain": list(order)}, "title": None}
 
 
-def number(field: str, title: str | None, *, zero: bool = True) -> Spec:
+def quantitative(field: str, title: str | None, *, zero: bool = True) -> Spec:
     return {"field": field, "type": "quantitative", "title": title, "scale": {"zero": zero}}
+
+
+def ranking(
+    title: str,
+    subtitle: Sequence[str],
+    table: pd.DataFrame,
+    layers: list[Spec],
+    *,
+    order: Sequence[str] | None = None,
+    height: int = ROW_HEIGHT,
+) -> Spec:
+    """Layers over a table whose column "name" goes down the side."""
+    if table.empty:
+        return nothing(title, "There is nothing to show.")
+    side = names("name", list(table["name"].unique()) if order is None else order)
+    return {
+        "title": heading(title, *subtitle),
+        "width": _RANKING_WIDTH,
+        "height": height * len(side["scale"]["domain"]),
+        "data": data(table),
+        "layer": [
+            layer if "data" in layer else {**layer, "encoding": {"y": side, **layer["encoding"]}} for layer in layers
+        ],
+    }
+
+
+def heading(title: str, *subtitle: str) -> Spec:
+    return {"text": title, "subtitle": [line for line in subtitle if line], "frame": "bounds"}
+
+
+def layer(mark: str | Spec, **encoding: Any) -> Spec:
+    return {"mark": mark, "encoding": encoding}
+
+
+def dashed_line(at: float) -> Spec:
+    """A dashed line across all names."""
+    mark = {"type": "rule", "color": GREY, "strokeDash": [3, 3]}
+    return {"data": {"values": [{}]}, **layer(mark, x={"datum": at, "type": "quantitative"})}
+
+
+def colours(field: str, domain: Sequence[str], palette: Sequence[str] | None = None) -> Spec:
+    """A colour per name, with no legend for a single one."""
+    scale: Spec = {"domain": list(domain)}
+    if palette or len(domain) > 9:
+        scale |= {"range": list(palette)} if palette else {"scheme": "tableau20"}
+    legend = {"title": None, "columns": 3, "labelLimit": 105 if palette is None else 160} if len(domain) > 1 else None
+    return {"field": field, "type": "nominal", "scale": scale, "legend": legend}
+
+
+def first_of(shown: int, total: int, what: str = "features") -> str:
+    return f"The first {shown} of {total:,} {what}." if shown < total else ""
+
+
+def nothing(title: str, reason: str, *subtitle: str) -> Spec:
+    """A chart that only says why it is empty."""
+    return {
+        "title": heading(title, *subtitle),
+        "width": WIDTH,
+        "height": 30,
+        "data": {"values": [{"reason": reason}]},
+        **layer({"type": "text", "color": GREY, "align": "left", "x": 0}, text={"field": "reason"}),
+    }
