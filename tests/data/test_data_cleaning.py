@@ -33,7 +33,7 @@ def test_the_file_stands_alone():
     assert modules <= {"re", "hashlib", "unicodedata", "collections.abc", "typing", "numpy", "pandas"}
 
 
-def test_the_gaps_are_those_of_pandas():
+def test_the_missing_markers_are_those_of_pandas():
     assert cleaning.PANDAS_NA == STR_NA_VALUES
 
 
@@ -75,10 +75,10 @@ def test_an_unseen_level_is_kept_unless_it_needs_a_place_in_an_order():
     assert values(clean(rows, {"size": {"kind": "ordinal", "levels": ["S", "M"]}})["size"]) == [None, "S"]
 
 
-@pytest.mark.parametrize("gap", [np.nan, None, pd.NA, "", "?"])
-def test_a_column_of_gaps_has_its_kind(customers, read, gap):
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA, "", "?"])
+def test_a_column_of_missing_values_has_its_kind(customers, read, missing):
     dataset = read(customers)
-    served = clean(pd.DataFrame({name: [gap] for name in dataset.X}), dataset.schema.cleaning())
+    served = clean(pd.DataFrame({name: [missing] for name in dataset.X}), dataset.schema.cleaning())
     assert served.isna().all(axis=None)
     assert served.dtypes.tolist() == dataset.X.dtypes.tolist()
 

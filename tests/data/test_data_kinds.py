@@ -129,7 +129,7 @@ def test_labels_survive_yaml(customers, read):
         ({"target": "signup"}, "numbers or classes"),
         ({"columns": {"city": "numeric"}}, "columns.city.missing"),
         ({"columns": {"city": {"order": ["Zürich"]}}}, "columns.city.order"),
-        ({"columns": {"signup": {"date_format": "%Q"}}}, "no date format"),
+        ({"columns": {"signup": {"date_format": "%Q"}}}, "not a date format"),
         ({"weights": "score"}, "missing or negative"),
         ({"segments": "customer_id"}, "would reveal"),
         ({"split": {"time": "city"}}, "no dates or numbers"),

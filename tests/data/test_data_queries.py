@@ -8,10 +8,10 @@ import pytest
 from services import PASSWORD, free_port, postgres
 
 from whybox.core.errors import InputError
+from whybox.data.files import SourceUnavailable
 from whybox.data.reading import read_table
 from whybox.data.request import Request
 from whybox.data.settings import ReadSettings, SqlSource
-from whybox.data.sources import SourceUnavailable
 
 TABLE = "create table t (n int); insert into t values (1), (2), (3);"
 WRITES = [

@@ -13,10 +13,9 @@ from zipfile import ZipFile
 from whybox.core.errors import InputError, listed
 from whybox.core.findings import Finding
 from whybox.data.files import File, damage_named, kind_by_name, reaching
-from whybox.data.lakes import delta_tables
 from whybox.data.limits import MAX_UNPACKED_BYTES
 from whybox.data.settings import Format
-from whybox.data.sources import data_files
+from whybox.data.sources import data_files, delta_tables
 
 _COPY_BYTES = 1 << 20
 _MAX_NESTING = 3

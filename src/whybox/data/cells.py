@@ -1,4 +1,4 @@
-"""The many types that files and databases have, as four: numbers, booleans, dates and text. No digit is lost."""
+"""The dtypes of cells. Files and databases have many, which become numbers, booleans, dates or text."""
 
 from datetime import time, timedelta
 from decimal import Decimal
@@ -6,7 +6,8 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-_MAX_EXACT = 2**53  # from here on, float64 skips whole numbers
+from whybox.data.cleaning import EXACT_BELOW, NUMBER, PANDAS_NA, distinct_text, read_dates, read_numbers, token
+from whybox.data.dataset import Column
 
 
 def is_plain(dtype: object) -> bool:
@@ -19,7 +20,7 @@ def is_text(cells: pd.Series) -> bool:
 
 
 def plain(cells: pd.Series) -> pd.Series:
-    """A duration becomes its seconds, and a time of day the seconds since midnight."""
+    """No digit is lost. A duration becomes its seconds, and a time of day the seconds since midnight."""
     if cells.dtype.kind == "M":
         return pd.to_datetime(cells, utc=True).dt.tz_localize(None)
     if cells.dtype.kind == "m":
@@ -35,7 +36,7 @@ def plain(cells: pd.Series) -> pd.Series:
         kind = pd.api.types.infer_dtype(cells)
     if kind in ("floating", "mixed-integer-float", "decimal", "empty"):
         numbers = cells.where(cells.notna()).astype("float64")
-        if kind == "floating" or not (numbers.abs() >= _MAX_EXACT).any():
+        if kind == "floating" or not (numbers.abs() >= EXACT_BELOW).any():
             return numbers
     return cells.astype("str") if kind == "string" else cells.map(as_text, na_action="ignore").astype("str")
 
@@ -55,7 +56,7 @@ def as_text(cell: object) -> str:
     return str(bytes(cell) if isinstance(cell, memoryview) else cell)
 
 
-def joined(parts: list[pd.Series]) -> pd.Series:
+def concatenated(parts: list[pd.Series]) -> pd.Series:
     """The parts of a column, one after the other. They become text where no other type holds them all."""
     dtypes = {part.dtype for part in parts}
     if len(dtypes) == 1:
@@ -76,10 +77,52 @@ def joined(parts: list[pd.Series]) -> pd.Series:
 
 
 def _is_too_large(part: pd.Series) -> bool:
-    return part.dtype.kind in "iu" and max(int(part.max()), -int(part.min())) >= _MAX_EXACT
+    return part.dtype.kind in "iu" and max(int(part.max()), -int(part.min())) >= EXACT_BELOW
 
 
 def _text(part: pd.Series) -> pd.Series:
     if part.dtype == "float64":
         return part.map(as_text, na_action="ignore").astype("str")
     return part.astype("str")
+
+
+def with_pandas_dtype(cells: pd.Series, column: Column, declared_text: bool, *, parse: bool) -> pd.Series:
+    """The cells with the dtype that pandas gives them, which is what people write expectations against.
+
+    The column's markers become missing values, and nothing else is removed. `declared_text` says that the
+    source stores the column as text. With `parse`, dates and amounts with a unit or thousands mark are read as such,
+    although pandas would leave them as text.
+    """
+    if cells.dtype != "str":
+        if cells.dtype.kind not in "iufM":
+            return cells
+        read = read_dates if cells.dtype.kind == "M" else read_numbers
+        return cells.mask(pd.isna(read(cells, column.rule())[0]))
+    codes, text = distinct_text(cells)
+    markers = PANDAS_NA.difference(column.levels).union(column.markers)
+    has_numeric_markers = any(marker[-1:].isdigit() for marker in column.markers)
+    text = text.mask((text.map(token) if has_numeric_markers else text).isin(markers))
+    kept = pd.Series(text.array.take(codes, allow_fill=True), index=cells.index)
+    rule = column.rule() | {"strays": ()}  # stray text is what an expectation may be there to find
+    if column.date_format or column.unit or column.thousands or column.decimal:
+        values, unreadable = (read_dates if column.date_format else read_numbers)(kept, rule)
+        stays_text = not parse and (column.unit or column.thousands or column.date_format)
+        if not unreadable and not stays_text:
+            return pd.Series(values, index=cells.index)
+    return kept if declared_text else _as_pandas_reads(kept, text.dropna())
+
+
+def _as_pandas_reads(cells: pd.Series, distinct: pd.Series) -> pd.Series:
+    """Except that codes keep their leading zeros and their digits."""
+    if len(distinct) and distinct.str.lower().isin(["true", "false"]).all():
+        flags = cells.str.lower() == "true"
+        return flags.astype(object).mask(cells.isna()) if cells.hasnans else flags
+    if not distinct.str.fullmatch(NUMBER).all() or distinct.str.fullmatch("0[0-9]+").any():
+        return cells
+    numbers = read_numbers(cells, {})[0]
+    if distinct.str.fullmatch("[+-]?[0-9]+").all():
+        if not cells.hasnans and np.abs(numbers).max() < 2.0**63:
+            return cells.str.removeprefix("+").astype("int64")
+        if (np.abs(numbers) >= EXACT_BELOW).any():
+            return cells
+    return pd.Series(numbers, index=cells.index)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# What `pandas.read_csv` turns into a gap. A served model cannot tell these apart, so training must not either.
+# What `pandas.read_csv` reads as missing. A served model cannot tell these apart, so training must not either.
 PANDAS_NA = frozenset(
     {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"}
     | {"NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
@@ -51,7 +51,7 @@ CLOCKS = {
     " %H:%M:%S %Z": ":[0-9]+ [A-Z]{3,4}$",
 }
 
-# kind, and where they apply: missing, strays, levels, gap_level, decimal, thousands, unit, date_format
+# kind, and where they apply: missing, strays, levels, missing_level, decimal, thousands, unit, date_format
 Rule = Mapping[str, Any]
 
 
@@ -59,16 +59,16 @@ def clean(frame: pd.DataFrame, columns: Mapping[str, Rule], *, strict: bool = Tr
     """The features named in `columns`, in that order, with the frame's index. Other columns are ignored.
 
     Numbers become float64, dates datetime64, and levels a Categorical of text. An unseen level is kept as a further
-    category, except in an ordinal column, where it has no place and becomes a gap. An absent column or unreadable
-    value raises ValueError, or becomes a gap when `strict` is false.
+    category, except in an ordinal column, where it has no place and becomes missing. An absent column or unreadable
+    value raises ValueError, or becomes missing when `strict` is false.
     """
     found = find_columns(frame.columns, columns)
     absent = [name for name in columns if name not in found]
     if absent and strict:
         raise ValueError(f"The rows lack the column(s) {', '.join(map(repr, absent))}, which the model needs.")
-    gaps = pd.Series(np.nan, index=frame.index)
+    empty = pd.Series(np.nan, index=frame.index)
     features = {
-        name: clean_column(frame.iloc[:, found[name]] if name in found else gaps, name, rule, strict=strict)
+        name: clean_column(frame.iloc[:, found[name]] if name in found else empty, name, rule, strict=strict)
         for name, rule in columns.items()
     }
     return pd.DataFrame(features, index=frame.index, copy=False)
@@ -98,13 +98,13 @@ def tidy_text(value: object) -> str:
 
 
 def find_columns(present: Iterable[object], wanted: Iterable[str]) -> dict[str, int]:
-    """The position of each wanted column that is present: under its exact name, or else its folded one."""
+    """The position of each wanted column that is present: under its exact name, or else its normalized one."""
     names = [" ".join(str(name).split()) for name in present]
     wanted = list(wanted)
     exact = {name: position for position, name in reversed(list(enumerate(names)))}
     taken = set(wanted)
-    folded = {normalize_name(name): position for name, position in exact.items() if name not in taken}
-    positions = {name: exact.get(name, folded.get(normalize_name(name))) for name in wanted}
+    normalized = {normalize_name(name): position for name, position in exact.items() if name not in taken}
+    positions = {name: exact.get(name, normalized.get(normalize_name(name))) for name in wanted}
     return {name: position for name, position in positions.items() if position is not None}
 
 
@@ -120,7 +120,7 @@ def token(value: object) -> str:
 
 
 def distinct_text(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Each cell's position among the distinct values (-1 for a gap), and those values as trimmed text."""
+    """Each cell's position among the distinct values (-1 if it is missing), and those values as trimmed text."""
     codes, values = pd.factorize(cells)
     if not isinstance(values.dtype, pd.StringDtype):
         values = [str(value) for value in values]
@@ -128,7 +128,7 @@ def distinct_text(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:
 
 
 def read_numbers(cells: pd.Series, rule: Rule) -> tuple[np.ndarray, list[str]]:
-    """The cells as float64, and the distinct values that are neither a number nor a marker of a gap."""
+    """The cells as float64, and the distinct values that are neither a number nor a missing-value marker."""
     markers = rule.get("missing", ())
     unreadable: list[str] = []
     if cells.dtype.kind in "biuf":
@@ -181,7 +181,7 @@ def read_dates(cells: pd.Series, rule: Rule) -> tuple[np.ndarray, list[str]]:
     if cells.dtype.kind == "M" and not markers:
         return _naive(pd.to_datetime(cells, utc=True)), []
     codes, text = distinct_text(cells)
-    text = text.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True)  # pandas reads 20240131 beside a gap as a float
+    text = text.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True)  # beside a NaN, pandas reads 20240131 as a float
     dates = parse_dates(text, rule.get("date_format") or ISO_DATES)
     # Year-month-day cannot be misread, so it is always understood: JSON and databases send dates that way.
     iso = np.isnat(dates) & text.str.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}").to_numpy()

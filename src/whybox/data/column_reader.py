@@ -9,12 +9,11 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.core.findings import Finding
 from whybox.data import table_findings
-from whybox.data.cleaning import PANDAS_NA, clean_column, read_numbers, token
+from whybox.data.cleaning import PANDAS_NA, clean_column, distinct_text, find_levels, read_dates, read_numbers, token
 from whybox.data.dataset import Column, Schema
-from whybox.data.format_detection import Marks, respelt
+from whybox.data.format_detection import Marks, with_file_formats
 from whybox.data.inference import DEFAULT_MARKERS, Inference
-from whybox.data.inheriting import inherited_column, inherited_task
-from whybox.data.labels import hide_rare
+from whybox.data.labels import hide_rare, labels_of
 from whybox.data.roles import Roles
 from whybox.data.settings import ColumnSettings, DataSettings
 from whybox.data.target import Target, cleaned, known_target, read_target
@@ -68,7 +67,7 @@ class ColumnReader:
             return self._leave_out(cells, column, purpose or column.left_out)
         values = pd.Series(cleaned(cells, name, column))
         column = counted(column, values)
-        if column.distinct + bool(column.missing) < 2:  # one value beside gaps still tells rows apart
+        if column.distinct + bool(column.missing) < 2:  # one value beside missing values still tells rows apart
             constant = column.model_copy(update={"kind": "constant"})
             return self._leave_out(cells, constant, "constant" if column.distinct else "empty")
         self.findings.extend(inference.findings)
@@ -90,14 +89,14 @@ class ColumnReader:
         if self.champion and self.champion.target == inference.name:
             as_before = replace(inference, findings=[])
             with suppress(InputError):  # as in `_choose`
-                return as_before, read_target(as_before, inherited_task(self.settings, self.champion, inference.cells))
+                return as_before, read_target(as_before, _inherited_task(self.settings, self.champion, inference.cells))
         return inference, read_target(inference, self.settings)
 
     def _choose(self, inference: Inference, purpose: str | None) -> tuple[Inference, Column]:
         """The champion's kind if the cells can be read as that, and otherwise what a first run would infer."""
         before = self.champion.columns.get(inference.name) if self.champion else None
         if before and (not before.left_out or before.left_out in INFERRED_REASONS):
-            settings = inherited_column(inference.settings, before, inference.cells)
+            settings = _inherited_column(inference.settings, before, inference.cells)
             as_before = replace(inference, settings=settings, findings=[])
             with suppress(InputError):  # if a first run cannot read it either, its message is the one to give
                 column = as_before.column()
@@ -117,11 +116,11 @@ class ColumnReader:
             return Column(kind="text")  # dropping a column is one remedy for not being able to read it
 
     def _adapted(self, inference: Inference, column: Column) -> Column:
-        """The version's column, for a file that may spell its numbers, dates and gaps another way."""
+        """The version's column, for a file that may spell its numbers, dates and missing values another way."""
         given = inference.settings
         markers = tuple(dict.fromkeys([*column.markers, *map(token, given.missing)]))
         column = column.model_copy(update={"markers": markers, "date_format": given.date_format or column.date_format})
-        return column if given.date_format else respelt(inference.name, inference.cells, column, self.marks)
+        return column if given.date_format else with_file_formats(inference.name, inference.cells, column, self.marks)
 
     def _known(self, inference: Inference, trained: Column) -> Column:
         name, cells = inference.name, inference.cells
@@ -155,3 +154,38 @@ class ColumnReader:
 
 def counted(column: Column, values: pd.Series) -> Column:
     return column.model_copy(update={"missing": int(values.isna().sum()), "distinct": int(values.nunique())})
+
+
+def _inherited_column(own: ColumnSettings, champion: Column, cells: pd.Series) -> ColumnSettings:
+    """The column's settings, with the champion's kind where they are silent, as inference could differ on new rows.
+
+    This is only a default. Data that does not fit it is read as in a first run, and the audit judges the change.
+    """
+    if own.kind or own.order or own.date_format or champion.kind == "constant":
+        return own
+    real = [level for level in champion.levels if level in DEFAULT_MARKERS or level == champion.missing_level]
+    update: dict[str, object] = {"kind": champion.kind, "not_missing": (*own.not_missing, *real)}
+    if champion.kind == "ordinal":
+        update["order"] = champion.levels
+    if champion.kind == "datetime" and champion.date_format:
+        unreadable = pd.Series(read_dates(cells, champion.rule())[1], dtype="str")
+        if not unreadable.str.contains("[0-9]").any():
+            update["date_format"] = champion.date_format
+    return own.model_copy(update=update)
+
+
+def _inherited_task(settings: DataSettings, champion: Schema, cells: pd.Series) -> DataSettings:
+    """The settings, with the champion's task and positive class where they are silent."""
+    if settings.task is not None:
+        return settings
+    if champion.task == "regression":
+        return settings.model_copy(update={"task": "regression"})
+    values = [value for value in distinct_text(cells)[1] if value not in PANDAS_NA and value not in DEFAULT_MARKERS]
+    if len(values) > 2 * len(champion.classes) + 10:
+        return settings
+    labels = sorted(set(labels_of(values).values()))
+    places = find_levels(labels, champion.class_names)
+    if champion.task == "binary" and sorted(places) == [0, 1] and settings.positive_class is None:
+        return settings.model_copy(update={"positive_class": labels[places.index(1)]})
+    # A class may come or go, which the audit reports. Classes must not turn into amounts.
+    return settings.model_copy(update={"task": "multiclass"}) if champion.task == "multiclass" else settings

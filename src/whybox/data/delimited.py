@@ -18,7 +18,7 @@ from whybox.data.limits import MAX_CLASSES, MAX_LINE_CHARACTERS, check_size
 from whybox.data.line_checks import Footer, Layout
 from whybox.data.request import UNNAMED, Request, find_header
 
-_HEAD_CHARACTERS = 50_000
+_DIALECT_SAMPLE_CHARACTERS = 50_000
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 _MAX_NUMBERED_LABELS = 10
 
@@ -135,8 +135,8 @@ def _on_footer(footer: Footer, file: File) -> Iterator[Finding]:
         yield totals_row(file.name)
     if notes := footer.rows - footer.totals:
         message = (
-            f"{file.name} ends in {notes} line(s) of text that are no rows of the table, from line {footer.line:,} on. "
-            "They were left out. Check that the file was not cut off, and remove them."
+            f"{file.name} ends in {notes} line(s) of text that are not rows of the table, from line {footer.line:,} "
+            "on. They were left out. Check that the file was not cut off, and remove them."
         )
         yield Finding("footer_rows", "warning", message, value=notes)
 
@@ -164,7 +164,7 @@ def _dialect(lines: list[str], request: Request) -> dict[str, Any]:
     # A title says nothing about the table's dialect, and a very long line says it all in its first part.
     named = (place for place, line in enumerate(lines) if request.recognises(re.split(r"[,;\t|\"']", line)))
     table = lines[request.settings.header_row - 1 if request.settings.header_row else next(named, 0) :]
-    sample = "".join(table)[:_HEAD_CHARACTERS]
+    sample = "".join(table)[:_DIALECT_SAMPLE_CHARACTERS]
     # The separator must be one that the header holds: the commas of 1,5;2,5 are none.
     choices = [separator] if separator else [mark for mark in ",;\t|" if table and mark in table[0]] or list(",;\t|")
     found = Detector().detect(sample, delimiters=choices) if sample.strip() else None

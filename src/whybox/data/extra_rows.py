@@ -11,7 +11,7 @@ from whybox.core.findings import Finding
 from whybox.data.cleaning import normalize_name, read_numbers
 
 TOTAL = re.compile(r"((grand|sub) ?)?totals?( general)?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
-_HEAD_ROWS = 20
+_SCREENED_HEAD_ROWS = 20
 
 
 def repeated_headers(rows: pd.DataFrame, written: Mapping[str, str], source: str) -> pd.Index:
@@ -27,7 +27,7 @@ def repeated_headers(rows: pd.DataFrame, written: Mapping[str, str], source: str
     if rows.empty or not found:
         return rows.index[:0]
     again = np.all([cells.loc[rows.index] == name for name, cells in found.items()], axis=0)
-    for position, row in rows.loc[~again, list(written)].head(_HEAD_ROWS).iterrows():
+    for position, row in rows.loc[~again, list(written)].head(_SCREENED_HEAD_ROWS).iterrows():
         if {spellings.get(str(cell).strip(' "\ufeff')) for cell in row} == set(written):
             raise InputError(
                 f"In {source}, data row {position + 1:,} repeats the header with its columns in another order, so the "
@@ -56,8 +56,8 @@ def holds_totals(last: pd.Series, above: Iterable[pd.DataFrame]) -> bool:
         block = block.reindex(columns=last.index)
         labels = [name for name in labels if not (block[name] == last[name]).any()]
         blanks = [name for name in blanks if block[name].notna().all()]
-        if rows < _HEAD_ROWS and len(totals):  # the first rows, read in one go, rule out most columns
-            head = block[totals.index].iloc[: _HEAD_ROWS - rows].to_numpy(dtype=object)
+        if rows < _SCREENED_HEAD_ROWS and len(totals):  # the first rows, read in one go, rule out most columns
+            head = block[totals.index].iloc[: _SCREENED_HEAD_ROWS - rows].to_numpy(dtype=object)
             numbers = read_numbers(pd.Series(head.ravel(), dtype=object), rule)[0].reshape(head.shape)
             totals = totals[totals > 0.999 * np.nansum(numbers, axis=0)]
         if bool(labels) + bool(blanks) + len(totals) < 2:

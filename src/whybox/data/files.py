@@ -84,7 +84,7 @@ class File:
     def not_text(self, encoding: str) -> InputError:
         return InputError(
             f"{self.name} is not {encoding} text. Set `read.encoding` (Windows and Excel write cp1252), "
-            "or `read.format` if it is no text file."
+            "or `read.format` if it is not a text file."
         )
 
     def kind_by_signature(self) -> Kind | None:
@@ -118,7 +118,7 @@ def kind_by_name(path: str) -> Kind | None:
 
 @contextmanager
 def reaching(name: str, system: Any) -> Iterator[None]:
-    """Sort a file system's errors into those that will stay and those that may pass."""
+    """Sort a file system's errors into permanent and transient ones."""
     try:
         yield
     except (InputError, Unavailable):

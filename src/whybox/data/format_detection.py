@@ -14,7 +14,7 @@ from whybox.data.cleaning import CLOCKS, ISO_DATES, distinct_text, parse_dates, 
 from whybox.data.dataset import Column
 from whybox.data.settings import ReadSettings
 
-_SAMPLE = 2_000
+_SAMPLED_VALUES = 2_000
 _CURRENCY = "$€£¥₹₩₽"
 # Text that only one decimal mark explains: 1,5 and 0,123 and 1.234,5, but not 1,234.
 _ONLY = (
@@ -63,11 +63,11 @@ _PERIODS = {
 }
 
 
-def spread(text: pd.Series) -> pd.Series:
+def even_sample(text: pd.Series) -> pd.Series:
     """A sample of distinct values that does not depend on their order."""
-    if len(text) <= _SAMPLE:
+    if len(text) <= _SAMPLED_VALUES:
         return text
-    return text.sort_values().iloc[np.linspace(0, len(text) - 1, _SAMPLE).astype(int)]
+    return text.sort_values().iloc[np.linspace(0, len(text) - 1, _SAMPLED_VALUES).astype(int)]
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Marks:
         shown: set[str | None] = set()
         for cells in columns:
             if cells.dtype == "str":
-                shown.add(_shown_mark(cells.iloc[:: max(1, len(cells) // _SAMPLE)].dropna().str.strip()))
+                shown.add(_shown_mark(cells.iloc[:: max(1, len(cells) // _SAMPLED_VALUES)].dropna().str.strip()))
             elif cells.dtype.kind == "f" and (cells % 1 > 0).any():
                 shown.add(".")
         return cls(settings, frozenset(filter(None, shown)))
@@ -100,7 +100,7 @@ def _shown_mark(text: pd.Series) -> str | None:
     return "." if points else None
 
 
-def respelt(name: str, cells: pd.Series, trained: Column, marks: Marks) -> Column:
+def with_file_formats(name: str, cells: pd.Series, trained: Column, marks: Marks) -> Column:
     """A version's column, with this file's spelling if the version's own cannot read it. Units never change."""
     if cells.dtype != "str":
         return trained
@@ -176,14 +176,14 @@ def _unit(name: str, text: pd.Series) -> str | None:
     """The one unit that the values carry. Labels such as 1st, 2Story and 3 rooms are too few to be measurements."""
     if text.str.contains(r"[^0-9.,eE+-]").sum() <= len(text) / 3:
         return None
-    matches = [match for value in spread(text).tolist() if (match := _WITH_UNIT.fullmatch(value))]
+    matches = [match for value in even_sample(text).tolist() if (match := _WITH_UNIT.fullmatch(value))]
     units = [
         match["before"] or match["after"]
         for match in matches
         if match["before"] or (match["after"] and (match["space"] or match["after"] in {*_BARE_UNITS, *_CURRENCY}))
     ]
     symbols = all(unit[-1] in f"{_CURRENCY}%" for unit in units)
-    if not units or len(matches) < 0.8 * min(len(text), _SAMPLE) or (len(matches) <= 10 and not symbols):
+    if not units or len(matches) < 0.8 * min(len(text), _SAMPLED_VALUES) or (len(matches) <= 10 and not symbols):
         return None
     kinds = sorted(set(units), key=len)
     if len(kinds) == 1:

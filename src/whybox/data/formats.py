@@ -15,8 +15,6 @@ from whybox.data.files import File, damage_named, reaching
 from whybox.data.limits import check_size
 from whybox.data.request import Request, find_header
 
-__all__ = ["Request", "file_blocks"]
-
 
 def file_blocks(file: File, request: Request) -> Iterator[pd.DataFrame | int]:
     """A number stands for so many rows that the reader has left out, and reported."""

@@ -29,19 +29,19 @@ def uniform(values: np.ndarray, salt: str) -> np.ndarray:
 
 
 def hash_cells(cells: pd.Series, name: str) -> np.ndarray:
-    """A uint64 for each cell. A gap gives 0, so that an empty column changes no row's hash."""
+    """A uint64 for each cell. A missing value gives 0, so that an empty column changes no row's hash."""
     if cells.dtype.kind == "M":
-        gaps, bits = cells.isna().to_numpy(), cells.to_numpy(dtype="datetime64[us]").view(np.uint64)
+        missing, bits = cells.isna().to_numpy(), cells.to_numpy(dtype="datetime64[us]").view(np.uint64)
     elif cells.dtype.kind == "f":
-        gaps, bits = cells.isna().to_numpy(), _number_bits(cells.to_numpy(dtype="float64", na_value=np.nan))
+        missing, bits = cells.isna().to_numpy(), _number_bits(cells.to_numpy(dtype="float64", na_value=np.nan))
     else:
         codes, text = distinct_text(cells)
         numbers = parse_numbers(text, {})
         bits = _number_bits(numbers)
         words = ~(np.abs(numbers) < 2.0**53)  # longer ids would lose digits as floats
         bits[words] = pd.util.hash_array(np.array([token(word) for word in text[words].tolist()], dtype=object))
-        gaps, bits = np.append(text.isin(PANDAS_NA), True)[codes], np.append(bits, np.uint64(0))[codes]
-    return np.where(gaps, np.uint64(0), mix(bits, normalize_name(name)))
+        missing, bits = np.append(text.isin(PANDAS_NA), True)[codes], np.append(bits, np.uint64(0))[codes]
+    return np.where(missing, np.uint64(0), mix(bits, normalize_name(name)))
 
 
 def hash_rows(table: pd.DataFrame, names: Iterable[str]) -> np.ndarray:

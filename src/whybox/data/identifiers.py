@@ -73,7 +73,7 @@ def repeating_id(dataset: Dataset, content: np.ndarray, keys: np.ndarray) -> tup
             if repeats > MIN_REPEATED_SHARE * len(ids):
                 found[name] = np.where(known, ids, keys)
     if len(found) > 1:
-        scores = {name: round(_told_by(groups, dataset, content), 1) for name, groups in found.items()}
+        scores = {name: round(_explained_by_group(groups, dataset, content), 1) for name, groups in found.items()}
         best = max(sorted(found), key=lambda name: (scores[name], -len(pd.unique(found[name]))))
         return best, found[best]
     return next(iter(found.items()), None)
@@ -87,14 +87,14 @@ def _acts_as_id(dataset: Dataset, name: str, content: np.ndarray) -> bool:
     values = dataset.X[name]
     if values.dtype.kind == "M" or (values.dtype.kind == "f" and (values % 1 > 0).any()):
         return False
-    exact = _told_by(hash_cells(values, ""), dataset, content)
+    exact = _explained_by_group(hash_cells(values, ""), dataset, content)
     if exact < 0.5 or values.dtype.kind != "f":
         return exact >= 0.5
     bands = np.searchsorted(values.quantile(np.linspace(0, 1, 21)), values.to_numpy())
     return exact - single_column_scores(pd.DataFrame({name: bands}), dataset.y, dataset.schema.task).iloc[0] >= 0.5
 
 
-def _told_by(groups: np.ndarray, dataset: Dataset, content: np.ndarray) -> float:
+def _explained_by_group(groups: np.ndarray, dataset: Dataset, content: np.ndarray) -> float:
     """The share of the target's variation that the other rows of a row's group predict, copies of the row aside."""
     rows = np.flatnonzero(uniform(groups, "sample") * len(groups) < 0.8 * SCREENED_ROWS)  # whole groups
     rows = rows[~pd.Series(groups[rows] + content[rows]).duplicated().to_numpy()]

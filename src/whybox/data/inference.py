@@ -24,10 +24,10 @@ from whybox.data.cleaning import (
 )
 from whybox.data.dataset import Column
 from whybox.data.labels import MIN_SHOWN_ROWS, hide_rare, labels_of, lookalikes, meant, sort_levels
-from whybox.data.limits import MAX_LEVELS
+from whybox.data.limits import MAX_COLUMN_LEVELS
 from whybox.data.settings import ColumnSettings
 
-# Besides what pandas reads as a gap: the question mark of many public data sets, and spreadsheets' error values.
+# Besides what pandas reads as missing: the question mark of many public data sets, and spreadsheets' error values.
 DEFAULT_MARKERS = ("?", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "\\N")
 
 _TEXT_NAME = re.compile(
@@ -35,7 +35,7 @@ _TEXT_NAME = re.compile(
 )
 # Stray text that says nothing about anybody, and so may be quoted however rare it is.
 _PLACEHOLDER = re.compile(r"(?i)\W{1,5}|unknown|unk|missing|none|null|nil|error|pending|refused|tb[acd]|n\W?[ad]\W?|x+")
-_FEW = 10  # numbers that could as well be labels
+_FEW_VALUES = 10  # numbers that could as well be labels
 _MAX_STRAYS = 20
 _MAX_CODES = 250  # as many levels as a model keeps
 
@@ -85,10 +85,10 @@ class Inference:
         if column is None and self._kind in ("numeric", "datetime"):
             column = Column(kind=self._kind, markers=tuple(self._markers), date_format=given.date_format)
         column = column or self._as_levels()
-        gaps = self._all[self._all.index.isin([*PANDAS_NA, *DEFAULT_MARKERS, *self._markers])]
+        missing = self._all[self._all.index.isin([*PANDAS_NA, *DEFAULT_MARKERS, *self._markers])]
         self.read_as_missing = {
             word: int(rows)
-            for word, rows in gaps.items()
+            for word, rows in missing.items()
             if word and word not in column.levels and not (column.missing_level and word in PANDAS_NA)
         }
         return column
@@ -134,7 +134,7 @@ class Inference:
             try:
                 parse_dates(text.iloc[:1], form)
             except (ValueError, re.error) as error:
-                raise InputError(f"{self._setting('date_format')} is no date format: {error}") from None
+                raise InputError(f"{self._setting('date_format')} is not a date format: {error}") from None
         elif text.str.fullmatch(r"[0-9]{8}(\.0)?").all():
             form = "%Y%m%d"
         form = form or format_detection.date_format(self.name, text)
@@ -151,9 +151,9 @@ class Inference:
                 if share >= 0.3 and not self.is_target:
                     self._find(
                         "numbers_and_words",
-                        "warning" if readable.sum() > _FEW else "note",
+                        "warning" if readable.sum() > _FEW_VALUES else "note",
                         f"holds numbers in {share:.0%} of its cells and words in the rest, so it is not numeric. "
-                        f"If the words mean a gap, list them in {self._setting('missing')}.",
+                        f"If the words stand for missing values, list them in {self._setting('missing')}.",
                     )
                 return None
             whole = not rule and text[readable].str.fullmatch("[0-9]+").all()
@@ -161,7 +161,7 @@ class Inference:
                 return None  # leading zeros mark codes, such as postcodes
             if self._are_long_codes(present.index):
                 return None
-            if len(strays) and readable.sum() <= 2 * _FEW and lookalikes(labels_of(text[readable]).values()):
+            if len(strays) and readable.sum() <= 2 * _FEW_VALUES and lookalikes(labels_of(text[readable]).values()):
                 return None  # such as the versions 3.1, 3.10 and beta
             self._set_aside(strays, "numbers")
         if rule.keys() & {"unit", "thousands"} and not self.marks.settings.thousands and not np.isnan(numbers).all():
@@ -211,9 +211,10 @@ class Inference:
         counts = self._all[~self._all.index.isin([*PANDAS_NA, *self._markers])]
         if self._kind is None and not self.is_target and (other := self._as_id_or_text(counts)):
             return other
-        if len(counts) > MAX_LEVELS:
+        if len(counts) > MAX_COLUMN_LEVELS:
             raise InputError(
-                f"Column {self.name!r} has {len(counts):,} levels, and the limit is {MAX_LEVELS:,}. Group or drop it."
+                f"Column {self.name!r} has {len(counts):,} levels, and the limit is {MAX_COLUMN_LEVELS:,}. "
+                "Group or drop it."
             )
         labels = labels_of(value for value in counts.index if token(value) not in self._markers)
         levels = set(labels.values())
@@ -261,15 +262,19 @@ class Inference:
 
     def _as_id_or_text(self, counts: pd.Series) -> Column | None:
         distinct, rows = len(counts), counts.sum()
-        if distinct < _FEW:
+        if distinct < _FEW_VALUES:
             return None
-        values = format_detection.spread(counts.index.to_series())
+        values = format_detection.even_sample(counts.index.to_series())
         words, length = values.str.count(r"\s+").mean() + 1, values.str.len().mean()
         mostly_distinct = distinct > (0.5 if distinct > 50 else 0.9) * rows
         named = bool(_TEXT_NAME.search(self.name))
         if (mostly_distinct or distinct > 50) and (words >= 6 or length >= 60 or named):
             return Column(kind="text", left_out="free text")
-        if mostly_distinct or distinct > MAX_LEVELS or identifiers.is_named_id(self.name, distinct, len(self.cells)):
+        if (
+            mostly_distinct
+            or distinct > MAX_COLUMN_LEVELS
+            or identifiers.is_named_id(self.name, distinct, len(self.cells))
+        ):
             return Column(kind="id", left_out="an id")
         return None
 
@@ -277,6 +282,6 @@ class Inference:
 def _are_strays(words: pd.Series, numeric_share: float, numbers: int) -> bool:
     """Whether words among numbers are accidents, and not levels such as the 5+ of 1, 2, 3, 4, 5+."""
     without_digits = not words.index.str.contains("[0-9]").any()
-    if numbers > _FEW:
+    if numbers > _FEW_VALUES:
         return len(words) <= _MAX_STRAYS and (numeric_share >= 0.9 or (without_digits and len(words) <= 3))
     return numbers > 1 and numeric_share > 0.5 and (words.sum() == 1 or (without_digits and numeric_share >= 0.99))

@@ -13,7 +13,7 @@ SCREENED_ROWS = 50_000
 SUMMED_COLUMNS = 1_000
 # Amounts often have one honest strong predictor (a diamond's weight explains 93% of its price's rank); classes seldom.
 LEAK_SCORES: dict[Task, float] = {"binary": 0.9, "multiclass": 0.95, "regression": 0.97}
-_PROBE_ROWS = 24
+_SUM_SCREEN_ROWS = 24
 
 
 def single_column_scores(X: pd.DataFrame, y: np.ndarray, task: Task) -> pd.Series:
@@ -82,7 +82,7 @@ def leak_findings(dataset: Dataset) -> list[Finding]:
     task, target = dataset.schema.task, dataset.schema.target
     scores = single_column_scores(dataset.X, dataset.y, task)
     suspects = scores[scores >= LEAK_SCORES[task]]
-    advice = "If it is not known before the target is, the model cannot be used: `--drop` it."
+    advice = "If it is not known at the time of prediction, that is target leakage: `--drop` it."
     findings = [
         Finding(
             "suspected_leak",
@@ -116,13 +116,13 @@ def _sums(dataset: Dataset, names: pd.Index) -> Iterator[tuple[str, str, str]]:
     values, y = dataset.X.iloc[rows][names].to_numpy(dtype="float64"), y[rows]
     tolerance = 0.01 * np.abs(y - np.median(y)).mean()
     # A few rows rule out nearly every pair. They span the target's range, as its commonest value may be zero.
-    probes = np.argsort(y, kind="stable")[np.linspace(0, len(y) - 1, _PROBE_ROWS).astype(int)]
+    screened = np.argsort(y, kind="stable")[np.linspace(0, len(y) - 1, _SUM_SCREEN_ROWS).astype(int)]
     for first in range(len(names)):
         rest = (y - values[:, first])[:, None]
         if not (np.abs(rest) > tolerance).mean() > 0.05:  # the target itself, beside a column of zeros
             continue
         for sign, factor in (("plus", 1), ("minus", -1)):
-            misses = (np.abs(rest[probes] - factor * values[probes]) > tolerance).sum(axis=0)
+            misses = (np.abs(rest[screened] - factor * values[screened]) > tolerance).sum(axis=0)
             for second in np.flatnonzero(misses <= 3):
                 errors = np.abs(rest[:, 0] - factor * values[:, second])
                 complete = errors[~np.isnan(errors)]

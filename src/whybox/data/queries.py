@@ -24,8 +24,8 @@ _READ_ONLY = {
 }
 _REFUSALS = ("authentication", "access denied", "does not exist", "unknown database", "unable to open database file")
 # Connection, deadlock, resources, shutdown or timeout, I/O, and a lock that was not granted.
-_PASSING_STATES = ("08", "40", "53", "57", "58", "55P03")
-_PASSING_MYSQL_CODES = (1205, 1213)  # a lock that was not granted, a deadlock
+_TRANSIENT_STATES = ("08", "40", "53", "57", "58", "55P03")
+_TRANSIENT_MYSQL_CODES = (1205, 1213)  # a lock that was not granted, a deadlock
 _ONLY_SELECT = "`data.query` must be one SELECT statement: whybox does not write to a database."
 
 
@@ -57,7 +57,7 @@ def query_chunks(source: SqlSource) -> Iterator[pd.DataFrame]:
             for block in rows.partitions(_SQL_ROWS):
                 yield pd.DataFrame([tuple(row) for row in block], columns=names, dtype=object)
     except exc.DBAPIError as error:
-        problem = SourceUnavailable if error.connection_invalidated or _may_pass(error.orig) else InputError
+        problem = SourceUnavailable if error.connection_invalidated or _is_transient(error.orig) else InputError
         raise problem(f"Cannot run {describe(source)}: {cause(error)}") from None
 
 
@@ -76,13 +76,13 @@ def _require_one_select(query: str) -> None:
         raise InputError(_ONLY_SELECT)
 
 
-def _may_pass(error: Any) -> bool:
+def _is_transient(error: Any) -> bool:
     """By the driver's code, since its text repeats names from the query."""
     if name := getattr(error, "sqlite_errorname", None):
         return bool(name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")))
     state = getattr(error, "pgcode", None) or getattr(error, "sqlstate", None) or ""
     code = error.args[0] if error.args else None  # MySQL's drivers put a number there, and ODBC's the state
-    return state.startswith(_PASSING_STATES) or code in (*_PASSING_MYSQL_CODES, "40001")
+    return state.startswith(_TRANSIENT_STATES) or code in (*_TRANSIENT_MYSQL_CODES, "40001")
 
 
 def _engine(source: SqlSource) -> Any:

@@ -16,7 +16,7 @@ import pandas as pd
 from whybox.core.errors import InputError, listed, suggest
 from whybox.core.findings import Finding
 from whybox.data.archives import unpacked
-from whybox.data.cells import as_text, is_plain, is_text, joined, plain
+from whybox.data.cells import as_text, concatenated, is_plain, is_text, plain
 from whybox.data.cleaning import NUMBER, find_columns, normalize_name
 from whybox.data.extra_rows import holds_totals, repeated_headers, totals_row
 from whybox.data.formats import file_blocks
@@ -197,7 +197,7 @@ def stack(tables: list[pd.DataFrame]) -> pd.DataFrame:
     names = dict.fromkeys(name for table in tables for name in table)
     tables = [table for table in tables if len(table)] or tables[:1]
     columns = {
-        name: joined([table[name] if name in table else pd.Series(np.nan, index=table.index) for table in tables])
+        name: concatenated([table[name] if name in table else pd.Series(np.nan, index=table.index) for table in tables])
         for name in names
     }
     return pd.DataFrame(columns, copy=False)

@@ -10,7 +10,7 @@ from whybox.data.cleaning import normalize_name
 from whybox.data.settings import ReadSettings
 
 UNNAMED = "Unnamed: "  # as pandas calls a column without a name
-_HEAD_ROWS = 100
+_HEADER_SEARCH_ROWS = 100
 _BLOCK_CELLS = 2_000_000
 
 
@@ -30,7 +30,7 @@ class Request:
     @property
     def head_rows(self) -> int:
         """How many rows are searched for the header."""
-        return (self.settings.header_row or 0) + _HEAD_ROWS
+        return (self.settings.header_row or 0) + _HEADER_SEARCH_ROWS
 
     def rows_per_block(self, columns: int) -> int:
         return self.block_rows or max(1000, _BLOCK_CELLS // max(columns, 1))

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from posixpath import dirname
+from typing import Any
 from urllib.parse import unquote
 
 import fsspec
@@ -13,17 +15,17 @@ import fsspec
 from whybox.core.errors import InputError, listed
 from whybox.core.findings import Finding
 from whybox.data.files import File, SourceUnavailable, kind_by_name, reaching
-from whybox.data.lakes import delta_tables, refuse_part_of_table
 from whybox.data.settings import SqlSource
 from whybox.system.secrets import redact
-
-__all__ = ["SourceUnavailable", "data_files", "describe", "list_files"]
 
 _DOCUMENT = re.compile(
     r"(?i)(read.?me|licen[cs]e|copying|notice|notes?|changelog|citation|codebook|manifest)(\.txt)?|thumbs\.db"
     r"|.*\.(md|rst|pdf|docx?|pptx?|html?|png|jpe?g|gif|svg|py|r|sh|sql|ipynb|ya?ml|toml|ini|names|crc|md5|sha\d*|dvc)"
 )
 _NO_PARTITION = ("", "__HIVE_DEFAULT_PARTITION__")
+# Delta, Hudi and Iceberg keep a table's old rows in files beside the current ones. Only its log tells them apart.
+_TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata"}
+_ICEBERG_FILE = ".metadata.json"
 
 
 def describe(source: str | SqlSource) -> str:
@@ -70,7 +72,7 @@ def list_files(location: str, findings: list[Finding] | None = None) -> list[Fil
             if details["type"] != "directory" and (details["size"] or kind_by_name(member))
         }
         parquet = [file.path for file in members.values() if file.kind == "parquet"]
-        refuse_part_of_table(system, [root] if folder and parquet else parquet, name)
+        _refuse_part_of_table(system, [root] if folder and parquet else parquet, name)
     for table in delta_tables([member.removeprefix(root).lstrip("/") for member in found], name):
         members = {member: file for member, file in members.items() if not member.startswith(table)}
         members[table] = replace(file_at(f"{root.rstrip('/')}/{table}".rstrip("/")), kind="delta")
@@ -122,3 +124,42 @@ def data_files(members: Mapping[str, File], name: str, findings: list[Finding], 
     if skipped:
         findings.append(Finding("files_skipped", "note", f"Not read from {name}: {listed(skipped, 5)}."))
     return files
+
+
+def delta_tables(members: list[str], name: str) -> list[str]:
+    """The Delta tables among these paths, each as the start of its files' paths. Other table formats are refused."""
+    tables: dict[str, str] = {}
+    for kind, log in _TABLE_LOGS.items():  # Delta comes first, as it may also write the others' metadata
+        for member in members:
+            before, marker, after = f"/{member}".partition(f"/{log}/")
+            if marker and (kind != "Iceberg" or _ICEBERG_FILE in after):
+                tables.setdefault(f"{before}/".lstrip("/"), kind)
+    for table, kind in tables.items():
+        if kind != "Delta":
+            raise _unread_table(f"{table} in {name}" if table else name, kind)
+    return sorted(tables)
+
+
+def _refuse_part_of_table(system: Any, paths: list[str], name: str) -> None:
+    """Look for a table's log in the folders above these paths."""
+    folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents} - {"."}
+    for folder in sorted(folders):
+        for kind, log in _TABLE_LOGS.items():
+            marker = f"{folder.rstrip('/')}/{log}"
+            with suppress(PermissionError):  # access to a bucket may be limited to the data's own prefix
+                if system.isdir(marker) and (
+                    kind != "Iceberg" or any(_ICEBERG_FILE in file for file in system.ls(marker, detail=False))
+                ):
+                    if kind != "Delta":
+                        raise _unread_table(f"{folder}, which holds {name},", kind)
+                    raise InputError(
+                        f"{name} names files of the Delta table {folder}, which may hold rows that have been deleted. "
+                        "Name the table's own folder, and its current rows are read."
+                    )
+
+
+def _unread_table(name: str, kind: str) -> InputError:
+    return InputError(
+        f"{name} is an Apache {kind} table, which whybox does not read: its files also hold deleted rows. "
+        "Export the current rows to Parquet, or select them with `data: {query: ..., url_env: ...}`."
+    )

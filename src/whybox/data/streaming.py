@@ -11,8 +11,8 @@ from whybox.core.findings import Finding
 from whybox.data import table_findings
 from whybox.data.cleaning import clean, clean_column
 from whybox.data.dataset import Column, Schema
-from whybox.data.format_detection import Marks, respelt
-from whybox.data.limits import MAX_LEVELS, MIN_ROWS
+from whybox.data.format_detection import Marks, with_file_formats
+from whybox.data.limits import MAX_COLUMN_LEVELS, MIN_TABLE_ROWS
 from whybox.data.reading import blocks, find_column, rename_to
 from whybox.data.request import Request
 from whybox.data.settings import ReadSettings
@@ -50,7 +50,7 @@ def stream_rows(
             continue
         cells = rows.reindex(columns=list(columns))
         marks = Marks.of((cells[name] for name, column in columns.items() if column.kind == "numeric"), read)
-        columns = {name: respelt(name, cells[name], column, marks) for name, column in columns.items()}
+        columns = {name: with_file_formats(name, cells[name], column, marks) for name, column in columns.items()}
         try:
             features = clean(cells, {name: column.rule() for name, column in columns.items()})
         except ValueError as error:
@@ -88,7 +88,7 @@ class _Tally:
             counts = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
             for level, rows in list(zip(values.categories, counts.tolist(), strict=True))[len(column.levels) :]:
                 # Memory must not grow with the rows, so past the limit only the count does.
-                unseen[level if level in unseen or len(unseen) < MAX_LEVELS else next(iter(unseen))] += rows
+                unseen[level if level in unseen or len(unseen) < MAX_COLUMN_LEVELS else next(iter(unseen))] += rows
 
     def findings(self) -> Iterator[Finding]:
         for name, column in self.columns.items():
@@ -106,5 +106,5 @@ class _Tally:
                     f"{name!r} is missing in all {self.rows:,} row(s), so the predictions are made without it. "
                     "Check that it was exported."
                 )
-                likely = column.missing and self.rows < MIN_ROWS
+                likely = column.missing and self.rows < MIN_TABLE_ROWS
                 yield Finding("column_all_missing", "note" if likely else "warning", message, (name,), self.rows)

@@ -58,11 +58,15 @@ def on_columns(dataset: Dataset, read_as_missing: dict[str, dict[str, int]], cho
 
 
 def _left_out(dataset: Dataset, chosen: Container[str]) -> Iterator[Finding]:
-    for kind, what in (("id", "ids or row counters"), ("text", "free text"), ("constant", "constant or empty")):
+    for kind, code, what in (
+        ("id", "id_left_out", "ids or row counters"),
+        ("text", "text_left_out", "free text"),
+        ("constant", "constant_left_out", "constant or empty"),
+    ):
         columns = dataset.schema.columns
         if names := tuple(name for name, column in columns.items() if column.kind == kind and name not in chosen):
             remedy = "" if kind == "constant" else " To use one, set its `kind` under `columns`."
-            yield Finding(f"{kind}_left_out", "note", f"Left out as {what}: {listed(names)}.{remedy}", names)
+            yield Finding(code, "note", f"Left out as {what}: {listed(names)}.{remedy}", names)
 
 
 def _markers(read_as_missing: dict[str, dict[str, int]]) -> Iterator[Finding]:
@@ -157,7 +161,7 @@ def on_time_order(X: pd.DataFrame) -> Iterator[Finding]:
         if forward + back >= 10 and min(forward, back) <= 0.05 * (forward + back):
             message = (
                 f"The rows are in the order of {name!r}. If the model is to predict later rows, a random split "
-                f"flatters it: set `split.time: {name}`."
+                f"overstates its score: set `split.time: {name}`."
             )
             yield Finding("time_order", "note", message, (name,))
             return
@@ -174,11 +178,13 @@ def on_duplicates(content: np.ndarray) -> Iterator[Finding]:
 
 
 def on_ids(name: str, ids: np.ndarray) -> Iterator[Finding]:
-    """`ids` are hashes, with 0 for a gap."""
-    gaps = int((ids == 0).sum())
-    if gaps:
-        message = f"The id {name!r} is missing in {gaps:,} row(s), whose features decide their side of the split."
-        yield Finding("missing_ids", "warning", message, (name,), gaps)
-    if repeats := len(ids) - gaps - len(pd.unique(ids[ids != 0])):
-        message = f"{repeats:,} row(s) repeat another row's id in {name!r}. Rows with one id stay on one side."
+    """`ids` are hashes, with 0 for a missing id."""
+    missing = int((ids == 0).sum())
+    if missing:
+        message = (
+            f"The id {name!r} is missing in {missing:,} row(s), so their features decide whether they are held out."
+        )
+        yield Finding("missing_ids", "warning", message, (name,), missing)
+    if repeats := len(ids) - missing - len(pd.unique(ids[ids != 0])):
+        message = f"{repeats:,} row(s) repeat another row's id in {name!r}. They stay on one side of the split."
         yield Finding("repeated_ids", "warning", message, (name,), repeats)

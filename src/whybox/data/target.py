@@ -125,7 +125,7 @@ def _task_of_numbers(name: str, distinct: np.ndarray, findings: list[Finding]) -
     if len(distinct) > _SURELY_AMOUNTS or (distinct % 1 != 0).any():
         return "regression"
     classes = len(distinct) <= _MAX_NUMBERED_CLASSES
-    taken, other = ("classes", "regression") if classes else ("amounts", "multiclass")
+    taken, other = ("classes", "regression") if classes else ("a regression target", "multiclass")
     message = (
         f"The target {name!r} holds {len(distinct)} different whole numbers, which could be classes or counts. "
         f"They were taken as {taken}; `--task {other}` changes that."
@@ -140,7 +140,7 @@ def _check_class_count(name: str, count: int, task: Task | None) -> None:
     if count > MAX_CLASSES:
         raise InputError(
             f"The target {name!r} has {count:,} classes, and the limit is {MAX_CLASSES}. Check that it is the right "
-            f"column. If it holds amounts, set `columns.{name}.kind: numeric` to see which values are no numbers."
+            f"column. If it holds amounts, set `columns.{name}.kind: numeric` to see which values are not numbers."
         )
 
 

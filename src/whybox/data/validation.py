@@ -13,19 +13,20 @@ import pandas as pd
 
 from whybox.core.errors import InputError, listed, suggest
 from whybox.core.findings import Finding, Severity, has_errors, worst_first
+from whybox.core.formatting import shortened
 from whybox.core.result import Result
 from whybox.core.stored import stored
+from whybox.data.cells import with_pandas_dtype
 from whybox.data.cleaning import find_columns
 from whybox.data.dataset import Dataset
-from whybox.data.dtypes import typed
 from whybox.data.labels import meant
 from whybox.data.leaks import SCREENED_ROWS, SUMMED_COLUMNS, leak_findings, summable
-from whybox.data.limits import MIN_CLASS_ROWS, MIN_ROWS
+from whybox.data.limits import MIN_CLASS_ROWS, MIN_TABLE_ROWS
 from whybox.data.reading import find_column
 from whybox.data.settings import DataSettings, Expectation
 
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
-_EXAMPLES = 5
+_MAX_EXAMPLES = 5
 NOTHING_CHECKED = "there was no value to check"
 # These ask how a value is written, so they see a date or an amount with a unit as text, as they would in pandas.
 _ABOUT_TEXT = re.compile("(?i)regex|like_?pattern|lengths|strftime|parseable|json|of_?type|type_?list")
@@ -85,7 +86,7 @@ def validate(dataset: Dataset, settings: DataSettings) -> Validation:
                 Finding("expectation_failed", outcome.severity, message, outcome.columns, outcome.unexpected_share)
             )
     notes = []
-    if len(dataset) >= MIN_ROWS:
+    if len(dataset) >= MIN_TABLE_ROWS:
         findings += leak_findings(dataset)
     if len(dataset) > SCREENED_ROWS:
         notes.append(f"Leaks were screened for on at most {SCREENED_ROWS:,} rows.")
@@ -106,13 +107,13 @@ def _structure(dataset: Dataset) -> tuple[list[Outcome], list[Finding]]:
     schema, target = dataset.schema, dataset.schema.target
     counts = np.sort(pd.Series(dataset.y).value_counts().to_numpy())
     one = f"one class, {schema.class_names[dataset.y[0]]!r}" if schema.classes and len(dataset) else "one value"
-    # What is measured, its least value, and what to say when it is less.
+    # What is measured, its minimum, and what to say when it is less.
     checks = {
         "too_few_rows": (
             "rows",
             len(dataset),
-            MIN_ROWS,
-            f"{dataset.source} has {len(dataset)} usable row(s), and at least {MIN_ROWS} are needed.",
+            MIN_TABLE_ROWS,
+            f"{dataset.source} has {len(dataset)} usable row(s), and at least {MIN_TABLE_ROWS} are needed.",
         ),
         "no_features": (
             "features",
@@ -135,11 +136,13 @@ def _structure(dataset: Dataset) -> tuple[list[Outcome], list[Finding]]:
             f"The target {target!r} needs two classes with {MIN_CLASS_ROWS} rows or more. Collect more rows.",
         )
     outcomes, findings = [], []
-    for code, (what, value, least, message) in checks.items():
+    for code, (what, value, minimum, message) in checks.items():
         about = (target,) if code in ("constant_target", "too_few_class_rows") else ()
-        outcomes.append(Outcome(f"enough {what}", about, f"at least {least}", value >= least, observed=f"{value:,}"))
-        if value < least:
-            findings.append(Finding(code, "error", message, about, value, least))
+        outcomes.append(
+            Outcome(f"enough {what}", about, f"at least {minimum}", value >= minimum, observed=f"{value:,}")
+        )
+        if value < minimum:
+            findings.append(Finding(code, "error", message, about, value, minimum))
     return outcomes, findings
 
 
@@ -159,7 +162,9 @@ def _own_outcomes(dataset: Dataset, settings: DataSettings) -> list[Outcome]:
     for about_text in (False, True):
         if places := [at for at, one in enumerate(own) if bool(_ABOUT_TEXT.search(one.type)) == about_text]:
             table = {
-                name: typed(source.cells[name], columns[name], name in source.text_columns, parse=not about_text)
+                name: with_pandas_dtype(
+                    source.cells[name], columns[name], name in source.text_columns, parse=not about_text
+                )
                 for name in used
             }
             found = run_expectations(pd.DataFrame(table, copy=False), [own[at] for at in places], private)
@@ -284,18 +289,22 @@ def _outcome(expectation: Expectation, result: Any, frame: pd.DataFrame, private
     outcome = Outcome(expectation.type, columns, arguments, bool(result.success), expectation.severity)
     if absent := [name for name in columns if name not in frame]:
         return replace(outcome, passed=False, observed=f"there is no column {listed(absent)}")
-    about_gaps = "null" in expectation.type.lower()
-    unchecked = details.get("element_count") == (0 if about_gaps else details.get("missing_count", -1))
+    about_missing = "null" in expectation.type.lower()
+    unchecked = details.get("element_count") == (0 if about_missing else details.get("missing_count", -1))
     if outcome.passed and unchecked:
         return replace(outcome, observed=NOTHING_CHECKED, unexpected=0, unexpected_share=0.0)
     if "unexpected_count" in details:
         count, share = int(details["unexpected_count"]), (details.get("unexpected_percent") or 0) / 100
         examples = (
-            () if secret or about_gaps else dict.fromkeys(map(_short, details.get("partial_unexpected_list", ())))
+            () if secret or about_missing else dict.fromkeys(map(_short, details.get("partial_unexpected_list", ())))
         )
         observed = f"{count:,} unexpected row(s), {share:.1%}"
         return replace(
-            outcome, observed=observed, unexpected=count, unexpected_share=share, examples=tuple(examples)[:_EXAMPLES]
+            outcome,
+            observed=observed,
+            unexpected=count,
+            unexpected_share=share,
+            examples=tuple(examples)[:_MAX_EXAMPLES],
         )
     if "observed_value" in details:
         return replace(outcome, observed="not shown" if secret else f"observed {_short(details['observed_value'])}")
@@ -312,5 +321,4 @@ def _outcome(expectation: Expectation, result: Any, frame: pd.DataFrame, private
 
 
 def _short(value: object) -> str:
-    text = f"{value:.10g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= 120 else f"{text[:117]}..."
+    return shortened(f"{value:.10g}" if isinstance(value, float) else str(value), 120)
