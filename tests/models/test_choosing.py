@@ -43,7 +43,7 @@ def test_a_fold_is_scored_by_a_model_and_encoder_that_never_saw_it():
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 @pytest.mark.parametrize("name", BUILT_IN[1:])
-def test_every_built_in_model_learns_with_gaps_and_weights_and_takes_a_fast_path(name, task):
+def test_every_built_in_model_learns_with_missing_values_and_weights_and_takes_a_fast_path(name, task):
     table = loans(2800).assign(weight=lambda rows: 1 + rows.age % 3)
     value = table.income + 20 * (table.plan == "plus")
     table["repaid"] = {

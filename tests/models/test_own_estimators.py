@@ -85,7 +85,7 @@ def test_two_versions_of_one_module_each_serve_with_their_own_code_and_no_whybox
     expected = []
     for threshold in (0.9, 0.2):
         model, rows, _ = fitted(project(tmp_path / "project", threshold))
-        save_model(model, rows.schema, tmp_path / str(threshold))
+        save_model(model, rows, tmp_path / str(threshold))
         expected.append(np.where(model.predict_proba(rows.X)[:, 1] > threshold, "yes", "no").tolist())
     shutil.rmtree(tmp_path / "project")
     saved(rows.X, tmp_path / "rows.csv")
@@ -135,7 +135,7 @@ def test_a_champion_brings_its_code_to_why_and_audit_and_its_secret_is_stored_no
 
 def test_a_model_that_predicts_with_its_secret_takes_it_from_the_environment(tmp_path, monkeypatch):
     model, rows, candidate = fitted(project(tmp_path, api_key=KEY, checks_key=True))
-    save_model(model, rows.schema, tmp_path / "model", secrets=candidate.secrets, rows=rows.X)
+    save_model(model, rows, tmp_path / "model", secrets=candidate.secrets)
     assert KEY.encode() not in (tmp_path / "model/artifacts/whybox/estimator.pkl").read_bytes()
     with pytest.raises(whybox.InputError, match="WHYBOX_SECRET_API_KEY"):
         read_model(tmp_path / "model")
@@ -149,7 +149,7 @@ def test_a_prediction_that_is_no_class_is_never_served_as_one(tmp_path):
     config = project(tmp_path)
     (tmp_path / "casting.py").write_text("def whole(flags): return 2 * flags - 1")
     model, rows, _ = fitted(config)
-    save_model(model, rows.schema, tmp_path / "model")
+    save_model(model, rows, tmp_path / "model")
     with pytest.raises(ValueError, match="predicted -1, but its classes are 0 to 1"):
         mlflow.pyfunc.load_model(tmp_path / "model").predict(rows.X)
 
@@ -186,7 +186,7 @@ def test_a_classifier_that_is_given_probabilities_keeps_its_decisions(tmp_path):
     settings = ModelSettings(name="svm", estimator="sklearn.svm.LinearSVC", params=params)
     rows = ingest(whybox.Config(data="-", target="repaid"), table=loans(400))
     model = fit_model(candidates_from([settings], "binary", 0)[-1], rows)
-    save_model(model, rows.schema, tmp_path / "model")
+    save_model(model, rows, tmp_path / "model")
     encoded = model[0].transform(rows.X)
     own = LinearSVC(**params).fit(encoded, rows.y).predict(encoded)
     assert (own != model.predict_proba(rows.X).argmax(axis=1)).any()

@@ -19,13 +19,16 @@ from whybox.models.settings import ModelSettings
 from whybox.tracking.packaging import DamagedModel, read_model, save_model
 
 FORMAT_1 = Path(__file__).parents[1] / "project/format-1/model"
-PARTS = ["estimator.pkl", "model.json", "cleaning.py", "encoding.py", "wrappers.py", "bundles.py", "checksums.json"]
+PARTS = [
+    *("estimator.npz", "model.json", "check_rows.json", "checksums.json"),
+    *("cleaning.py", "encoding.py", "wrappers.py", "portable.py"),
+]
 
 
 def packaged(table, folder, model="linear"):
     rows = ingest(whybox.Config(data="-", target="repaid"), table=table)
     fitted = fit_model(candidates_from([ModelSettings.model_validate(model)], rows.schema.task, 0)[-1], rows)
-    save_model(fitted, rows.schema, folder, list(table))
+    save_model(fitted, rows, folder)
     return fitted, rows
 
 
@@ -53,17 +56,26 @@ def test_a_damaged_file_is_named_by_whybox_and_by_the_served_model(stored, tmp_p
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("switch", ["MLFLOW_ALLOW_MODEL_CODE_EXECUTION", "MLFLOW_ALLOW_PICKLE_DESERIALIZATION"])
-def test_mlflows_switches_stop_loading_but_not_saving(stored, tmp_path, monkeypatch, switch):
+def test_mlflows_switches_stop_loading_what_they_name_but_not_saving(stored, tmp_path, monkeypatch):
     assert [len(read_model(folder)[-1].coef_) for folder in (stored, FORMAT_1)] == [1, 1]
-    monkeypatch.setenv(switch, "false")
-    for folder in (stored, FORMAT_1):
-        with pytest.raises(whybox.InputError, match=switch):
-            read_model(folder)
-    with pytest.raises((ValueError, mlflow.MlflowException), match=switch):
-        mlflow.pyfunc.load_model(stored)
-    packaged(loans(300), tmp_path / "model")
-    assert (tmp_path / "model/MLmodel").is_file()
+    pickled = tmp_path / "pickled"
+    forbidden = {
+        "MLFLOW_ALLOW_PICKLE_DESERIALIZATION": [pickled, FORMAT_1],
+        "MLFLOW_ALLOW_MODEL_CODE_EXECUTION": [pickled, FORMAT_1, stored],
+    }
+    for switch, folders in forbidden.items():
+        with monkeypatch.context() as patch:
+            patch.setenv(switch, "false")
+            shutil.rmtree(pickled, ignore_errors=True)
+            packaged(loans(300), pickled, {"name": "mine", "estimator": "sklearn.naive_bayes.GaussianNB"})
+            for folder in folders:
+                with pytest.raises(whybox.InputError, match=switch):
+                    read_model(folder)
+            with pytest.raises((ValueError, mlflow.MlflowException), match=switch):
+                mlflow.pyfunc.load_model(pickled)
+            if stored not in folders:
+                assert len(read_model(stored)[-1].coef_) == 1
+                assert len(mlflow.pyfunc.load_model(stored).predict(loans(5))) == 5
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ class Trained:
         rows = ingest(self.config)
         candidate = candidates_from([ModelSettings(name=["linear", "lightgbm"][seed % 2])], "binary", seed)[-1]
         self.fitted = fit_model(candidate, rows)
-        save_model(self.fitted, rows.schema, folder / "model", rows.headers)
+        save_model(self.fitted, rows, folder / "model")
         self.loaded, self.schema = read_model(folder / "model"), read_schema(folder / "model")
         self.pyfunc = mlflow.pyfunc.load_model(folder / "model")
         self.X = in_file_order(rows, rows.X)

@@ -2,10 +2,12 @@
 
 format-1/ holds the artifacts of a failed `whybox audit` of a linear model on generated loans, less the files that
 whybox never reads back. format-1.tar.xz is what make_stored_runs.py wrote: every stored class, each task and model
-family, a failed audit, failed validation, and a model trained elsewhere.
+family, a failed audit, failed validation, and a model trained elsewhere. format-2-models.tar.xz holds the same
+models as make_stored_models.py wrote them on Python 3.11, whose libraries are older than those of 3.12.
 """
 
 import json
+import shutil
 import tarfile
 import zipfile
 from collections import Counter
@@ -14,13 +16,17 @@ from runpy import run_path
 
 import pandas as pd
 import pytest
+import sklearn
 from commands import QUICK, champion, mlflow, saved, served
+from mlflow.pyfunc import load_model
 from released import STORED, dated_loans, released_version
 
 import whybox
 from whybox.config import load_config
+from whybox.data.cleaning import clean
 from whybox.report.page import report_html
 from whybox.storage import archive
+from whybox.tracking.packaging import read_model, read_schema
 
 RECIPE = run_path(str(Path(__file__).with_name("make_stored_runs.py")))
 VERSIONS = [*RECIPE["RUNS"], "elsewhere"]
@@ -49,8 +55,17 @@ def test_the_version_still_serves_as_a_champion_in_a_moved_store(cli, monkeypatc
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format-1")
-    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as packed:
+    return extracted("format-1.tar.xz", tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    return extracted("format-2-models.tar.xz", tmp_path_factory)
+
+
+def extracted(name, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    with tarfile.open(Path(__file__).with_name(name)) as packed:
         packed.extractall(folder, filter="data")
     return folder
 
@@ -89,9 +104,40 @@ def test_every_kind_of_run_opens_whole(runs, name, tmp_path, monkeypatch):
     assert load_config(runs / name / "config.yaml").model_name == record.name
 
 
+@pytest.mark.parametrize("name", RECIPE["RUNS"])
+def test_a_model_from_python_3_11_serves_and_is_explained_exactly(runs, models, name):
+    folder, rows = models / name / "model", pd.read_csv(runs / name / "rows.csv")
+    expected = pd.read_csv(runs / name / "why.csv")["prediction"].tolist()
+    assert list(load_model(folder).predict(rows)) == pytest.approx(expected)
+    X = clean(rows, read_schema(folder).cleaning())
+    method = whybox.Explainer(read_model(folder), X).shap(X[:3]).method
+    assert method.startswith("exact")
+    assert ("linear path" if name == "linear" else "tree") in method
+
+
+@pytest.mark.quick
+def test_a_forest_from_python_3_11_is_a_champion(runs, models, cli):
+    folder = shutil.copytree(runs / "forest", Path("forest"), ignore=shutil.ignore_patterns("model"))
+    shutil.copytree(models / "forest/model", folder / "model")
+    check_version(folder, "forest", cli, serves=True)
+
+
 @pytest.mark.parametrize("name", VERSIONS)
 def test_every_kind_of_version_predicts_as_it_did_and_is_a_champion(runs, name, cli):
-    client, folder = mlflow(), runs / name
+    # A served model runs its own copy of the loading code, which in format 1 needs the trees of scikit-learn 1.9.
+    needs_its_own_release = name in ("tree", "forest") and not sklearn.__version__.startswith("1.9.")
+    check_version(runs / name, name, cli, serves=name != "elsewhere" and not needs_its_own_release)
+
+
+@pytest.mark.parametrize("name", RECIPE["RUNS"])
+def test_a_pickle_of_format_1_predicts_as_it_did(runs, models, name):
+    X = clean(pd.read_csv(runs / name / "rows.csv"), read_schema(runs / name / "model").cleaning())
+    then, now = (read_model(folder / name / "model").predict(X) for folder in (runs, models))
+    assert then.tolist() == now.tolist()
+
+
+def check_version(folder, name, cli, serves):
+    client = mlflow()
     run = client.create_run(client.create_experiment(name, Path("artifacts").resolve().as_uri())).info
     client.log_artifacts(run.run_id, str(folder))
     client.create_registered_model(name)
@@ -103,7 +149,7 @@ def test_every_kind_of_version_predicts_as_it_did_and_is_a_champion(runs, name, 
     then, now = pd.read_csv(folder / "why.csv"), pd.read_csv("why.csv")
     numbers = list(then.select_dtypes("number"))
     pd.testing.assert_frame_equal(now[["prediction", *numbers]], then[["prediction", *numbers]])
-    if name != "elsewhere":
+    if serves:
         predictions = served(f"models:/{name}/1").predict(pd.read_csv(folder / "rows.csv"))
         assert list(predictions) == pytest.approx(then["prediction"].tolist())
 

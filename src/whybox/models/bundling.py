@@ -18,7 +18,7 @@ from typing import Any
 
 from whybox.core.errors import InputError
 from whybox.core.stored import stored
-from whybox.models.bundles import install
+from whybox.models.portable import install_bundle
 
 _PACKAGE = "__whybox_bundle__"  # stands for the package's name, which depends on the sources
 
@@ -38,10 +38,10 @@ class Bundle:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An estimator that follows its bundle in a pickle can then be read in any process."""
         vars(self).update(state)
-        install(self.package, self.sources)
+        install_bundle(self.package, self.sources)
 
     def load(self, module: str) -> ModuleType:
-        install(self.package, self.sources)
+        install_bundle(self.package, self.sources)
         return import_module(f"{self.package}.{module}")
 
 

@@ -15,28 +15,19 @@ from whybox.core.kinds import Task
 from whybox.core.stored import stored
 from whybox.models.bundling import Bundle, bundle_of
 from whybox.models.encoding import Style
+from whybox.models.portable import ESTIMATORS
 from whybox.models.settings import BASELINE, ModelSettings
 from whybox.models.wrappers import CalibratedClassifier
 from whybox.system.secrets import hidden_values, redact_data, restored, without_values
 
-# name: (classifier, regressor)
-ESTIMATORS = {
-    BASELINE: ("sklearn.dummy.DummyClassifier", "sklearn.dummy.DummyRegressor"),
-    "linear": ("sklearn.linear_model.LogisticRegression", "sklearn.linear_model.Ridge"),
-    "tree": ("sklearn.tree.DecisionTreeClassifier", "sklearn.tree.DecisionTreeRegressor"),
-    "random_forest": ("sklearn.ensemble.RandomForestClassifier", "sklearn.ensemble.RandomForestRegressor"),
-    "lightgbm": ("lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor"),
-    "xgboost": ("xgboost.XGBClassifier", "xgboost.XGBRegressor"),
-    "catboost": ("catboost.CatBoostClassifier", "catboost.CatBoostRegressor"),
-}
 # Each booster's spellings of "how many rounds". The first is the one that whybox sets.
 ROUNDS = {
     "lightgbm": ("n_estimators", "num_iterations", "num_boost_round"),
     "xgboost": ("n_estimators",),
     "catboost": ("iterations", "n_estimators", "num_boost_round", "num_trees"),
 }
-SMALL = 2000  # rows: with fewer, a tenth of them is too few to stop boosting by
-FOREST_SAMPLE = 50_000  # rows per tree: plenty for the leaves that a tree may have
+MIN_EARLY_STOPPING_ROWS = 2000  # with fewer, a tenth of them is too few to stop boosting by
+MAX_ROWS_PER_TREE = 50_000  # of a forest: plenty for the leaves that a tree may have
 
 
 @stored("candidate")
@@ -72,7 +63,12 @@ class Candidate:
 
     def stops_early(self, rows: int) -> bool:
         """Whether boosting finds its own number of rounds."""
-        return self.built_in and self.name in ROUNDS and rows >= SMALL and not set(ROUNDS[self.name]) & set(self.params)
+        return (
+            self.built_in
+            and self.name in ROUNDS
+            and rows >= MIN_EARLY_STOPPING_ROWS
+            and not set(ROUNDS[self.name]) & set(self.params)
+        )
 
     def build(self, task: Task, shape: tuple[int, int], classes: int, threads: int) -> Any:
         """The unfitted estimator, for encoded data of this shape."""
@@ -88,7 +84,7 @@ class Candidate:
 
     def _defaults(self, task: Task, shape: tuple[int, int], classes: int, threads: int) -> dict[str, Any]:
         rows, width = shape
-        small, regression = rows < SMALL, task == "regression"
+        small, regression = rows < MIN_EARLY_STOPPING_ROWS, task == "regression"
         if self.name == BASELINE:
             return {}
         if self.name == "linear":
@@ -105,7 +101,7 @@ class Candidate:
                 "max_leaf_nodes": 256,  # bounds the time that explaining takes
                 "min_samples_leaf": 2,
                 "max_features": max(1, min(width // 3, 2 * round(width**0.5))) if regression else "sqrt",
-                "max_samples": min(rows, FOREST_SAMPLE) // (1 if small else 2)
+                "max_samples": min(rows, MAX_ROWS_PER_TREE) // (1 if small else 2)
                 if "bootstrap" not in self.params
                 else None,
                 "n_jobs": threads,

@@ -1,11 +1,12 @@
 """Fitting one candidate."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from whybox.data.dataset import Dataset
 from whybox.models.bundling import Bundle
 from whybox.models.candidates import ROUNDS, Candidate
 from whybox.models.encoding import Encoder
@@ -13,14 +14,11 @@ from whybox.models.rescaling import target_rescaling
 from whybox.models.wrappers import RescaledRegressor, without_rescaling
 from whybox.system.secrets import kept_out_of_errors
 
-if TYPE_CHECKING:
-    from whybox.data.dataset import Dataset
-
-PATIENCE = 20  # rounds without gain before boosting stops
-STOPPING_SHARE = 0.1  # of the rows that a model is fitted on; never of those that it is scored on
+EARLY_STOPPING_ROUNDS = 20  # without gain, before boosting stops
+VALIDATION_SHARE = 0.1  # of the rows that a model is fitted on; never of those that it is scored on
 
 
-def fit_model(candidate: Candidate, rows: "Dataset", threads: int = 1) -> Pipeline:
+def fit_model(candidate: Candidate, rows: Dataset, threads: int = 1) -> Pipeline:
     """The candidate fitted on these rows. It takes cleaned columns, and its classes are positions."""
     y, weights, schema = rows.y, rows.weights, rows.schema
     encoder = Encoder(candidate.encoding, len(schema.classes)).fit(rows.X, y)
@@ -32,7 +30,7 @@ def fit_model(candidate: Candidate, rows: "Dataset", threads: int = 1) -> Pipeli
         y = (y - rescaling[0]) / rescaling[1]
     with kept_out_of_errors(candidate.secrets.values()):
         if candidate.stops_early(len(X)):
-            _fit_until_no_gain(candidate.name, estimator, X, y, weights, classify=schema.task != "regression")
+            _fit_with_early_stopping(candidate.name, estimator, X, y, weights, classify=schema.task != "regression")
         elif weights is None:
             estimator.fit(X, y)
         else:
@@ -52,28 +50,31 @@ def bundle_in(model: Pipeline) -> Bundle | None:
     return getattr(model[0], "bundle_", None)
 
 
-def _fit_until_no_gain(
+def _fit_with_early_stopping(
     name: str, booster: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, classify: bool
 ) -> None:
     # Rows come in a random order, so the last ones are a fair sample.
-    watch = np.arange(len(X)) >= len(X) * (1 - STOPPING_SHARE)
+    valid = np.arange(len(X)) >= len(X) * (1 - VALIDATION_SHARE)
     if classify:
-        watch[np.unique(y, return_index=True)[1]] = False  # every class is learnt from
-    fit_weights, watch_weights = (None, None) if weights is None else (weights[~watch], weights[watch])
+        valid[np.unique(y, return_index=True)[1]] = False  # every class is learnt from
+    fit_weights, valid_weights = (None, None) if weights is None else (weights[~valid], weights[valid])
     options: dict[str, Any] = {"sample_weight": fit_weights}
     if name == "lightgbm":
         from lightgbm import early_stopping
 
-        options |= {"eval_X": X[watch], "eval_y": y[watch], "eval_sample_weight": [watch_weights]}
-        options |= {"callbacks": [early_stopping(PATIENCE, verbose=False)]}
+        options |= {"eval_X": X[valid], "eval_y": y[valid], "eval_sample_weight": [valid_weights]}
+        options |= {"callbacks": [early_stopping(EARLY_STOPPING_ROUNDS, verbose=False)]}
     elif name == "xgboost":
-        booster.set_params(early_stopping_rounds=PATIENCE)
-        options |= {"eval_set": [(X[watch], y[watch])], "sample_weight_eval_set": [watch_weights], "verbose": False}
+        booster.set_params(early_stopping_rounds=EARLY_STOPPING_ROUNDS)
+        options |= {"eval_set": [(X[valid], y[valid])], "sample_weight_eval_set": [valid_weights], "verbose": False}
     else:
         from catboost import Pool
 
-        options |= {"eval_set": Pool(X[watch], y[watch], weight=watch_weights), "early_stopping_rounds": PATIENCE}
-    booster.fit(X[~watch], y[~watch], **options)
+        options |= {
+            "eval_set": Pool(X[valid], y[valid], weight=valid_weights),
+            "early_stopping_rounds": EARLY_STOPPING_ROUNDS,
+        }
+    booster.fit(X[~valid], y[~valid], **options)
 
 
 def rounds_of(candidate: Candidate, model: Pipeline) -> int:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from whybox.core.findings import Finding
 from whybox.models.candidates import Candidate
-from whybox.models.encoding import is_flattened, landmarks, power_of_two, rescaling_for
+from whybox.models.encoding import distinct_quantiles, is_flattened, power_of_two, rescaling_for
 from whybox.models.settings import BASELINE
 
 # Tree libraries take a gain under about 1e-6 for none, and square the target in single precision.
@@ -35,9 +35,9 @@ def precision_findings(X: pd.DataFrame) -> list[Finding]:
     """The numeric features whose values no single shift and scale keeps apart for tree models."""
     findings = []
     for name in X.select_dtypes("float"):
-        marks = landmarks(X[name].to_numpy())
-        rescaling = rescaling_for(marks)
-        if rescaling and is_flattened((marks - rescaling[0]) / rescaling[1], min_steps=1):
+        quantiles = distinct_quantiles(X[name].to_numpy())
+        rescaling = rescaling_for(quantiles)
+        if rescaling and is_flattened((quantiles - rescaling[0]) / rescaling[1], min_steps=1):
             message = (
                 f"Many values of {name!r} differ by too little for their size, so tree models, which compute in "
                 "single precision, take them as equal. Transform the column, or split it in two."

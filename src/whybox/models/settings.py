@@ -13,7 +13,7 @@ from whybox.system.secrets import redact_data
 
 BASELINE = "baseline"
 BUILT_IN = (BASELINE, "linear", "tree", "random_forest", "lightgbm", "xgboost", "catboost")
-MAX_TRIALS = 64
+MAX_SEARCH_COMBINATIONS = 64
 
 
 class ModelSettings(Settings):
@@ -45,7 +45,9 @@ class ModelSettings(Settings):
             json.dumps([self.params, self.search])
         except TypeError as error:
             raise ValueError(f"parameters are stored with the version, so they must be plain data: {error}.") from None
-        trials = math.prod(map(len, self.search.values()))
-        if not 1 <= trials <= MAX_TRIALS:
-            raise ValueError(f"the search of {self.name!r} has {trials} combinations. Give it 1 to {MAX_TRIALS}.")
+        count = math.prod(map(len, self.search.values()))
+        if not 1 <= count <= MAX_SEARCH_COMBINATIONS:
+            raise ValueError(
+                f"the search of {self.name!r} has {count} combinations. Give it 1 to {MAX_SEARCH_COMBINATIONS}."
+            )
         return self

@@ -13,70 +13,120 @@ from typing import Any
 
 import mlflow.pyfunc
 import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, ParamSchema, ParamSpec
+from mlflow.types import Schema as MlflowSchema
+from mlflow.types.schema import AnyType
 from sklearn.pipeline import Pipeline
 
 from whybox.core.errors import InputError, WhyboxError
 from whybox.core.stored import FORMAT_VERSION
 from whybox.data import cleaning
-from whybox.data.dataset import Schema
-from whybox.models import bundles, encoding, wrappers
+from whybox.data.cleaning import find_columns, normalize_name
+from whybox.data.dataset import Dataset, Schema
+from whybox.models import encoding, portable, wrappers
 from whybox.models.bundling import Bundle, distributions_of
 from whybox.models.fitting import assembled, bundle_in
 from whybox.storage.migrations import migrated_schema
 from whybox.tracking import serving
-from whybox.tracking.pickling import Pickled
-from whybox.tracking.signature import signature_of
+from whybox.tracking.check_rows import check_rows_for
+from whybox.tracking.pickling import Pickled, trees_of_format_1
 
 PARTS = "whybox"  # the folder among the model's artifacts
+SAMPLE_ROWS = 256  # which give the check rows their scale, and show whether a model needs its secrets
+_CODE = dict(zip(serving.COPIED_MODULES, map(vars, (cleaning, encoding, wrappers, portable)), strict=True))
 _ALWAYS_IMPORTED = {"builtins", "copyreg", "numpy", "pandas", "scipy", "sklearn", "whybox"}
+_OUTPUT_TYPES = {"b": "boolean", "i": "long", "f": "double"}
 
 
 class DamagedModel(WhyboxError):
     """A file of a stored model is missing or has changed."""
 
 
-def save_model(
-    model: Pipeline,
-    schema: Schema,
-    folder: Path,
-    headers: Iterable[str] = (),
-    secrets: dict[str, Any] | None = None,
-    rows: pd.DataFrame | None = None,
-) -> None:
-    """`secrets` are left out of the estimator, and `rows`, which are not stored, show whether it predicts without."""
-    encoder, estimator, bundle = model[0], model[-1], bundle_in(model)
-    pickled = Pickled(estimator, secrets or {})
-    about = {
-        "format_version": FORMAT_VERSION,
-        "schema": schema.model_dump(mode="json"),
-        "columns": schema.cleaning(),
-        "encoding": encoder.style,
-        "rules": encoder.rules_,
-        "classes": schema.classes,
-        "class_names": schema.class_names,
-        "bundle": bundle and asdict(bundle),
-        "needed_secrets": pickled.needed_secrets(estimator, None if rows is None else encoder.transform(rows)),
-    }
+def save_model(model: Pipeline, train: Dataset, folder: Path, secrets: dict[str, Any] | None = None) -> None:
+    """Neither a row of `train` nor any of the `secrets` is stored."""
+    encoder, schema, sample = model[0], train.schema, train.X[:SAMPLE_ROWS]
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
         # MLflow asks for an input example, which would be a real person's row.
         warnings.filterwarnings("ignore", message="(?s).*input example")
         parts, script = Path(scratch, PARTS), Path(serving.__file__)
         parts.mkdir()
+        stored, modules = _write_estimator(model, parts, secrets or {}, sample)
+        about = {
+            "format_version": FORMAT_VERSION,
+            "schema": schema.model_dump(mode="json"),
+            "columns": schema.cleaning(),
+            "encoding": encoder.style,
+            "rules": encoder.rules_,
+            "classes": schema.classes,
+            "class_names": schema.class_names,
+            **stored,
+        }
         (parts / "model.json").write_text(json.dumps(about), "utf-8")
-        (parts / "estimator.pkl").write_bytes(pickled.content)
-        for module in (cleaning, encoding, wrappers, bundles):
-            shutil.copy(str(module.__file__), parts)
+        (parts / serving.CHECK_ROWS_FILE).write_text(json.dumps(check_rows_for(model, schema, sample)), "utf-8")
+        if "estimator" in about:  # so that no version is registered that could not be loaded
+            with _own_errors():
+                serving.restore(parts, json.loads(json.dumps(about)), _CODE, schema.cleaning())
+        for module in _CODE.values():
+            shutil.copy(module["__file__"], parts)
         checksums = {file.name: serving.checksum(file) for file in [*sorted(parts.iterdir()), script]}
         (parts / serving.CHECKSUMS).write_text(json.dumps(checksums, indent=1), "utf-8")
         mlflow.pyfunc.save_model(
             str(folder),
             python_model=str(script),
             artifacts={PARTS: str(parts)},
-            signature=signature_of(schema, headers),
-            pip_requirements=_requirements(
-                (pickled.modules - _ALWAYS_IMPORTED).union(bundle.libraries if bundle else ())
-            ),
+            signature=_signature(schema, train.headers),
+            pip_requirements=_requirements(modules),
         )
+
+
+def _write_estimator(
+    model: Pipeline, parts: Path, secrets: dict[str, Any], sample: pd.DataFrame
+) -> tuple[dict[str, Any], set[str]]:
+    """Returns its entries for model.json, and the top-level modules that it needs."""
+    (bare, *rescaling), bundle = wrappers.without_rescaling(model[-1]), bundle_in(model)
+    if portable.portable_kind(bare) and not bundle and not secrets:  # only a pickle can leave secrets out
+        stored = {
+            "estimator": portable.write_estimator(bare, parts),
+            "target_rescaling": None if bare is model[-1] else rescaling,
+        }
+        return stored, {type(bare).__module__.partition(".")[0]} - _ALWAYS_IMPORTED
+    pickled = Pickled(model[-1], secrets)
+    (parts / serving.PICKLE).write_bytes(pickled.content)
+    needed = pickled.needed_secrets(model[-1], model[0].transform(sample))
+    modules = (pickled.modules - _ALWAYS_IMPORTED).union(bundle.libraries if bundle else ())
+    return {"bundle": bundle and asdict(bundle), "needed_secrets": needed}, modules
+
+
+def _signature(schema: Schema, headers: Iterable[str]) -> ModelSignature:
+    """The features come first, in their order. `headers` are the training data's column names as written."""
+    others = _other_spellings(schema, headers)
+    respelt = set(others.values())
+    # Any narrower type refuses whole numbers either with missing values or without. The model checks values itself.
+    inputs = [ColSpec(AnyType(), name, required=name not in respelt) for name in schema.features]
+    inputs += [ColSpec(AnyType(), name, required=False) for name in others]
+    output = _OUTPUT_TYPES.get(pd.Series(schema.classes).dtype.kind, "string") if schema.classes else "double"
+    return ModelSignature(
+        inputs=MlflowSchema(inputs),
+        outputs=MlflowSchema([ColSpec(output)]),
+        params=ParamSchema([ParamSpec("output", "string", "prediction")]),
+    )
+
+
+def _other_spellings(schema: Schema, headers: Iterable[str]) -> dict[str, str]:
+    """Each with its feature. MLflow hands the model only the columns that its signature names, letter for letter."""
+    by_fold: dict[str, list[str]] = {}
+    for name in schema.columns:
+        by_fold.setdefault(normalize_name(name), []).append(name)
+    features, spellings = set(schema.features), {}
+    for written in [*headers, *schema.features]:
+        alike = by_fold.get(normalize_name(written), [])
+        # Where only the letter case tells columns apart, no other case can stand for any of them.
+        cases = (str, str.lower, str.upper, str.title, str.capitalize) if len(alike) == 1 else (str,)
+        name = next(iter(find_columns([written], alike)), None)
+        if name in features:
+            spellings |= {case(written): name for case in cases}
+    return {spelling: name for spelling, name in spellings.items() if spelling not in schema.columns}
 
 
 def _requirements(modules: set[str]) -> list[str]:
@@ -87,19 +137,27 @@ def _requirements(modules: set[str]) -> list[str]:
 
 def is_packaged(folder: Path) -> bool:
     """Whether whybox trained the MLflow model in this folder."""
-    return any((folder / "artifacts" / PARTS / name).is_file() for name in ("model.json", "estimator.pkl"))
+    return any((folder / "artifacts" / PARTS / name).is_file() for name in ("model.json", serving.PICKLE))
 
 
 def read_schema(folder: Path) -> Schema:
-    about = _read_about(folder)
+    return _schema_in(_read_about(folder))
+
+
+def _schema_in(about: dict[str, Any]) -> Schema:
     return Schema.model_validate(migrated_schema(about["schema"], about["format_version"]))
 
 
 def read_model(folder: Path) -> Pipeline:
-    about = _read_about(folder)
+    """The model under today's cleaning and encoding, which the check rows hold to what the model's own copies do."""
+    about, parts = _read_about(folder), folder / "artifacts" / PARTS
     with _own_errors():
-        estimator = serving.read_estimator(folder / "artifacts" / PARTS, about, vars(wrappers), bundles.install)
-    encoder = encoding.Encoder(about["encoding"], len(about["classes"])).restore(about["rules"])
+        try:
+            encoder, estimator = serving.load(parts, about, _CODE, _schema_in(about).cleaning())
+        except serving.Incompatible:
+            if about["format_version"] > 1 or (estimator := trees_of_format_1(parts / serving.PICKLE)) is None:
+                raise
+            encoder = encoding.Encoder(about["encoding"], len(about["classes"])).restore(about["rules"])
     return assembled(encoder, estimator, Bundle(**about["bundle"]) if about.get("bundle") else None)
 
 

@@ -1,15 +1,20 @@
-"""Pickling an estimator without the secrets that it was given."""
+"""Pickling a user's estimator without the secrets that it was given, and reading the pickled trees of format 1."""
 
 import io
 import pickle
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import InconsistentVersionWarning
 
-from whybox.models import wrappers
+from whybox.models import portable, wrappers
 from whybox.tracking.serving import Unpickler
 
 MIN_EMBEDDED_LENGTH = 8  # a shorter secret would be found inside other text by chance
+_PICKLE_HEADER = 13  # bytes before the name of the outermost class's module, in protocols 4 and 5
 
 
 class Pickled(pickle.Pickler):
@@ -45,10 +50,10 @@ class Pickled(pickle.Pickler):
                 return variable, before, after
         return None
 
-    def needed_secrets(self, estimator: Any, encoded: np.ndarray | None) -> list[str]:
+    def needed_secrets(self, estimator: Any, encoded: np.ndarray) -> list[str]:
         """The secrets left out, unless the estimator predicts these rows just the same without them."""
-        if not self.left_out or encoded is None:
-            return sorted(self.left_out)
+        if not self.left_out:
+            return []
         methods = [name for name in ("predict", "predict_proba") if hasattr(estimator, name)]
         expected = [getattr(estimator, name)(encoded.copy()) for name in methods]
         try:
@@ -57,3 +62,23 @@ class Pickled(pickle.Pickler):
         except Exception:  # noqa: BLE001  (however it fails without them, it needs them)
             return sorted(self.left_out)
         return [] if all(map(np.array_equal, found, expected)) else sorted(self.left_out)
+
+
+def trees_of_format_1(file: Path) -> Any:
+    """A pickled tree or forest, rebuilt for a scikit-learn whose trees have other fields. None for any other model."""
+
+    class Nodes:  # takes the pickled arrays as its attributes
+        def __init__(self, *shape: object) -> None: ...
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            return Nodes if (module, name) == ("sklearn.tree._tree", "Tree") else super().find_class(module, name)
+
+    content = file.read_bytes()
+    if not content[_PICKLE_HEADER:].startswith((b"sklearn.tree._classes", b"sklearn.ensemble._forest")):
+        return None
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning), TemporaryDirectory() as folder:
+        old = Reader(io.BytesIO(content)).load()
+        if portable.portable_kind(old) is None:
+            return None
+        return portable.read_estimator(portable.write_estimator(old, Path(folder)), Path(folder))

@@ -8,19 +8,24 @@ import io
 import json
 import os
 import pickle
+import platform
+import re
 import runpy
 from collections.abc import Callable, Mapping
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION, MLFLOW_ALLOW_PICKLE_DESERIALIZATION
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 OUTPUTS = ("prediction", "probability")
-CHECKSUMS, SCRIPT = "checksums.json", "serving.py"
+CHECKSUMS, SCRIPT, PICKLE, CHECK_ROWS_FILE = "checksums.json", "serving.py", "estimator.pkl", "check_rows.json"
+COPIED_MODULES = ("cleaning", "encoding", "wrappers", "portable")
+
+Code = Mapping[str, Mapping[str, Any]]  # the namespace of each copied module: the model's own copy, or whybox's
 
 
 class Damaged(ValueError):
@@ -29,6 +34,10 @@ class Damaged(ValueError):
 
 class Refused(ValueError):
     """The environment forbids loading the model, or lacks something that it needs."""
+
+
+class Incompatible(Refused):
+    """The model cannot be loaded, or predicts otherwise, with what is installed here."""
 
 
 def checksum(file: Path) -> str:
@@ -61,26 +70,94 @@ def _damaged(file: Path, fault: str) -> Damaged:
     return Damaged(f"The model's file {file.name} {fault}. Restore it from a backup, or train the model again.")
 
 
-def read_estimator(
-    parts: Path, about: dict[str, Any], wrappers: Mapping[str, Any], install: Callable[[str, dict[str, str]], None]
-) -> Any:
-    """The fitted estimator. `wrappers` is the namespace of wrappers.py, and `install` is that of bundles.py."""
-    for switch in (MLFLOW_ALLOW_MODEL_CODE_EXECUTION, MLFLOW_ALLOW_PICKLE_DESERIALIZATION):
-        if not switch.get():
-            raise Refused(
-                f"{switch.name} is false, and this model holds a pickle, which can run code as it loads. "
-                "If you trust the model, set that variable to true."
-            )
+def load(parts: Path, about: dict[str, Any], code: Code, columns: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The encoder and the estimator, checked on the stored rows. `columns` holds the rules for cleaning."""
+    _require_allowed("MLFLOW_ALLOW_MODEL_CODE_EXECUTION", "holds Python code")
+    if about.get("estimator") is None:
+        _require_allowed("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "holds a pickle, which can run code as it loads")
     if absent := [name for name in about.get("needed_secrets", ()) if name not in os.environ]:
         raise Refused(f"This model predicts with a secret from its `params`, which is not stored. Set {absent[0]}.")
+    return restore(parts, about, code, columns)
+
+
+def restore(parts: Path, about: dict[str, Any], code: Code, columns: Mapping[str, Any]) -> tuple[Any, Any]:
+    """As `load`, for a model that is known to be trusted."""
+    encoder = code["encoding"]["Encoder"](about["encoding"], len(about["classes"])).restore(about["rules"])
+    estimator = _explaining_failure(parts, "cannot be loaded", lambda: _read_estimator(parts, about, code))
+    if about["format_version"] > 1:
+        rows = _read_json(parts / CHECK_ROWS_FILE)
+        encoded = encoder.transform(code["cleaning"]["clean"](pd.DataFrame(rows["cells"]), columns, strict=False))
+        _check(parts, rows, encoded, estimator, bool(about["classes"]))
+    return encoder, estimator
+
+
+def _require_allowed(switch: str, risk: str) -> None:
+    if os.environ.get(switch, "true").lower() not in ("true", "1"):
+        raise Refused(f"{switch} is false, and this model {risk}. If you trust the model, set that variable to true.")
+
+
+def _read_estimator(parts: Path, about: dict[str, Any], code: Code) -> Any:
+    if stored := about.get("estimator"):
+        estimator, rescaling = code["portable"]["read_estimator"](stored, parts), about["target_rescaling"]
+        return code["wrappers"]["RescaledRegressor"](estimator, *rescaling) if rescaling else estimator
     if bundle := about.get("bundle"):
-        install(bundle["package"], bundle["sources"])
+        code["portable"]["install_bundle"](bundle["package"], bundle["sources"])
     try:
-        return Unpickler((parts / "estimator.pkl").read_bytes(), wrappers, os.environ).load()
-    except ImportError as error:
-        raise Refused(f"The model cannot be loaded: {error}. Install what its requirements.txt lists.") from error
-    except (pickle.UnpicklingError, EOFError) as error:
-        raise _damaged(parts / "estimator.pkl", f"cannot be read ({error})") from error
+        return Unpickler((parts / PICKLE).read_bytes(), code["wrappers"], os.environ).load()
+    except (pickle.UnpicklingError, EOFError, FileNotFoundError) as error:
+        raise _damaged(parts / PICKLE, f"cannot be read ({error})") from error
+
+
+def _check(parts: Path, rows: dict[str, Any], encoded: np.ndarray, estimator: Any, classify: bool) -> None:
+    stored = np.array(rows["encoded"])
+    if encoded.shape != stored.shape or not np.allclose(encoded, stored, rtol=1e-9, atol=1e-9, equal_nan=True):
+        raise _incompatible(parts, "no longer cleans and encodes its stored check rows as it did in training")
+    if rows["predictions"] is not None:
+        found = _explaining_failure(parts, "cannot predict", lambda: numeric_predictions(estimator, encoded, classify))
+        if not predictions_agree(found, np.array(rows["predictions"])):
+            raise _incompatible(parts, "no longer predicts for its stored check rows what it did in training")
+
+
+def numeric_predictions(estimator: Any, encoded: np.ndarray, classify: bool) -> np.ndarray:
+    """A classifier gives its probabilities, because mere rounding can flip a label."""
+    return np.asarray((estimator.predict_proba if classify else estimator.predict)(encoded.copy()), float)
+
+
+def predictions_agree(found: np.ndarray, expected: np.ndarray) -> bool:
+    """To within what single precision loses when another processor adds the terms in another order."""
+    finite = expected[np.isfinite(expected)]
+    tolerance = 1e-4 * np.ptp(finite) if len(finite) else 0.0
+    return found.shape == expected.shape and np.allclose(found, expected, rtol=1e-6, atol=tolerance, equal_nan=True)
+
+
+def _explaining_failure(parts: Path, fault: str, action: Callable[[], Any]) -> Any:
+    try:
+        return action()
+    except (Damaged, MemoryError):
+        raise
+    except Exception as error:  # another release of a library may raise anything
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise _incompatible(parts, f"{fault} ({cause})") from error
+
+
+def _incompatible(parts: Path, fault: str) -> Incompatible:
+    """Names the releases that the model was stored with, where others are installed."""
+    files = [parts.parents[1] / name for name in ("python_env.yaml", "requirements.txt")]
+    recorded = "\n".join(file.read_text("utf-8") for file in files if file.is_file())
+    wanted, present = [], []
+    for python in re.findall(r"^python: (\d+\.\d+)", recorded, re.M):
+        if not platform.python_version().startswith(f"{python}."):
+            wanted.append(f"Python {python}")
+            present.append(f"Python {platform.python_version()}")
+    for name, pinned in re.findall(r"^([\w.-]+)==(\S+)", recorded, re.M):
+        installed = next((found.version for found in distributions(name=name)), None)
+        if installed != pinned and name != "mlflow":
+            wanted.append(f"{name}=={pinned}")
+            present.append(f"{name} {installed}" if installed else f"no {name}")
+    remedy = f"This environment has {', '.join(present)}. Install {', '.join(wanted)}, which the model was stored with"
+    if not wanted:
+        remedy = "The libraries are those that it was stored with. Use the release of whybox that trained it"
+    return Incompatible(f"The model {fault}. {remedy}, or train the model again.")
 
 
 class Unpickler(pickle.Unpickler):
@@ -108,12 +185,9 @@ class Served(PythonModel):
         parts = Path(context.artifacts["whybox"])
         self.about = read_about(parts, Path(__file__))
         # Run, not imported: two versions in one process must each keep the code that they were trained with.
-        cleaning, encoding, wrappers, bundles = (
-            runpy.run_path(str(parts / f"{name}.py")) for name in ("cleaning", "encoding", "wrappers", "bundles")
-        )
-        self.clean = cleaning["clean"]
-        self.encoder = encoding["Encoder"](self.about["encoding"]).restore(self.about["rules"])
-        self.estimator = read_estimator(parts, self.about, wrappers, bundles["install"])
+        code = {name: runpy.run_path(str(parts / f"{name}.py")) for name in COPIED_MODULES}
+        self.clean = code["cleaning"]["clean"]
+        self.encoder, self.estimator = load(parts, self.about, code, self.about["columns"])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
         output = (params or {}).get("output", "prediction")
