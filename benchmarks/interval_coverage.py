@@ -24,8 +24,9 @@ from threadpoolctl import threadpool_limits
 
 import whybox
 from whybox.core.metrics import metric_for
-from whybox.explain.arguments import Sample
-from whybox.explain.importance.permutation import Study, grouping
+from whybox.explain.adapter import EvaluationSet, ModelAdapter
+from whybox.explain.arguments import labelled_rows
+from whybox.explain.importance.permutation import PermutationPlan, grouping
 
 FEATURES = ["strong", "partner", "curved", "weak", "noise"]
 FOLDS = 5
@@ -88,10 +89,11 @@ def one_draw(setting: Setting, seed: int) -> pd.DataFrame:
         held_out = table(rng, setting.held_out, setting.classes)
         result = explainer.permutation_importance(*held_out, seed=seed, refits=refits)
     else:
-        parts = [(refit, Sample.for_model(refit, X[fold == k], y[fold == k])) for k, refit in enumerate(refits)]
-        engine = refits[0].engine
-        study = Study(parts, refits, Sample.for_model(refits[0], X, y), metric_for(engine.task), 10, seed)
-        (result,) = study.shuffled(grouping(engine.features, ()))
+        adapters = [ModelAdapter.of(refit.model, rows=X) for refit in refits]
+        rows, engine = labelled_rows(adapters[0], X, y), adapters[0].engine
+        parts = [EvaluationSet(adapter, rows.take(fold == k)) for k, adapter in enumerate(adapters)]
+        plan = PermutationPlan(parts, adapters, rows, metric_for(engine.task), 10, seed)
+        (result,) = plan.shuffled(grouping(engine.features, ()))
     return result.frame().set_index("feature").loc[list(result.feature_names)].set_axis(FEATURES)
 
 

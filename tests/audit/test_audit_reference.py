@@ -32,7 +32,7 @@ def test_effects_are_those_of_a_plain_loop(bench):
     made = bench.train(bench.table(0), "lightgbm", params={"n_estimators": 20})
     X, model, rows = made.split.held_out.X, made.version.model, np.arange(20)
     grids = {unit: grid_of(X, unit, 8) for unit in [("debt",), ("area",), ("age",), ("income", "age")]}
-    for unit, effect in effects_of(ModelAdapter(model), X, grids, rows).items():
+    for unit, effect in effects_of(ModelAdapter.of(model, rows=X), X, grids, rows).items():
         replacements = (X[list(unit)].iloc[[at] * len(rows)].set_axis(rows) for at in grids[unit].replacements)
         expected = np.array(
             [model.predict_proba(X.iloc[rows].assign(**replacement))[:, 1] for replacement in replacements]
@@ -43,7 +43,7 @@ def test_effects_are_those_of_a_plain_loop(bench):
 def test_a_slopes_effect_is_the_slope_times_the_spread():
     X = pd.DataFrame(np.random.default_rng(0).uniform(size=(4000, 2)), columns=["a", "b"])
     model = LinearRegression().fit(X, 3 * X["a"])
-    effects = effects_of(ModelAdapter(model), X, {("a",): grid_of(X, ("a",), 16)}, np.arange(10))
+    effects = effects_of(ModelAdapter.of(model, rows=X), X, {("a",): grid_of(X, ("a",), 16)}, np.arange(10))
     assert effects["a",].size == pytest.approx(3 * X["a"].std(), rel=0.02)
 
 

@@ -14,9 +14,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 from whybox import Explainer, InputError
 from whybox.core.metrics import metric_for
-from whybox.explain.case import Case, Trial
-from whybox.explain.effects.run_effects import survey_effects
-from whybox.explain.local.run_rows import survey_rows
+from whybox.core.rows import Rows
+from whybox.explain.run.context import ExplainContext
+from whybox.explain.run.effects import compute_effects
+from whybox.explain.run.rows import compute_rows
 from whybox.explain.settings import ExplainSettings
 from whybox.models.encoding import Encoder
 from whybox.privacy.results import KEPT
@@ -51,10 +52,12 @@ def surveyed(estimator, classes, held_out, columns=None, **settings):
     model = Pipeline([("encode", encoder), ("model", estimator)]).fit(X[held_out:], y[held_out:])
     labels = [f"class {at}" for at in range(classes)] or None
     explainer = Explainer(model, X[-8:], class_names=labels, target=None if classes else "price")
-    held, training = Trial(explainer, X[:held_out], y[:held_out]), Trial(explainer, X[held_out:], y[held_out:])
-    case = Case(held, training, (), False, metric_for(explainer.engine.task), ExplainSettings(**settings), 0)
+    held, training = Rows(X=X[:held_out], y=y[:held_out]), Rows(X=X[held_out:], y=y[held_out:])
+    case = ExplainContext(
+        explainer._adapter, held, training, (), False, metric_for(explainer.engine.task), ExplainSettings(**settings), 0
+    )
     shap = explainer.shap(held.X[:100])
-    return survey_effects(case, shap, list(X), (("grade", "joined"),)) | survey_rows(case, shap)
+    return compute_effects(case, shap, list(X), (("grade", "joined"),)) | compute_rows(case, shap)
 
 
 SMALL = {"n_estimators": 15, "num_leaves": 8, "verbose": -1, "n_jobs": 1}

@@ -19,10 +19,10 @@ from whybox.audit.reference import make_reference
 from whybox.audit.scores import check_scores
 from whybox.audit.settings import AuditSettings
 from whybox.core.metrics import METRICS
+from whybox.core.rows import WeightedRows
 from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
-from whybox.explain.arguments import Sample
 from whybox.explain.engines.predictor import Predictor
 from whybox.explain.importance.shuffling import replacements
 from whybox.models.candidates import Candidate
@@ -95,7 +95,7 @@ def test_every_use_of_a_class_follows_predict_though_the_background_shows_no_thr
     def loss(**changed):
         return metrics.f1_score(Y, own) - metrics.f1_score(Y, model.predict(X.assign(**changed)))
 
-    lenders = replacements(Sample.of(X), None, 0, 0)
+    lenders = replacements(WeightedRows(X=X), None, 0, 0)
     shuffled = explainer.permutation_importance(X, Y, "f1", repeats=1).values[:, 0]
     assert shuffled == pytest.approx([loss(**{name: X[name].to_numpy()[lenders]}) for name in X])
     typical = explainer.replacement_importance(X, Y, "f1").values[:, 0]

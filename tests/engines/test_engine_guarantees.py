@@ -84,7 +84,7 @@ def calls(X, y, weights):
     weighted = {"weights": weights}
     return {
         **dict.fromkeys(
-            ("table", "response", "decisions", "shap", "shap_interactions", "explain_row", "stacked_force", "reasons"),
+            ("response", "decisions", "shap", "shap_interactions", "explain_row", "stacked_force", "reasons"),
             ((X,), {}),
         ),
         **dict.fromkeys(("model_importance", "tree_diagram"), ((X,), {})),
@@ -106,15 +106,15 @@ def calls(X, y, weights):
         "what_if": ((X, {0: lambda column: np.negative(column, out=column)}), {}),
         "swap": ((X, [0]), {}),
         "lime": ((X,), {"samples": 50}),
-        "measure": ((whybox.core.metrics.METRICS["mae" if y.dtype.kind == "f" else "accuracy"], X, y, weights), {}),
-        "truth": ((y,), {}),
-        "game": ((), {}),
         "affordable_rows": (("shap",), {}),
     }
 
 
 def test_every_public_method_is_covered():
-    assert set(calls(None, np.zeros(2), None)) == {name for name in dir(Explainer) if not name.startswith("_")}
+    properties = {"model", "background", "class_names", "engine", "encoding"}
+    assert set(calls(None, np.zeros(2), None)) | properties == {
+        name for name in dir(Explainer(LinearRegression().fit([[0], [1]], [0, 1]))) if not name.startswith("_")
+    }
 
 
 def numbers_in(result):
@@ -174,7 +174,9 @@ def test_scale_and_decisions_are_those_of_the_models_own_predict(seed, name):
     if not explainer.class_names:
         np.testing.assert_allclose([added_up[:, 0], reasons.prediction], [own, own], atol=1e-9)
         return
-    np.testing.assert_allclose(added_up, model.predict_proba(X.copy())[:, -len(explainer.outputs) :], atol=1e-6)
+    np.testing.assert_allclose(
+        added_up, model.predict_proba(X.copy())[:, -len(explainer._adapter.outputs) :], atol=1e-6
+    )
     assert reasons.prediction.astype(int).tolist() == own.tolist()
     np.testing.assert_array_equal(explainer.confusion(X, y).values, metrics.confusion_matrix(y, own))
 

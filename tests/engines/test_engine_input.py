@@ -46,7 +46,7 @@ def test_frames_and_arrays_in_any_combination(fitted_on, given, names):
         (lambda: Explainer(MODEL, X).shap(np.ones((2, 4))), "takes 3 columns"),
         (lambda: Explainer(MODEL, X).shap(X[["a", "b", "c", "a"]]), "more than one column named 'a'"),
         (lambda: Explainer(MODEL, X).shap(X.assign(b=np.nan)), "'b'"),
-        (lambda: Explainer(MODEL, X).truth([1, None]), "missing in 1 rows"),
+        (lambda: Explainer(MODEL, X)._adapter.encoded_target([1, None]), "missing in 1 rows"),
         (lambda: Explainer(MODEL, X).affordable_rows("shop"), "Did you mean 'shap'"),
     ],
 )
@@ -57,10 +57,14 @@ def test_bad_input_is_named(attempt, message):
 
 def test_truth_takes_the_models_classes_or_their_display_names():
     explainer = Explainer(LogisticRegression().fit(X, (X.a > 0) * 7), X, class_names=["stay", "leave"])
-    assert explainer.outputs == ("leave",)
-    assert explainer.truth([7, 0]).tolist() == explainer.truth(pd.Series(["leave", "stay"])).tolist() == [1, 0]
+    assert explainer._adapter.outputs == ("leave",)
+    assert (
+        explainer._adapter.encoded_target([7, 0]).tolist()
+        == explainer._adapter.encoded_target(pd.Series(["leave", "stay"])).tolist()
+        == [1, 0]
+    )
     with pytest.raises(InputError, match="y holds '3'"):
-        explainer.truth([0, 3])
+        explainer._adapter.encoded_target([0, 3])
 
 
 def test_the_result_as_a_table_and_for_the_shap_package():

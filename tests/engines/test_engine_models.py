@@ -48,8 +48,8 @@ def test_a_booster_that_predicts_no_probabilities_gets_its_true_scale(parameters
     margin = model.predict(xgboost.DMatrix(X), output_margin=True).reshape(len(X), -1)
     margin = np.diff(margin) if margin.shape[1] == 2 else margin
     explainer = Explainer(model, X[:5])
-    assert (explainer.engine.path, explainer.raw_scale) == ("tree", scale)
-    assert (explainer.response_scale == "probability") == (scale == "log-odds")
+    assert (explainer.engine.path, explainer._adapter.raw_scale) == ("tree", scale)
+    assert (explainer._adapter.response_scale == "probability") == (scale == "log-odds")
     np.testing.assert_allclose(totals(explainer.shap(X)), margin, atol=1e-5)
     chances = softmax(margin, axis=1) if margin.shape[1] == 3 else expit(margin)
     np.testing.assert_allclose(explainer.response(X), chances, atol=1e-5)
@@ -69,7 +69,7 @@ def logistic_loss(y, margin):
 def test_scores_from_predict_proba_are_not_called_probabilities(family, objective):
     model = zoo.estimator(family, "binary", objective=objective).fit(X, YES)
     explainer = Explainer(model, X[:5])
-    assert (explainer.raw_scale, explainer.response_scale) == ("decision score", "score from 0 to 1")
+    assert (explainer._adapter.raw_scale, explainer._adapter.response_scale) == ("decision score", "score from 0 to 1")
     found, own = explainer.scores(X, YES).values, model.predict(X)
     assert "log_loss" not in found
     assert found["accuracy"] == pytest.approx(accuracy_score(YES, own > 0))

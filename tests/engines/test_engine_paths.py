@@ -63,7 +63,7 @@ def test_each_model_takes_its_path_and_matches_enumeration(estimator, task, path
     X, y = zoo.table(task=task, rows=100)
     model = encoded(estimator).fit(X, y)
     explainer = assert_matches_enumeration(model, X, lambda mix: zoo.margin(model, mix))
-    assert (explainer.engine.path, explainer.raw_scale) == (path, scale)
+    assert (explainer.engine.path, explainer._adapter.raw_scale) == (path, scale)
 
 
 def test_a_glm_adds_up_on_the_log_scale():
@@ -87,7 +87,7 @@ def test_any_object_that_predicts_gets_its_dtypes_back():
             return np.column_stack([1 - yes, yes])
 
     explainer = assert_matches_enumeration(Duck(), X, lambda mix: Duck().predict_proba(mix)[:, 1])
-    assert explainer.outputs == ("yes",)
+    assert explainer._adapter.outputs == ("yes",)
 
 
 def test_many_features_are_estimated_by_seeded_permutations():

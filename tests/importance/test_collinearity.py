@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import whybox
-from whybox.explain.importance import level_correlations
-from whybox.explain.importance.run_importance import survey_collinearity
+from whybox.explain.correlation import level_correlations
+from whybox.explain.run.importance import compute_collinearity
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -115,7 +115,7 @@ def test_levels_include_the_gaps_of_numbers():
 def test_more_columns_than_rows():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 80))).add_prefix("x")
     X.insert(1, "copy", X.x0)
-    results, findings = survey_collinearity(X, pd.Series(X.x3, name="y"), None, 0)
+    results, findings = compute_collinearity(X, pd.Series(X.x3, name="y"), None, 0)
     assert np.isinf(results["vif"].frame()["vif"]).all()
     assert [(each.code, each.features) for each in findings] == [
         ("more_columns_than_rows", ()),
@@ -127,7 +127,7 @@ def test_more_columns_than_rows():
 @pytest.mark.parametrize("columns", [["a"], ["kind"], ["flat"], ["empty"], ["flat", "empty", "word", "a", "flag"]])
 def test_degenerate_tables(columns):
     X = mixed().assign(flat=0.1, empty=np.nan, word="same", flag=lambda X: X.b > 0)[columns]
-    results, findings = survey_collinearity(X, pd.Series(pd.Categorical(mixed().side), name="y"), None, 0)
+    results, findings = compute_collinearity(X, pd.Series(pd.Categorical(mixed().side), name="y"), None, 0)
     table = results["vif"].frame()
     assert list(table.vif.isna()) == [name in ("flat", "empty", "word") for name in columns]
     assert not findings

@@ -11,15 +11,17 @@ from sklearn.metrics import roc_auc_score
 
 from whybox import Explainer
 from whybox.core.metrics import METRICS
+from whybox.core.rows import Rows
 from whybox.core.weighting import effective_rows, weighted_sample
 from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
-from whybox.explain.arguments import Sample
-from whybox.explain.cases import make_case, sample_of
-from whybox.explain.evaluation.scores import Predictions
-from whybox.explain.importance.permutation import Study
-from whybox.explain.importance.run_importance import survey_importance, survey_performance
+from whybox.explain import shapley
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.importance.permutation import PermutationPlan
+from whybox.explain.run.context import make_context, sample_of
+from whybox.explain.run.importance import compute_importance, compute_performance
+from whybox.explain.scores import Predictions
 from whybox.explain.settings import ExplainSettings
 from whybox.models.candidates import candidates_from
 from whybox.models.crossvalidation import fit_fold, folds_of
@@ -38,20 +40,20 @@ def sides_of(weights):
     return split(ingest(settings, table=X.assign(y=Y, w=weights)), settings)
 
 
-def case_of(sides):
+def context_of(sides):
     folds, metric = folds_of(sides, ROWS), METRICS["roc_auc"]
     linear = candidates_from([ModelSettings(name="linear")], "binary", 0)[1]
     refits = [(fit_fold(linear, folds, at, metric)[1], folds.sides(at)[1]) for at in range(len(folds.positions))]
-    return make_case(fit_model(linear, sides.train), sides, refits, metric, ExplainSettings(), 0)
+    return make_context(fit_model(linear, sides.train), sides, refits, metric, ExplainSettings(), 0)
 
 
 def test_with_most_weights_zero_the_score_comes_from_the_out_of_fold_rows_that_count():
     weights = (np.arange(ROWS) < 0.03 * ROWS).astype(float)
-    case = case_of(sides_of(weights))
-    y = np.concatenate([fold.y for fold in case.folds])
-    chances = np.concatenate([fold.explainer.model.predict_proba(fold.X)[:, 1] for fold in case.folds])
-    scores = survey_performance(case)["scores"]
-    assert (case.out_of_fold, scores.rows + len(case.held_out.X)) == (True, 90)
+    context = context_of(sides_of(weights))
+    y = np.concatenate([fold.rows.y for fold in context.folds])
+    chances = np.concatenate([fold.adapter.model.predict_proba(fold.rows.X)[:, 1] for fold in context.folds])
+    scores = compute_performance(context)["scores"]
+    assert (context.out_of_fold, scores.rows + len(context.held_out.X)) == (True, 90)
     assert scores.values["roc_auc"] == pytest.approx(roc_auc_score(y, chances))
     assert scores.values["roc_auc"] > 0.75
 
@@ -62,16 +64,16 @@ def test_with_most_weights_zero_the_score_comes_from_the_out_of_fold_rows_that_c
     ids=["even", "a few huge", "a few huge within a class"],
 )
 def test_held_out_rows_are_enough_only_by_their_effective_number(weights, scarce):
-    assert case_of(sides_of(weights)).out_of_fold == scarce
+    assert context_of(sides_of(weights)).out_of_fold == scarce
 
 
 def test_heavy_rows_that_all_train_leave_the_held_out_rows_worth_little():
     sides = sides_of(np.ones(ROWS))
     weights = np.where(np.arange(len(sides.train)) < 4, 1e6, 1.0)
-    case = case_of(replace(sides, train=replace(sides.train, weights=weights)))
-    shap = case.held_out.explainer.shap(case.held_out.X)
-    assert case.out_of_fold
-    assert survey_importance(case, shap, ())[0]["importance"].frame()[["low", "shap_low"]].isna().all(axis=None)
+    context = context_of(replace(sides, train=replace(sides.train, weights=weights)))
+    shap = shapley.shap(context.adapter, context.held_out.X)
+    assert context.out_of_fold
+    assert compute_importance(context, shap, ())[0]["importance"].frame()[["low", "shap_low"]].isna().all(axis=None)
 
 
 def test_an_interval_has_the_degrees_of_freedom_of_the_effective_rows():
@@ -104,7 +106,7 @@ def test_samples_keep_the_heavy_rows_and_stand_for_the_whole():
         assert (len(rows), (HUGE[rows] > 1).sum()) == (100, 30)
         totals.append(weights[HUGE[rows] == 1].sum())
     assert np.mean(totals) == pytest.approx(ROWS - 30, rel=0.03)
-    sample = Sample.of(X, values, HUGE).at_most(100, 0)
+    sample = Rows(X=X, y=values, weights=HUGE).at_most(100, 0)
     assert sample.shares @ sample.y == pytest.approx(np.average(values, weights=HUGE), abs=0.01)
     sides = sides_of(HUGE)
     for drawn in (sample_of(sides.train, 200, 0), folds_of(sides, 200).rows):
@@ -112,12 +114,14 @@ def test_samples_keep_the_heavy_rows_and_stand_for_the_whole():
 
 
 def test_copies_of_a_row_in_one_group_do_not_narrow_the_intervals():
-    explainer, copies = Explainer(LogisticRegression().fit(X, Y), X), np.repeat(np.arange(300), 4)
-    once, grouped = Sample.of(X[:300], Y[:300]), Sample.of(X.take(copies), Y[copies], groups=copies)
+    adapter, copies = ModelAdapter.of(LogisticRegression().fit(X, Y), X), np.repeat(np.arange(300), 4)
+    once, grouped = Rows(X=X[:300], y=Y[:300]), Rows(X=X, y=Y, groups=np.arange(ROWS)).take(copies)
     scores, errors = [], []
     for rows in (once, grouped):
-        scores.append(Predictions.pooled(explainer, [(explainer, rows.X)], rows).measured(METRICS["roc_auc"]))
-        errors.append(Study.of(explainer, rows, "log_loss", 30, 0, ()).shuffled({"x": ["x"]})[0].table.se_rows[0])
+        scores.append(Predictions.of(adapter, rows).measured(METRICS["roc_auc"]))
+        errors.append(
+            PermutationPlan.of(adapter, rows, "log_loss", 30, 0, ()).shuffled({"x": ["x"]})[0].table.se_rows[0]
+        )
     assert scores[1] == pytest.approx(scores[0])
     assert errors[1] == pytest.approx(errors[0], rel=0.15)
 

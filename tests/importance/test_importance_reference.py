@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import whybox
-from whybox.explain.importance import level_correlations
+from whybox.explain.correlation import level_correlations
 
 
 def by(table, key, value):

@@ -1,5 +1,6 @@
 """What a run computes, on a table with every kind of column and awkward names, and the charts of it."""
 
+import inspect
 import json
 import re
 from dataclasses import replace
@@ -20,9 +21,12 @@ from xgboost import XGBRegressor
 
 import whybox
 from whybox.core.metrics import metric_for
-from whybox.explain.case import Case, Trial
-from whybox.explain.importance import importance_findings
-from whybox.explain.importance.run_importance import survey_collinearity, survey_importance, survey_performance
+from whybox.core.rows import Rows
+from whybox.explain import shapley
+from whybox.explain.adapter import EvaluationSet, ModelAdapter
+from whybox.explain.run.context import ExplainContext
+from whybox.explain.run.findings import importance_findings
+from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.settings import ExplainSettings
 from whybox.models.encoding import Encoder
 from whybox.report.charts import charts_of, specification
@@ -39,7 +43,7 @@ MODELS = {
 
 
 @cache
-def make_case(name, rows=900):
+def make_context(name, rows=900):
     rng, task = np.random.default_rng(0), "regression" if name == "baseline" else name
     X = pd.DataFrame({MAIN: rng.normal(size=rows), KIND: pd.Categorical(rng.choice(["datum.x", "'", None], rows))})
     X[COPY] = X[MAIN] * 2
@@ -51,34 +55,38 @@ def make_case(name, rows=900):
         y = pd.qcut(y, 2 if task == "binary" else 3, labels=False)
     weights, (learner, style) = rng.integers(0, 4, rows).astype(float), MODELS[name]
 
-    def explainer(chosen):
-        return whybox.Explainer(make_pipeline(Encoder(style), learner()).fit(X.iloc[chosen], y[chosen]), X[:20])
+    def adapter(chosen):
+        return ModelAdapter.of(make_pipeline(Encoder(style), learner()).fit(X.iloc[chosen], y[chosen]), X[:20])
 
-    def trial(model, chosen):
-        return Trial(model, X.iloc[chosen], y[chosen], weights[chosen], X.iloc[chosen][[KIND, "when"]])
+    whole = Rows(X=X, y=y, weights=weights, segments=X[[KIND, "when"]])
 
     train = np.arange(rows * 2 // 3)
-    final, folds = explainer(train), [trial(explainer(train[train % 3 != k]), train[k::3]) for k in range(3)]
-    held_out = trial(final, np.arange(len(train), rows))
-    return Case(held_out, trial(final, train), tuple(folds), False, metric_for(task), ExplainSettings(repeats=4), 0)
+    final, folds = (
+        adapter(train),
+        [EvaluationSet(adapter(train[train % 3 != k]), whole.take(train[k::3])) for k in range(3)],
+    )
+    held_out = whole.take(np.arange(len(train), rows))
+    return ExplainContext(
+        final, held_out, whole.take(train), tuple(folds), False, metric_for(task), ExplainSettings(repeats=4), 0
+    )
 
 
 @cache
 def surveyed_once(name, out_of_fold):
-    return surveyed(replace(make_case(name), out_of_fold=out_of_fold))
+    return surveyed(replace(make_context(name), out_of_fold=out_of_fold))
 
 
-def surveyed(case):
-    X, y = case.held_out.X, pd.Series(case.held_out.y, name=COPY)
-    data, of_data = survey_collinearity(X, y, case.held_out.weights, 0)
-    model, of_model = survey_importance(case, case.held_out.explainer.shap(X[:100]), data["correlations"].clusters)
-    return {**data, **model, **survey_performance(case)}, of_data + of_model
+def surveyed(context):
+    X, y = context.held_out.X, pd.Series(context.held_out.y, name=COPY)
+    data, of_data = compute_collinearity(X, y, context.held_out.weights, 0)
+    model, of_model = compute_importance(context, shapley.shap(context.adapter, X[:100]), data["correlations"].clusters)
+    return {**data, **model, **compute_performance(context)}, of_data + of_model
 
 
 @pytest.mark.parametrize("out_of_fold", [False, True])
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
 def test_a_run_finds_what_was_planted(task, out_of_fold):
-    case, (results, findings) = make_case(task), surveyed_once(task, out_of_fold)
+    context, (results, findings) = make_context(task), surveyed_once(task, out_of_fold)
     headline, found = results["importance"], {finding.code: finding.features for finding in findings}
     table = headline.frame()
     assert set(table.feature[:2]) < {MAIN, COPY, KIND}
@@ -90,29 +98,29 @@ def test_a_run_finds_what_was_planted(task, out_of_fold):
     assert {MAIN, COPY, KIND}.isdisjoint(found["noise_features"])
     assert ("shared_credit" in found) == (task != "binary")  # the booster takes one copy and leaves the other
     assert headline.refits == 3
-    judged = case.training if out_of_fold else case.held_out
+    judged = context.training if out_of_fold else context.held_out
     assert headline.rows == results["scores"].rows == np.count_nonzero(judged.weights)
     assert any("out of fold" in note for note in headline.notes) == out_of_fold
 
 
 def test_a_model_from_elsewhere_says_that_it_has_no_refits():
-    results, _ = surveyed(replace(make_case("regression"), folds=(), training=None))
+    results, _ = surveyed(replace(make_context("regression"), folds=(), training=None))
     assert any("rows alone" in note for note in results["importance"].notes)
 
 
 def test_a_model_that_ignores_its_input_has_no_clear_feature():
-    assert "no_clear_feature" in [finding.code for finding in surveyed(make_case("baseline"))[1]]
+    assert "no_clear_feature" in [finding.code for finding in surveyed(make_context("baseline"))[1]]
 
 
 def test_a_slow_model_is_kept_within_its_budget(monkeypatch):
-    case, asked = make_case("regression"), []
-    model = make_pipeline(Encoder("linear"), SVR()).fit(case.training.X[:50], case.training.y[:50])
-    explainer, predict = whybox.Explainer(model, case.training.X[:2]), SVR.predict
-    shap = explainer.shap(case.held_out.X[:5])
-    monkeypatch.setattr(explainer, "affordable_rows", lambda job: 9000)
+    context, asked = make_context("regression"), []
+    model = make_pipeline(Encoder("linear"), SVR()).fit(context.training.X[:50], context.training.y[:50])
+    adapter, predict = ModelAdapter.of(model, context.training.X[:2]), SVR.predict
+    shap = shapley.shap(adapter, context.held_out.X[:5])
+    monkeypatch.setattr(ModelAdapter, "affordable_rows", lambda self, job: 9000)
     monkeypatch.setattr(SVR, "predict", lambda self, X: asked.append(len(X)) or predict(self, X))
-    case = replace(case, held_out=replace(case.held_out, explainer=explainer), training=None, folds=())
-    results, _ = survey_importance(case, shap, ())
+    context = replace(context, adapter=adapter, training=None, folds=())
+    results, _ = compute_importance(context, shap, ())
     assert 0 < sum(asked) <= 9000
     assert any("shuffled 2 times, not 4" in note for note in results["importance"].notes)
 
@@ -164,7 +172,8 @@ def test_every_chart_draws_and_fits(name):
 
 def test_every_code_is_documented():
     codes = re.findall(
-        r'(?:Finding|_few)\(\s*"(\w+)",\s*"(\w+)"', Path(importance_findings.__file__).read_text(encoding="utf-8")
+        r'(?:Finding|_few)\(\s*"(\w+)",\s*"(\w+)"',
+        Path(inspect.getfile(importance_findings)).read_text(encoding="utf-8"),
     )
     page = (Path(__file__).parents[2] / "docs/findings/importance.md").read_text(encoding="utf-8")
     assert set(codes) == set(re.findall(r"^\| `(\w+)` \| (\w+) \|", page, re.MULTILINE))

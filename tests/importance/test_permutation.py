@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import whybox
-from whybox.explain.arguments import Sample
+from whybox.core.rows import WeightedRows
 from whybox.explain.importance import shuffling
 
 
@@ -33,7 +33,7 @@ def test_each_value_equals_predicting_the_shuffled_table(model, classes):
     result = whybox.Explainer(model).permutation_importance(X, labels, "neg_log_loss", repeats=2, seed=5)
     for (at, repeat), value in np.ndenumerate(result.values):
         shuffled = X.copy()
-        shuffled.iloc[:, at] = X.iloc[shuffling.replacements(Sample.of(X), None, 5, repeat), at].to_numpy()
+        shuffled.iloc[:, at] = X.iloc[shuffling.replacements(WeightedRows(X=X), None, 5, repeat), at].to_numpy()
         losses = [metrics.log_loss(labels, model.predict_proba(table)) for table in (shuffled, X)]
         assert value == pytest.approx(losses[0] - losses[1], abs=1e-9)
 
@@ -69,7 +69,7 @@ def test_weights_act_as_repeated_rows_also_in_lending_values():
 def test_weighted_donors_stay_in_their_stratum():
     rng = np.random.default_rng(0)
     strata, weights = rng.choice([0, 2, 5], 50), rng.exponential(size=50)
-    sample = Sample.of(pd.DataFrame({"x": range(50)}), None, weights)
+    sample = WeightedRows(X=pd.DataFrame({"x": range(50)}), weights=weights)
     indices = np.array([shuffling.replacements(sample, strata, 0, repeat) for repeat in range(400)])
     assert (strata[indices] == strata).all()
     expected = weights / pd.Series(weights).groupby(strata).transform("mean").to_numpy()
@@ -152,6 +152,6 @@ def test_a_column_with_few_values_is_shuffled_as_the_model_itself_would_have_it(
     X = pd.DataFrame({"few": rng.integers(0, 4, 300), "many": rng.normal(size=300)})
     model = LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(X, (X["few"] + (X["many"] > 0)) % 3)
     explainer, indices = whybox.Explainer(model), rng.integers(0, 300, (5, 300))
-    table = explainer.table(X)
+    table = explainer._adapter_for(X).table(X)
     expected = [model.predict(X.assign(few=X["few"].to_numpy()[pick]), raw_score=True) for pick in indices]
     np.testing.assert_allclose(explainer.engine.bind(table).replaced(["few"], None, indices), expected, atol=1e-12)

@@ -150,5 +150,5 @@ def test_reasons_speak_of_the_class_that_they_name(X, classes, monkeypatch):
     np.testing.assert_allclose(
         wide["probability"], model.predict_proba(X)[rows, wide["probability_of"].map(classes.index)]
     )
-    values = explainer.shap(X).values[rows, :, wide["probability_of"].map(explainer.outputs.index)]
+    values = explainer.shap(X).values[rows, :, wide["probability_of"].map(explainer._adapter.outputs.index)]
     np.testing.assert_allclose(wide["against_1_size"].fillna(0), values.min(axis=1).clip(max=0))

@@ -22,7 +22,7 @@ def assert_exact(model, X, rows=None, predict=None):
     explainer = Explainer(model, X[:8])
     assert explainer.engine.path == "tree", explainer.engine.reason
     expected = np.reshape(predict(rows), (len(rows), -1))
-    zoo.assert_close(explainer.engine.raw(explainer.table(rows)), expected, model)
+    zoo.assert_close(explainer.engine.raw(explainer._adapter.table(rows)), expected, model)
     for result in (Explainer(model).shap(rows), explainer.shap(rows)):
         zoo.assert_close(result.values.sum(axis=1) + result.base_values, expected, model)
     _, values, pairs = oracle.shapley(oracle.interventional(predict, rows[:1], X[:8]), X.shape[1])

@@ -130,7 +130,7 @@ class Comparison:
 
     @cached_property
     def _old_subject(self) -> ModelAdapter:
-        return ModelAdapter(self.old_model)
+        return ModelAdapter.of(self.old_model, rows=self.new_rows.champion)
 
     def responses(self, rows: SharedRows) -> tuple[np.ndarray, np.ndarray]:
         return self._old_subject.response(rows.champion), self.aligned(self._subject.response(rows.challenger))
@@ -141,7 +141,7 @@ class Comparison:
 
     @cached_property
     def _subject(self) -> ModelAdapter:
-        return ModelAdapter(self.challenger.model)
+        return ModelAdapter.of(self.challenger.model, rows=self.new_rows.challenger)
 
     @cached_property
     def _same_recipe(self) -> bool:
@@ -166,7 +166,7 @@ class Comparison:
             f"The challenger is another kind of model, so reliance and effects are those of the champion's "
             f"{self.old.candidate.name}, refitted to the new data. Score and policy are the challenger's own."
         )
-        return ModelAdapter(fit_model(self.old.candidate, self.train, self.threads))
+        return ModelAdapter.of(fit_model(self.old.candidate, self.train, self.threads), rows=self.new_rows.challenger)
 
     @cached_property
     def probes(self) -> list[Probe]:

@@ -10,7 +10,7 @@ from whybox.audit.results import Check, OverlaidShares
 from whybox.audit.scores import decisions_on
 from whybox.audit.wording import MAX_BARS, held, number, percent
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.shapley.methods import shap
+from whybox.explain.shapley import shap
 
 BACKGROUND_ROWS = 32
 MIN_ROWS, MAX_ROWS, SECONDS = 5, 300, 0.2
@@ -38,8 +38,8 @@ def check_reasons(pair: Comparison) -> Iterator[Check]:
     rows, stored = pair.new_rows, pair.old.rows
     background = pair.shared("", stored.dataset(pair.old.schema, background=True)) if stored else rows
     subjects = (
-        ModelAdapter(pair.old_model, background.champion.iloc[-BACKGROUND_ROWS:]),
-        ModelAdapter(pair.challenger.model, background.challenger.iloc[-BACKGROUND_ROWS:]),
+        ModelAdapter.of(pair.old_model, background.champion.iloc[-BACKGROUND_ROWS:]),
+        ModelAdapter.of(pair.challenger.model, background.challenger.iloc[-BACKGROUND_ROWS:]),
     )
     count = int(np.clip(min(adapter.affordable_rows("shap", SECONDS) for adapter in subjects), MIN_ROWS, MAX_ROWS))
     before, after = (

@@ -66,7 +66,7 @@ def measure_noise(
     for at in range(LINEAR_REFITS if refitted.name == "linear" else REFITS):
         part = train.take(_draw(train, share, random))
         model = fit_model(replace(refitted, seed=seed + at + 1), part, threads)
-        refit_subject = ModelAdapter(model)
+        refit_subject = ModelAdapter.of(model, rows=held_out.X)
         effects.append(effects_of(refit_subject, held_out.X, grids, rows))
         # A model trained elsewhere is explained on all rows, so the two sides may be the same.
         fresh = slice(None) if candidate else ~np.isin(held_out.keys, part.keys)

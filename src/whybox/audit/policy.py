@@ -14,8 +14,8 @@ from whybox.core.weighting import weighted_sample
 from whybox.data.cleaning import find_columns
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import kind_of
-from whybox.explain.importance import correlations
-from whybox.explain.shapley.methods import shap
+from whybox.explain.correlation import correlations
+from whybox.explain.shapley import shap
 
 NO_RULE = "The policy sets no such rule."
 SHARE_ROWS, MIN_SHARE_ROWS, SHARE_SECONDS = 1000, 30, 2.0
@@ -122,7 +122,7 @@ def check_share(pair: Comparison) -> Iterator[Check]:
         yield Check("share_too_high", "passed", NO_RULE)
         return
     stored, X = pair.new.rows, pair.new_rows.challenger
-    adapter = ModelAdapter(pair.challenger.model, stored.background if stored else X.iloc[-BACKGROUND_ROWS:])
+    adapter = ModelAdapter.of(pair.challenger.model, stored.background if stored else X.iloc[-BACKGROUND_ROWS:])
     count = int(np.clip(adapter.affordable_rows("shap", SHARE_SECONDS), MIN_SHARE_ROWS, SHARE_ROWS))
     weights = pair.new_rows.dataset.weights
     rows, weights = (slice(count), None) if weights is None else weighted_sample(weights, count, 0)

@@ -20,7 +20,7 @@ from whybox.data.profile import Profile, profile
 from whybox.data.splitting import Split
 from whybox.data.training_rows import TrainingRowHashes
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.importance import vif
+from whybox.explain.vif import vif
 from whybox.models.candidates import Candidate
 
 STORED_ROWS = 5000
@@ -119,7 +119,7 @@ def make_reference(
     """
     train, held_out = split.train, split.held_out.take(slice(STORED_ROWS))
     schema, scoring = train.schema, metric_for(train.schema.task, metric)
-    adapter = ModelAdapter(model)
+    adapter = ModelAdapter.of(model, rows=held_out.X)
     noise = measure_noise(adapter, candidate, train, held_out, clusters, scoring, seed, threads, refit)
     score, influence = adapter.measure(scoring, held_out.X, held_out.y, held_out.weights)
     if candidate is None and scoring.sign * (score - noise.refit_score) > 0:

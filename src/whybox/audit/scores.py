@@ -160,8 +160,8 @@ def decisions_on(pair: Comparison, rows: SharedRows) -> tuple[np.ndarray, np.nda
     """Each version's own decisions, among the champion's classes. A class that it lacks comes after its last."""
     positions = class_positions(pair.new.schema, pair.old.schema)
     positions = np.where(positions < 0, len(pair.old.schema.classes), positions)
-    challenger = ModelAdapter(pair.challenger.model).decisions(rows.challenger)
-    return ModelAdapter(pair.old_model).decisions(rows.champion), positions[challenger]
+    challenger = ModelAdapter.of(pair.challenger.model, rows=rows.challenger).decisions(rows.challenger)
+    return ModelAdapter.of(pair.old_model, rows=rows.champion).decisions(rows.champion), positions[challenger]
 
 
 def _paired(name: str, scored: _Scored, metric: Metric, where: np.ndarray, tolerance: float) -> _Paired | None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
 class Result(ABC):
     """A frozen answer that records how it was obtained.
 
-    Results are stored with a model version under their class name, field by field. A field may hold None, a bool, a
-    number, text, a NumPy array, a DataFrame, another frozen dataclass, or a tuple or str-keyed dict of these.
+    Results are stored with a model version under their `@stored` tag, field by field. A field may hold None, a bool,
+    a number, text, a NumPy array, a DataFrame, another frozen dataclass, or a tuple or str-keyed dict of these.
     """
 
     method: str  # what was computed, and by which path
@@ -30,9 +31,8 @@ class Result(ABC):
 
     def plot(self, kind: str | None = None, **options: Any) -> "altair.TopLevelMixin":
         """An Altair chart: it shows in a notebook, and `.save("x.png")` also writes SVG, PDF and HTML."""
-        from whybox.report.charts import plot
-
-        return plot(self, kind, **options)
+        # Looked up by name, because the charts depend on the results and never the other way round.
+        return import_module("whybox.report.charts").plot(self, kind, **options)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.method}, {self.scale}, {self.rows:,} rows>"

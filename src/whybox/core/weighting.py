@@ -1,7 +1,11 @@
-"""How much a set of weighted rows is worth, and how to sample it."""
+"""How much a set of weighted rows is worth, how to sample it, and its moments."""
+
+from collections.abc import Callable
 
 import numpy as np
 
+Z95 = 1.959963984540054  # standard errors on each side of a normal 95% interval
+CELLS_PER_BLOCK = 4_000_000
 MIN_INTERVAL_ROWS = 10  # effective rows; fewer say too little about their own spread
 
 
@@ -35,3 +39,27 @@ def weighted_sample(weights: np.ndarray, size: int, seed: int) -> tuple[np.ndarr
     order = np.argpartition(-priority, size)
     rows = counted[np.sort(order[:size])]
     return rows, np.maximum(weights[rows], priority[order[size]])
+
+
+def moments(block: Callable[[slice], np.ndarray], width: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted means and covariance of a matrix that `block` gives a slice of rows at a time, as (width, rows)."""
+    step = max(256, CELLS_PER_BLOCK // max(width, 1))
+    sums, products, origin = np.zeros(width), np.zeros((width, width)), np.zeros(width)
+    for start in range(0, len(shares), step):
+        rows = slice(start, start + step)
+        values, root = np.array(block(rows), dtype=float), np.sqrt(shares[rows])
+        if not start:
+            # Measured from an observed, central value: a large offset costs no digits, and a constant becomes zero.
+            origin = np.sort(values[:, :101], axis=1)[:, min(values.shape[1], 101) // 2]
+        values -= origin[:, None]
+        values *= root
+        sums += values @ root
+        products += values @ values.T
+    return origin + sums, products - np.outer(sums, sums)
+
+
+def standardised(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The correlation matrix, with zeros for constants, and the standard deviations."""
+    spread = np.sqrt(np.diag(covariance).clip(0))
+    divisor = np.where(spread > 0, spread, np.inf)
+    return covariance / divisor / divisor[:, None], spread

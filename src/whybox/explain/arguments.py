@@ -1,75 +1,38 @@
-"""Rows, target and weights, checked once and always subset together."""
+"""Checking what a caller hands to a method."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from whybox.core.errors import InputError, listed
+from whybox.core.errors import InputError, listed, suggest
 from whybox.core.frames import as_pandas
 from whybox.core.metrics import Metric, metric_for
-from whybox.core.weighting import effective_rows, weighted_sample
+from whybox.core.rows import Rows, WeightedRows
 from whybox.explain.adapter import ModelAdapter
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Rows whose weights are all positive, or None where they are all equal."""
+def weighted_rows(X: pd.DataFrame, weights: Any) -> WeightedRows:
+    return WeightedRows(X=X, weights=checked_weights(weights, len(X))).with_positive_weights()
 
-    X: pd.DataFrame
-    y: Any  # an array, or None
-    weights: np.ndarray | None
-    notes: tuple[str, ...] = ()
-    groups: np.ndarray | None = None  # equal for rows that are not independent, such as those of one customer
 
-    @classmethod
-    def of(cls, X: pd.DataFrame, y: Any = None, weights: Any = None, groups: np.ndarray | None = None) -> Self:
-        if y is not None and len(y) != len(X):
-            raise InputError(f"y has {len(y):,} values for {len(X):,} rows.")
-        sample = cls(X, y, checked_weights(weights, len(X)), groups=groups)
-        if sample.weights is not None and not sample.weights.all():
-            left_out = int((sample.weights == 0).sum())
-            sample = sample.take(np.flatnonzero(sample.weights), f"{left_out:,} rows of weight 0 were left out.")
-        return replace(sample, weights=None) if sample.weights is None or np.ptp(sample.weights) == 0 else sample
+def labelled_rows(
+    adapter: ModelAdapter, X: Any, y: Any, weights: Any = None, segments: pd.DataFrame | None = None
+) -> Rows:
+    table, target = adapter.table(X), adapter.encoded_target(y)
+    if len(target) != len(table):
+        raise InputError(f"y has {len(target):,} values for {len(table):,} rows.")
+    return Rows(
+        X=table, y=target, weights=checked_weights(weights, len(table)), segments=segments
+    ).with_positive_weights()
 
-    @classmethod
-    def for_model(cls, adapter: ModelAdapter, X: Any, y: Any, weights: Any = None) -> Self:
-        return cls.of(adapter.table(X), adapter.truth(y), weights)
 
-    def __len__(self) -> int:
-        return len(self.X)
-
-    @property
-    def shares(self) -> np.ndarray:
-        """Weights that sum to one."""
-        return np.full(len(self), 1 / len(self)) if self.weights is None else self.weights / self.weights.sum()
-
-    @property
-    def effective_rows(self) -> float:
-        return effective_rows(len(self), self.weights, self.groups)
-
-    def take(self, rows: np.ndarray, note: str) -> Self:
-        return replace(
-            self,
-            X=self.X.take(rows).reset_index(drop=True),
-            y=None if self.y is None else self.y[rows],
-            weights=None if self.weights is None else self.weights[rows],
-            notes=(*self.notes, note),
-            groups=None if self.groups is None else self.groups[rows],
-        )
-
-    def at_most(self, rows: int | None, seed: int) -> Self:
-        if rows is None or len(self) <= checked_count("max_rows", rows, 2):
-            return self
-        if self.weights is not None:
-            chosen, weights = weighted_sample(self.weights, rows, seed)
-            note = f"{rows:,} of the {len(self):,} rows were used, drawn by their weights."
-            return replace(self.take(chosen, note), weights=weights)
-        chosen = np.sort(np.random.default_rng(seed).choice(len(self), rows, replace=False))
-        return self.take(chosen, f"A random {rows:,} of the {len(self):,} rows were used.")
+def require_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
 
 
 def lacks_probabilities(adapter: ModelAdapter) -> bool:
@@ -89,6 +52,10 @@ def checked_count(name: str, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def checked_limit(max_rows: Any) -> int | None:
+    return None if max_rows is None else checked_count("max_rows", max_rows, 2)
 
 
 def checked_weights(weights: Any, rows: int) -> np.ndarray | None:

@@ -1,6 +1,7 @@
-"""What the methods need to know about one of the user's columns, whatever its dtype."""
+"""One of the user's columns as numbers, levels or labels, whatever its dtype."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from pandas.api import types
 from whybox.core.kinds import MISSING_LABEL, ColumnKind
 
 Centre = Literal["median", "mean"]
+OTHER_LABEL = "(other)"
 
 
 def kind_of(series: pd.Series) -> ColumnKind:
@@ -96,3 +98,49 @@ def labels_of(series: pd.Series) -> np.ndarray:
     """`label_of` for a whole column, working once per distinct value."""
     codes, distinct = pd.factorize(series)
     return np.array([*map(label_of, distinct), MISSING_LABEL], dtype=object)[codes]
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A column as positions in `labels`, the commonest level first. A gap is a level."""
+
+    codes: np.ndarray
+    labels: tuple[str, ...]
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "Levels":
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        counts = np.bincount(codes)
+        order = np.argsort(-counts, kind="stable")
+        return cls(np.argsort(order).astype(np.int32)[codes], tuple(map(label_of, values.take(order))), counts[order])
+
+    def pooled(self, most: int, least_rows: int = 1) -> "Levels":
+        """With at most so many levels: the rarest, and those with too few rows, become one."""
+        kept = min(most - 1, int((self.counts >= least_rows).sum()))
+        if kept >= len(self.labels) - 1:
+            return self
+        counts = np.append(self.counts[:kept], self.counts[kept:].sum())
+        return Levels(np.minimum(self.codes, kept), (*self.labels[:kept], OTHER_LABEL), counts)
+
+
+def is_ordered(column: pd.Series) -> bool:
+    return kind_of(column) != "categorical"
+
+
+def numbers_of(column: pd.Series) -> np.ndarray:
+    """An ordered column as floats: an ordinal's steps, a date's milliseconds. Gaps and infinities are NaN."""
+    if kind_of(column) == "ordinal":
+        return np.where(column.isna(), np.nan, column.cat.codes)
+    numbers = as_numbers(column)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def filled(numbers: np.ndarray) -> np.ndarray:
+    gaps = np.isnan(numbers)
+    return np.where(gaps, 0.0 if gaps.all() else np.median(numbers[~gaps]), numbers) if gaps.any() else numbers
+
+
+def indicators(levels: Levels, chosen: Sequence[int] | np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+    """(chosen levels, rows) of True and False."""
+    return np.asarray(chosen)[:, None] == levels.codes[rows]

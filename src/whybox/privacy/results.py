@@ -15,24 +15,21 @@ from whybox.data.labels import MIN_SHOWN_ROWS
 from whybox.data.profile import Profile
 from whybox.data.rounding import rounded, rounded_grid, rounded_quantiles
 from whybox.data.validation import Validation
-from whybox.explain.collinearity.association import Correlations
-from whybox.explain.collinearity.level_correlations import LevelCorrelations
-from whybox.explain.collinearity.vif import VarianceInflation
 from whybox.explain.column_values import label_of
-from whybox.explain.effects.ale import LocalEffects
+from whybox.explain.correlation import Correlations, LevelCorrelations
+from whybox.explain.diagnostics import Calibration, Confusion, Residuals, ThresholdCurves
+from whybox.explain.effects.ale import LocalEffects, PairLocalEffects
 from whybox.explain.effects.diagram import TreeDiagram
 from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
-from whybox.explain.effects.pairs import PairDependence, PairLocalEffects
-from whybox.explain.effects.pdp import PartialDependence
-from whybox.explain.evaluation.diagnostics import Calibration, Confusion, Residuals, ThresholdCurves
-from whybox.explain.evaluation.scores import Scores, SegmentScores
+from whybox.explain.effects.pdp import PairDependence, PartialDependence
 from whybox.explain.importance.builtin import ModelImportance
-from whybox.explain.importance.magnitudes import ShapImportance
-from whybox.explain.importance.overview import Importance
+from whybox.explain.importance.overview import Importance, ShapImportance
 from whybox.explain.importance.permutation import PermutationImportance
 from whybox.explain.linear.coefficients import Coefficients
 from whybox.explain.linear.r2_shares import R2Shares
+from whybox.explain.scores import Scores, SegmentScores
+from whybox.explain.vif import VarianceInflation
 from whybox.models.leaderboard import Leaderboard
 from whybox.privacy.grids import curve_without_rows, surface_without_rows
 from whybox.storage.record import Record

@@ -1,20 +1,29 @@
 """Accumulated local effects (Apley and Zhu 2020): each row moves only to the values next to its own."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from whybox.core.errors import InputError
 from whybox.core.stored import stored
-from whybox.explain.adapter import ModelAdapter
 from whybox.explain.arguments import checked_count
 from whybox.explain.column_values import as_numbers, has_distance, kind_of
-from whybox.explain.effects.curves import EffectCurve, banded
-from whybox.explain.effects.grids import MAX_LEVELS, axis_of, choose_grid, places
-from whybox.explain.effects.probe import Probe, Scale, mean_and_variance
+from whybox.explain.effects.grids import (
+    MAX_GRID_LEVELS,
+    EffectCurve,
+    EffectSurface,
+    axis_of,
+    banded,
+    choose_grid,
+    crossed,
+    midpoints,
+    places,
+    surface_layout,
+)
+from whybox.explain.evaluator import Evaluator, mean_and_variance
 
+PAIR_BINS = 9
 _PROFILE_ROWS, _PROFILE_LEVELS = 5000, 8  # enough to tell which levels resemble each other
 
 
@@ -25,7 +34,7 @@ class LocalEffects(EffectCurve):
 
 
 @dataclass(frozen=True)
-class Steps:
+class Bins:
     """A feature's values in the order in which effects accumulate."""
 
     edges: pd.Series  # without the gap
@@ -39,44 +48,17 @@ class Steps:
         return np.clip(np.ceil(np.nan_to_num(self.position)).astype(int), 1, max(len(self.edges) - 1, 1))
 
 
-def ale(
-    adapter: ModelAdapter, X: Any, feature: str | int, *, bins: int = 20, weights: Any = None, scale: Scale = "response"
-) -> LocalEffects:
-    """How the prediction changes along `feature`, judged only on rows near each value.
+class Binner:
+    """Lays out the bins of the features of one set of rows."""
 
-    Within each of about `bins` quantile bins, the rows move from the lower edge to the upper; the mean changes are
-    summed and centred. `.values` is (edges, outputs). Unordered levels are first ordered by how alike their rows are.
-    The gap is a last point of its own. Prefer this to partial dependence for a feature that is correlated with others.
-    """
-    return next(iter(ales(adapter, X, [feature], bins=bins, weights=weights, scale=scale).values()))
-
-
-def ales(
-    adapter: ModelAdapter,
-    X: Any,
-    features: Sequence[str | int] | None = None,
-    *,
-    bins: int = 20,
-    weights: Any = None,
-    scale: Scale = "response",
-) -> dict[str, LocalEffects]:
-    """`ale` for several features, or all. Faster than a loop, as the rows are prepared once."""
-    probe = Probe(adapter, X, weights, scale)
-    stairs = Bins(probe)
-    return {str(column.name): accumulate(probe, column, stairs.of(column, bins)) for column in probe.columns(features)}
-
-
-class Bins:
-    """Lays out the steps of the features of one set of rows."""
-
-    def __init__(self, probe: Probe) -> None:
-        self._probe = probe
-        self._sample = slice(None, None, -(-len(probe.X) // _PROFILE_ROWS))
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+        self._sample = slice(None, None, -(-len(evaluator.X) // _PROFILE_ROWS))
         self._profiles: dict[str, np.ndarray] = {}
 
-    def of(self, column: pd.Series, bins: int, levels: int = MAX_LEVELS) -> Steps:
+    def of(self, column: pd.Series, bins: int, levels: int = MAX_GRID_LEVELS) -> Bins:
         checked_count("bins", bins, 1)
-        grid = choose_grid(column, self._probe.weights, bins + 1, ends=True, levels=levels)
+        grid = choose_grid(column, self._evaluator.weights, bins + 1, ends=True, levels=levels)
         edges = grid.values.dropna()
         if edges.empty:
             position = np.full(len(column), np.nan)
@@ -89,11 +71,11 @@ class Bins:
                 edges = edges.iloc[self._by_likeness(column, edges)]
             place = places(column, edges)
             position = np.where(place < 0, np.nan, place)
-        return Steps(edges.reset_index(drop=True), position, grid.values[grid.values.isna()], grid.notes)
+        return Bins(edges.reset_index(drop=True), position, grid.values[grid.values.isna()], grid.notes)
 
     def _by_likeness(self, column: pd.Series, levels: pd.Series) -> np.ndarray:
         """Levels along the first principal axis of their mean profiles in the other features."""
-        others = [self._profile(name) for name in self._probe.X.columns if name != column.name]
+        others = [self._profile(name) for name in self._evaluator.X.columns if name != column.name]
         if not others:
             return np.arange(len(levels))
         member = places(column.iloc[self._sample], levels) == np.arange(len(levels))[:, None]
@@ -106,7 +88,7 @@ class Bins:
     def _profile(self, name: str) -> np.ndarray:
         """A column as centred numbers between -1 and 1: its rank, or an indicator per common level."""
         if name not in self._profiles:
-            column = self._probe.X[name].iloc[self._sample]
+            column = self._evaluator.X[name].iloc[self._sample]
             if kind_of(column) == "categorical":
                 codes, _ = pd.factorize(column, use_na_sentinel=False)
                 profile = codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:_PROFILE_LEVELS]
@@ -116,47 +98,47 @@ class Bins:
         return self._profiles[name]
 
 
-def accumulate(probe: Probe, column: pd.Series, steps: Steps) -> LocalEffects:
-    values = pd.concat([steps.edges, steps.gap], ignore_index=True)
-    curve, variance = np.zeros((2, len(values), probe.rows.raw.shape[1]))
-    edges = len(steps.edges)
+def ale(evaluator: Evaluator, column: pd.Series, binned: Bins) -> LocalEffects:
+    values = pd.concat([binned.edges, binned.gap], ignore_index=True)
+    curve, variance = np.zeros((2, len(values), evaluator.bound.raw.shape[1]))
+    edges = len(binned.edges)
     if edges and len(values) > 1:
-        placed, gaps = ~np.isnan(steps.position), column.isna().to_numpy()
-        position, weights = steps.position[placed], probe.weights[placed]
+        placed, gaps = ~np.isnan(binned.position), column.isna().to_numpy()
+        position, weights = binned.position[placed], evaluator.weights[placed]
         mass = _mass_at_edges(position, weights, edges)
         middle = int(np.searchsorted(np.cumsum(mass), 0.5))
         # A gap has no neighbours, so its rows step from the middle of the curve to the gap.
         on_line = has_distance(column)
-        own = np.nan_to_num(steps.position).astype(int)
-        ends = np.array([steps.upper - 1, steps.upper] if on_line else [own - 1, own + 1]).clip(0, edges - 1)
+        own = np.nan_to_num(binned.position).astype(int)
+        ends = np.array([binned.upper - 1, binned.upper] if on_line else [own - 1, own + 1]).clip(0, edges - 1)
         ends[:, gaps] = [[middle], [len(values) - 1]]
-        below, above = probe.each(values.to_frame(), ends)
+        below, above = evaluator.each(values.to_frame(), ends)
 
         if on_line:
             changes, bins = (above - below)[placed], ends[0, placed]
         else:  # the rows of a level inform the step into it and the step out of it
-            here = probe.on_scale(probe.rows.raw)
+            here = evaluator.on_scale(evaluator.bound.raw)
             changes = np.concatenate([(here - below)[placed], (above - here)[placed]])
             bins, weights = np.concatenate([own[placed] - 1, own[placed]]), np.tile(weights, 2)
         summed = np.tri(edges, edges - 1, -1)
         centred = summed - mass @ summed
         means, variances = _bin_means(changes, bins, weights, edges - 1)
         curve[:edges], variance[:edges] = centred @ means, centred**2 @ variances
-        if len(steps.gap):
-            shares = probe.weights[gaps] / probe.weights[gaps].sum()
+        if len(binned.gap):
+            shares = evaluator.weights[gaps] / evaluator.weights[gaps].sum()
             change, change_variance = mean_and_variance((above - below)[gaps], shares)
             curve[-1], variance[-1] = curve[middle] + change, variance[middle] + change_variance
-    notes = steps.notes
-    if probe.scale == "response" and probe.adapter.class_names and np.ptp(curve, axis=0).max() > 1:
+    notes = binned.notes
+    if evaluator.scale == "response" and evaluator.adapter.class_names and np.ptp(curve, axis=0).max() > 1:
         notes += (
             "The curve spans more than 1, which no single row's probability can: it adds up the changes of different "
             "rows. Read its slopes, and not the distance between far-apart points.",
         )
     return LocalEffects(
-        **probe.about("accumulated local effects"),
+        **evaluator.about("accumulated local effects"),
         **banded(curve, variance),
         notes=notes,
-        axis=axis_of(column, values, probe.weights),
+        axis=axis_of(column, values, evaluator.weights),
     )
 
 
@@ -174,3 +156,56 @@ def _bin_means(changes: np.ndarray, bins: np.ndarray, weights: np.ndarray, count
         inside = np.flatnonzero(bins == index)
         found[:, index] = mean_and_variance(changes[inside], weights[inside] / weights[inside].sum())
     return found
+
+
+@stored("pair_ale")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PairLocalEffects(EffectSurface):
+    """What the two features do together beyond their own effects."""
+
+
+def pair_ale(evaluator: Evaluator, first: str | int, second: str | int, bins: int = PAIR_BINS) -> PairLocalEffects:
+    from scipy.ndimage import distance_transform_edt
+
+    columns, binner = evaluator.pair(first, second), Binner(evaluator)
+    one, other = (binner.of(column, bins, levels=bins + 1) for column in columns)
+    used = ~np.isnan(one.position + other.position) & (evaluator.weights > 0)
+    shape = len(one.edges) - 1, len(other.edges) - 1
+    if min(shape) < 1 or not used.any():
+        raise NoCells(
+            f"The ALE of {columns[0].name!r} with {columns[1].name!r} needs two values of each, and rows where both "
+            "are present. Use pair_dependence, which also shows gaps."
+        )
+    corners = [(one.upper - i) * len(other.edges) + other.upper - j for i in (0, 1) for j in (0, 1)]
+    both, first_only, second_only, neither = evaluator.each(crossed(one.edges, other.edges), np.array(corners))
+    changes = (both - first_only - second_only + neither)[used]
+
+    cells = one.upper[used] - 1, other.upper[used] - 1
+    mass, totals = np.zeros((*shape, 1)), np.zeros((*shape, changes.shape[1]))
+    np.add.at(mass, cells, evaluator.weights[used, None])
+    np.add.at(totals, cells, evaluator.weights[used, None] * changes)
+    nearest = tuple(distance_transform_edt(mass[..., 0] == 0, return_distances=False, return_indices=True))
+    surface = np.pad((totals[nearest] / mass[nearest]).cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0), (0, 0)))
+    surface -= _own_effect(surface, mass)[:, None] + _own_effect(surface.swapaxes(0, 1), mass.swapaxes(0, 1))
+    surface -= (midpoints(midpoints(surface, 0), 1) * mass).sum(axis=(0, 1)) / mass.sum()
+
+    left_out = (
+        (f"{np.sum(~used):,} rows with a gap, a rare level or no weight are left out.",) if not used.all() else ()
+    )
+    return PairLocalEffects(
+        **evaluator.about("second-order accumulated local effects"),
+        **surface_layout(evaluator.weights, columns, (one.edges, other.edges)),
+        notes=one.notes + other.notes + left_out,
+        values=surface,
+    )
+
+
+class NoCells(InputError):
+    """Two features whose present values span no cell."""
+
+
+def _own_effect(surface: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """The surface's first-order ALE along its first axis."""
+    changes = (midpoints(np.diff(surface, axis=0), 1) * mass).sum(axis=1)
+    in_bin = mass.sum(axis=1)
+    return np.pad((changes / np.where(in_bin > 0, in_bin, 1)).cumsum(axis=0), ((1, 0), (0, 0)))

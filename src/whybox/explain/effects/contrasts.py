@@ -11,9 +11,9 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.core.kinds import MISSING_LABEL
 from whybox.explain.column_values import as_numbers, column_of, has_distance, kind_of, label_of
-from whybox.explain.effects.grids import MAX_LEVELS, choose_grid, given_values, places
-from whybox.explain.effects.probe import Probe
+from whybox.explain.effects.grids import MAX_GRID_LEVELS, choose_grid, given_values, places
 from whybox.explain.engines.input_columns import completed
+from whybox.explain.evaluator import Evaluator
 
 _TINY = 1e-3  # of a standard deviation
 _TRIAL_ROWS = 64
@@ -35,19 +35,19 @@ class Contrasts:
 
 
 class Planner:
-    """Chooses contrasts from the values in `data`, for the rows of `probe`."""
+    """Chooses contrasts from the values in `data`, for the rows of `evaluator`."""
 
-    def __init__(self, data: Probe, probe: Probe) -> None:
-        self._data, self._probe = data, probe
+    def __init__(self, data: Evaluator, evaluator: Evaluator) -> None:
+        self._data, self._evaluator = data, evaluator
         self.notes: list[str] = []
 
     def of(self, column: pd.Series, step: float | None, reference: Any) -> Iterator[Contrasts]:
         if not has_distance(column) or reference is not None or (step is None and holds_codes(self._data, column)):
             yield from self._between_levels(column, reference)
             return
-        numbers, own = as_numbers(column), as_numbers(self._probe.column(str(column.name)))
+        numbers, own = as_numbers(column), as_numbers(self._evaluator.column(str(column.name)))
         counted = np.isfinite(numbers) & (self._data.weights > 0)
-        weights = self._probe.weights * np.isfinite(own)
+        weights = self._evaluator.weights * np.isfinite(own)
         observed, first = np.unique(numbers[counted], return_index=True)
         if len(observed) < 3 and step is None:
             yield from self._between_levels(column, column[counted].min() if len(observed) else None)
@@ -69,7 +69,7 @@ class Planner:
             yield self._to_gap(column, weights)
 
     def _between_levels(self, column: pd.Series, reference: Any) -> Iterator[Contrasts]:
-        grid = choose_grid(column, self._data.weights, MAX_LEVELS)
+        grid = choose_grid(column, self._data.weights, MAX_GRID_LEVELS)
         values = grid.values
         self.notes += grid.notes
         if reference is None:
@@ -82,20 +82,20 @@ class Planner:
             labels = tuple(f"{label_of(value)} vs {label_of(base.iloc[0])}" for value in others)
             replacements = column_of([*base, *others], column).to_frame()
             yield Contrasts(
-                str(column.name), replacements, np.arange(len(replacements))[:, None], labels, self._probe.weights
+                str(column.name), replacements, np.arange(len(replacements))[:, None], labels, self._evaluator.weights
             )
 
     def _to_gap(self, column: pd.Series, weights: np.ndarray) -> Contrasts:
-        own = self._probe.column(str(column.name))
+        own = self._evaluator.column(str(column.name))
         codes, distinct = pd.factorize(own)
         replacements = column_of([*distinct, None], own).to_frame()
         indices = np.array([np.maximum(codes, 0), np.full(len(codes), len(distinct))])
         return Contrasts(str(column.name), replacements, indices, (f"{MISSING_LABEL} vs present",), weights)
 
     @cached_property
-    def _trial(self) -> Probe:
+    def _trial(self) -> Evaluator:
         X = self._data.X
-        return Probe(self._data.adapter, X.iloc[:: -(-len(X) // _TRIAL_ROWS)], scale="raw")
+        return Evaluator.of(self._data.adapter, X.iloc[:: -(-len(X) // _TRIAL_ROWS)], scale="raw")
 
     def _is_smooth(self, column: pd.Series, step: float) -> bool:
         """Whether halving a tiny step halves the change. On a staircase it changes nothing, or everything."""
@@ -137,18 +137,18 @@ def _side_by_side(batch: dict[str, Contrasts]) -> list[Contrasts]:
     return [replace(each, replacements=replacements) for each in batch.values()]
 
 
-def holds_codes(probe: Probe, column: pd.Series) -> bool:
+def holds_codes(evaluator: Evaluator, column: pd.Series) -> bool:
     """Whether the pipeline one-hot encodes this numeric column, so that its numbers are only labels."""
-    encoding = probe.adapter.encoding
+    encoding = evaluator.adapter.encoding
     if encoding is None or kind_of(column) != "numeric":
         return False
-    owned = encoding.owners == probe.X.columns.get_loc(column.name)
-    if owned.sum() < 2 or not probe.indicators[owned].all():
+    owned = encoding.owners == evaluator.X.columns.get_loc(column.name)
+    if owned.sum() < 2 or not evaluator.indicators[owned].all():
         return False
     distinct = column.dropna().drop_duplicates().iloc[:1000].to_frame()
     if distinct.empty:
         return False
-    encoded = encoding.encode(completed(distinct, list(distinct), probe.X))[:, owned]
+    encoded = encoding.encode(completed(distinct, list(distinct), evaluator.X))[:, owned]
     # Bins are indicators too, but each is shared by several values. Among codes only the rare ones share.
     return bool(np.isin(encoded, (0, 1)).all() and (np.unique(encoded, axis=0, return_counts=True)[1] > 1).sum() < 2)
 

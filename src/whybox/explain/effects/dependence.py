@@ -1,20 +1,16 @@
 """SHAP values, or a pair's interaction values, against a feature's values."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from whybox.core.errors import InputError
 from whybox.core.result import Result
 from whybox.core.stored import stored
 from whybox.explain.column_values import as_numbers, has_distance, kind_of, labels_of
-from whybox.explain.effects.probe import Probe, feature_name, without_rounding
-from whybox.explain.shapley import ShapInteractions, ShapValues
-
-if TYPE_CHECKING:
-    from whybox.explain.explainer import Explainer
+from whybox.explain.evaluator import Evaluator, feature_name
+from whybox.explain.shapley import ShapInteractions, ShapValues, origin_of, size_of, without_rounding
 
 _SEARCH_ROWS = 5000
 
@@ -82,22 +78,16 @@ class InteractionDependence(ShapDependence):
 
 
 def shap_dependence(
-    adapter: "Explainer", X: Any, feature: str | int, partner: str | int | None = None, *, weights: Any = None
+    evaluator: Evaluator, shap: ShapValues, feature: str | int, partner: str | int | None
 ) -> ShapDependence:
-    """Each row's SHAP value for `feature`, against its value. X is rows, or the result of `shap` for them.
-
-    The default partner is the feature that best explains how the SHAP values spread among rows with similar values.
-    """
-    shap = X if isinstance(X, ShapValues) else adapter.shap(X)
-    probe = Probe(adapter, _rows_of(shap), weights)
     name = feature_name(shap.feature_names, feature)
     if partner is None:
-        return scatter_of(shap, name, Partners(shap, probe.weights).of(name))
-    return scatter_of(shap, name, str(probe.pair(name, partner)[1].name))
+        return scatter_of(shap, name, Partners(shap, evaluator.weights).of(name))
+    return scatter_of(shap, name, str(evaluator.pair(name, partner)[1].name))
 
 
 def scatter_of(shap: ShapValues, name: str, partner: str | None) -> ShapDependence:
-    table = _rows_of(shap)
+    table = shap.explained_rows()
     return ShapDependence(
         **origin_of(shap),
         outputs=shap.output_names,
@@ -107,10 +97,7 @@ def scatter_of(shap: ShapValues, name: str, partner: str | None) -> ShapDependen
     )
 
 
-def interaction_dependence(adapter: "Explainer", X: Any, first: str | int, second: str | int) -> InteractionDependence:
-    """What the two features add only together, row by row. X is rows, or the result of `shap_interactions`."""
-    shap = X if isinstance(X, ShapInteractions) else adapter.shap_interactions(X)
-    one, other = Probe(adapter, _rows_of(shap)).pair(first, second)
+def interaction_dependence(shap: ShapInteractions, one: pd.Series, other: pd.Series) -> InteractionDependence:
     half = shap.values[:, shap.feature_names.index(one.name), shap.feature_names.index(other.name)]
     return InteractionDependence(
         **origin_of(shap),
@@ -127,7 +114,7 @@ class Partners:
     def __init__(self, shap: ShapValues, weights: np.ndarray) -> None:
         rows = np.flatnonzero(weights)
         rows = rows[:: -(-len(rows) // _SEARCH_ROWS)]
-        self._table, self._values = _rows_of(shap).iloc[rows], without_rounding(shap.values[rows], size_of(shap))
+        self._table, self._values = shap.explained_rows().iloc[rows], without_rounding(shap.values[rows], size_of(shap))
         self._weights = weights[rows] / weights[rows].mean()
         self._coarse = {name: _bins(column, 4) for name, column in self._table.items()}
 
@@ -177,19 +164,3 @@ def _scatter(column: pd.Series) -> Scatter:
         codes, _ = pd.factorize(column, sort=True)
         positions = np.where(codes < 0, np.nan, codes)
     return Scatter(str(column.name), kind_of(column), labels_of(column).astype(str), positions)
-
-
-def _rows_of(shap: ShapValues | ShapInteractions) -> pd.DataFrame:
-    if shap.data is None:
-        raise InputError("These SHAP values were stored without their rows. Pass the rows themselves.")
-    return shap.data
-
-
-def size_of(shap: ShapValues | ShapInteractions) -> float:
-    """Roughly how large the predictions are."""
-    return float(np.abs(shap.base_values).max() + np.abs(shap.values[:100]).max())
-
-
-def origin_of(shap: ShapValues | ShapInteractions) -> dict[str, Any]:
-    """The fields that a result takes over from the SHAP values that it shows."""
-    return {name: getattr(shap, name) for name in ("method", "scale", "rows", "seed", "notes")}

@@ -11,10 +11,9 @@ from whybox.core.errors import InputError
 from whybox.core.result import Result
 from whybox.core.stored import stored
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import checked_count
 from whybox.explain.column_values import as_numbers, column_of, has_distance, kind_of, label_of
-from whybox.explain.effects.probe import Probe
 from whybox.explain.engines.input_columns import completed
+from whybox.explain.evaluator import Evaluator
 from whybox.models.wrappers import without_rescaling
 from whybox.trees.read_sklearn import splits_categories
 
@@ -40,13 +39,8 @@ def is_drawable(adapter: ModelAdapter) -> bool:
     return isinstance(estimator, BaseDecisionTree) and not splits_categories(estimator)
 
 
-def tree_diagram(adapter: ModelAdapter, X: Any, *, depth: int = 4) -> TreeDiagram:
-    """The top `depth` levels of a scikit-learn decision tree, bare or in a Pipeline.
-
-    Each split is put back into the user's terms by encoding the values found in X, so give the training rows.
-    """
-    checked_count("depth", depth, 1)
-    probe = Probe(adapter, X)
+def tree_diagram(evaluator: Evaluator, depth: int = 4) -> TreeDiagram:
+    adapter = evaluator.adapter
     if not is_drawable(adapter) or adapter.encoding is None:
         raise InputError(
             "Only a scikit-learn decision tree can be drawn, without `categorical_features` and behind steps that do "
@@ -65,7 +59,7 @@ def tree_diagram(adapter: ModelAdapter, X: Any, *, depth: int = 4) -> TreeDiagra
             return
         name = adapter.engine.features[owners[tree.feature[node]]]
         if name not in splitters:
-            splitters[name] = _Splitter(probe, name)
+            splitters[name] = _Splitter(evaluator, name)
         split = tree.feature[node], tree.threshold[node], tree.missing_go_to_left[node]
         sides = splitters[name].sides(*split, reaching.get(name, True))
         for child, (words, values) in zip((tree.children_left[node], tree.children_right[node]), sides, strict=True):
@@ -88,8 +82,8 @@ def tree_diagram(adapter: ModelAdapter, X: Any, *, depth: int = 4) -> TreeDiagra
 class _Splitter:
     """A feature's distinct values beside their encoding."""
 
-    def __init__(self, probe: Probe, name: str) -> None:
-        encoding, column = probe.adapter.encoding, probe.X[name]
+    def __init__(self, evaluator: Evaluator, name: str) -> None:
+        encoding, column = evaluator.adapter.encoding, evaluator.X[name]
         assert encoding is not None
         values = column.drop_duplicates().sort_values()
         if has_distance(column) and len(values) > _MAX_VALUES:
@@ -97,7 +91,7 @@ class _Splitter:
         self._name, self._values = name, column_of(values.tolist(), column)
         self._present = self._values.notna().to_numpy()
         self._encoding = encoding
-        self._encoded = encoding.encode(completed(self._values.to_frame(), [name], probe.X))
+        self._encoded = encoding.encode(completed(self._values.to_frame(), [name], evaluator.X))
 
     def sides(self, index: int, threshold: float, gaps_left: bool, reaching: Any) -> list[tuple[str, np.ndarray]]:
         """For the left and the right child: the condition in words, and which values reach it."""

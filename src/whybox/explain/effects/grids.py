@@ -1,5 +1,6 @@
-"""The values at which a feature is probed, and where its data lies among them."""
+"""The values at which a feature is evaluated, and the results that follow one grid or two."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,13 @@ import pandas as pd
 
 from whybox.core.errors import InputError, suggest
 from whybox.core.kinds import MISSING_LABEL
+from whybox.core.result import Result
 from whybox.core.stored import stored
+from whybox.core.weighting import Z95
 from whybox.explain.arguments import checked_count
 from whybox.explain.column_values import as_numbers, column_of, has_distance, kind_of, label_of, weighted_quantiles
 
-MAX_LEVELS = 50
+MAX_GRID_LEVELS = 50
 _BARS = 30
 
 
@@ -40,7 +43,7 @@ class FeatureGrid:
 
 
 def choose_grid(
-    column: pd.Series, weights: np.ndarray, points: int, *, ends: bool = False, levels: int = MAX_LEVELS
+    column: pd.Series, weights: np.ndarray, points: int, *, ends: bool = False, levels: int = MAX_GRID_LEVELS
 ) -> FeatureGrid:
     """Observed values in order, then the gap if there is one.
 
@@ -136,3 +139,95 @@ def _histogram(numbers: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> np
     present = ~np.isnan(numbers)
     shares, _ = np.histogram(numbers[present], edges, weights=weights[present])
     return np.column_stack([edges[:-1], edges[1:], shares])[shares > 0]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class EffectCurve(Result):
+    axis: FeatureAxis
+    outputs: tuple[str, ...]
+    values: np.ndarray  # (grid, outputs)
+    low: np.ndarray  # the 95% band
+    high: np.ndarray
+
+    @property
+    def feature(self) -> str:
+        return self.axis.feature
+
+    @property
+    def grid(self) -> np.ndarray:
+        return self.axis.values
+
+    def frame(self) -> pd.DataFrame:
+        """feature, value, label, share (of rows with that value), output, estimate, low, high."""
+        points = self.axis.points
+        table = points.loc[points.index.repeat(len(self.outputs)), ["value", "label", "share"]].reset_index(drop=True)
+        table.insert(0, "feature", self.feature)
+        return table.assign(
+            output=list(self.outputs) * len(points),
+            estimate=self.values.ravel(),
+            low=self.low.ravel(),
+            high=self.high.ravel(),
+        )
+
+
+def banded(values: np.ndarray, variance: np.ndarray) -> dict[str, Any]:
+    """A curve's fields, with the normal 95% band."""
+    margin = Z95 * np.sqrt(variance)
+    return {"values": values, "low": values - margin, "high": values + margin}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class EffectSurface(Result):
+    axes: tuple[FeatureAxis, FeatureAxis]
+    outputs: tuple[str, ...]
+    values: np.ndarray  # (first grid, second grid, outputs)
+    shares: np.ndarray  # (first grid, second grid): the share of rows nearest to each point
+
+    @property
+    def features(self) -> tuple[str, str]:
+        return self.axes[0].feature, self.axes[1].feature
+
+    @property
+    def grids(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.axes[0].values, self.axes[1].values
+
+    def frame(self) -> pd.DataFrame:
+        """first, first_value, second, second_value, share, output, estimate."""
+        first, second, output = np.indices(self.values.shape).reshape(3, -1)
+        return pd.DataFrame(
+            {
+                "first": self.features[0],
+                "first_value": self.grids[0][first],
+                "second": self.features[1],
+                "second_value": self.grids[1][second],
+                "share": self.shares[first, second],
+                "output": np.array(self.outputs)[output],
+                "estimate": self.values.ravel(),
+            }
+        )
+
+
+def midpoints(surface: np.ndarray, axis: int) -> np.ndarray:
+    return (np.delete(surface, 0, axis) + np.delete(surface, -1, axis)) / 2
+
+
+def crossed(one: pd.Series, other: pd.Series) -> pd.DataFrame:
+    first, second = np.indices((len(one), len(other))).reshape(2, -1)
+    return pd.concat([one.iloc[first].reset_index(drop=True), other.iloc[second].reset_index(drop=True)], axis=1)
+
+
+def surface_layout(weights: np.ndarray, columns: Sequence[pd.Series], grids: Sequence[pd.Series]) -> dict[str, Any]:
+    """The axes, and how the rows spread over the points."""
+    shares = np.zeros((len(grids[0]) + 1, len(grids[1]) + 1))  # the last place collects rows that are near no point
+    np.add.at(shares, tuple(map(_nearest, columns, grids)), weights)
+    axes = tuple(axis_of(column, grid, weights) for column, grid in zip(columns, grids, strict=True))
+    return {"axes": axes, "shares": shares[:-1, :-1]}
+
+
+def _nearest(column: pd.Series, values: pd.Series) -> np.ndarray:
+    if not has_distance(column) or values.isna().all():
+        return places(column, values)
+    numbers, grid = as_numbers(column), as_numbers(values)
+    order = np.argsort(grid)[: values.count()]
+    nearest = order[np.searchsorted(midpoints(grid[order], 0), numbers)]
+    return np.where(np.isnan(numbers), next(iter(np.flatnonzero(np.isnan(grid))), -1), nearest)

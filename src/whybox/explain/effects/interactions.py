@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,9 @@ import pandas as pd
 from whybox.core.result import Result
 from whybox.core.stored import stored
 from whybox.core.weighting import weighted_sample
-from whybox.explain.arguments import checked_count
-from whybox.explain.effects.probe import Probe, Scale
-from whybox.explain.shapley import ShapInteractions
-
-if TYPE_CHECKING:
-    from whybox.explain.explainer import Explainer
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.evaluator import Evaluator
+from whybox.explain.shapley import ShapInteractions, shap_interactions
 
 _ROUNDING = 1e-6  # of the predictions' size: float32 models add up no better
 _MIN_SHAP_ROWS = 20
@@ -43,29 +39,14 @@ class InteractionStrength(Result):
 
 
 def interaction_strength(
-    adapter: "Explainer",
-    X: Any,
-    features: Sequence[str] | None = None,
-    *,
-    most: int = 8,
-    max_rows: int = 300,
-    weights: Any = None,
-    scale: Scale = "raw",
-    shap: ShapInteractions | bool = True,
-    seed: int = 0,
+    whole: Evaluator,
+    features: Sequence[str | int] | None,
+    most: int,
+    max_rows: int,
+    shap: ShapInteractions | bool,
+    seed: int,
 ) -> InteractionStrength:
-    """Pairs ranked by how far their joint effect is from the sum of their own effects.
-
-    `size` is the root mean square of that difference, on `scale`, and `h2` is its square as a share of the joint
-    effect's variance. Pairs are sorted by `size`, because two features that hardly matter can have a large H². `shap`
-    is the pair's mean absolute SHAP interaction value, both halves together. Classes are pooled.
-
-    H² takes rows² predictions, so it uses `max_rows` rows, and the pairs among the `most` features that interact most
-    overall, with the `most` strongest pairs by SHAP. `shap` may be False, or values computed for the first rows of X.
-    """
-    checked_count("most", most, 2)
-    checked_count("max_rows", max_rows, 2)
-    whole = Probe(adapter, X, weights, scale)
+    adapter = whole.adapter
     counted = np.flatnonzero(whole.weights)
     random = np.random.default_rng(seed)
     if np.ptp(whole.weights[counted]) == 0:
@@ -74,11 +55,11 @@ def interaction_strength(
         taken, shares = weighted_sample(whole.weights, max_rows, seed)
         order = random.permutation(len(taken))  # so that the first rows are a sample too
         taken, shares = taken[order], shares[order]
-    probe = Probe(adapter, whole.X.iloc[taken], shares, scale)
+    evaluator = Evaluator.of(adapter, whole.X.iloc[taken], shares, whole.scale)
     notes = [f"H² uses {len(taken):,} of the {len(counted):,} rows, drawn at random."] * (len(taken) < len(counted))
-    names = [str(column.name) for column in probe.columns(features)]
+    names = [str(column.name) for column in evaluator.columns(features)]
 
-    statistic = _Friedman(probe)
+    statistic = _Friedman(evaluator)
     overall = pd.DataFrame([(name, *statistic.overall(name)) for name in names], columns=["feature", "h2", "size"])
     overall = overall.sort_values("size", ascending=False, kind="stable", ignore_index=True)
     leading = set(overall["feature"][:most])
@@ -88,8 +69,8 @@ def interaction_strength(
     if isinstance(shap, ShapInteractions):
         by_shap = _pooled(shap, whole.weights[: shap.rows])
     elif shap and (rows := affordable_interaction_rows(adapter, len(taken))):
-        shap = adapter.shap_interactions(probe.X.iloc[:rows])
-        by_shap = _pooled(shap, probe.weights[:rows])
+        shap = shap_interactions(adapter, evaluator.X.iloc[:rows])
+        by_shap = _pooled(shap, evaluator.weights[:rows])
     elif shap:
         notes.append("SHAP interaction values are left out: they need a background here, or would take too long.")
     if by_shap is not None and isinstance(shap, ShapInteractions):
@@ -105,7 +86,7 @@ def interaction_strength(
     records = [(*pair, *statistic.pair(*pair), np.nan if by_shap is None else by_shap.at[pair]) for pair in pairs]
     table = pd.DataFrame(records, columns=["first", "second", "h2", "size", "shap"])
     return InteractionStrength(
-        **probe.about("Friedman's H²"),
+        **evaluator.about("Friedman's H²"),
         seed=seed,
         notes=tuple(notes),
         table=table.sort_values("size", ascending=False, kind="stable", ignore_index=True),
@@ -114,7 +95,7 @@ def interaction_strength(
     )
 
 
-def affordable_interaction_rows(adapter: "Explainer", wanted: int, seconds: float = 4.0) -> int:
+def affordable_interaction_rows(adapter: ModelAdapter, wanted: int, seconds: float = 4.0) -> int:
     """On how many rows to compute SHAP interaction values; 0 if too few would fit to tell anything."""
     if adapter.background is None and adapter.engine.path != "tree":
         return 0
@@ -131,40 +112,40 @@ def _pooled(shap: ShapInteractions, weights: np.ndarray) -> pd.DataFrame:
 class _Friedman:
     """Centred partial dependences, each at the rows' own values."""
 
-    def __init__(self, probe: Probe) -> None:
-        self._probe = probe
-        self._predicted = probe.on_scale(probe.rows.raw)
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+        self._predicted = evaluator.on_scale(evaluator.bound.raw)
         self._floor = _ROUNDING * np.abs(self._predicted).max()
-        if probe.adapter.engine.task == "regression":  # a large mean must not hide an interaction
+        if evaluator.adapter.engine.task == "regression":  # a large mean must not hide an interaction
             self._floor = min(self._floor, 1e-4 * self._predicted.std() + 1e-6 * self._floor)
         self._codes: dict[str, np.ndarray] = {}
         self._alone: dict[str, np.ndarray] = {}
 
     def overall(self, name: str) -> tuple[float, float]:
-        self._codes[name], _ = pd.factorize(self._probe.X[name], use_na_sentinel=False)
+        self._codes[name], _ = pd.factorize(self._evaluator.X[name], use_na_sentinel=False)
         self._alone[name], others = self._dependence([name], self._codes[name])
         return self._compare(self._centred(self._predicted), self._alone[name] + others)
 
     def pair(self, first: str, second: str) -> tuple[float, float]:
-        joint, _ = self._dependence([first, second], self._codes[first] * len(self._probe.X) + self._codes[second])
+        joint, _ = self._dependence([first, second], self._codes[first] * len(self._evaluator.X) + self._codes[second])
         return self._compare(joint, self._alone[first] + self._alone[second])
 
     def _dependence(self, names: list[str], codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """On these features, and on all the others: the same predictions, averaged the other way."""
         _, first, place = np.unique(codes, return_index=True, return_inverse=True)
-        weights = self._probe.weights
+        weights = self._evaluator.weights
         means, others = [], np.zeros(self._predicted.shape)
-        replacements = self._probe.X[names].iloc[first]
-        for share, predicted in zip(np.bincount(place, weights), self._probe.each(replacements), strict=True):
+        replacements = self._evaluator.X[names].iloc[first]
+        for share, predicted in zip(np.bincount(place, weights), self._evaluator.each(replacements), strict=True):
             means.append(weights @ predicted)
             others += share * predicted
         return self._centred(np.array(means)[place]), self._centred(others)
 
     def _centred(self, values: np.ndarray) -> np.ndarray:
-        return values - self._probe.weights @ values
+        return values - self._evaluator.weights @ values
 
     def _compare(self, joint: np.ndarray, summed: np.ndarray) -> tuple[float, float]:
-        excess, total = ((self._probe.weights @ values**2).sum() for values in (joint - summed, joint))
+        excess, total = ((self._evaluator.weights @ values**2).sum() for values in (joint - summed, joint))
         if np.sqrt(excess) <= self._floor:
             return 0.0, 0.0
         return float(excess / total) if total else 1.0, float(np.sqrt(excess))

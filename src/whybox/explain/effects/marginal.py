@@ -1,6 +1,7 @@
-"""Average marginal effects, effects at the typical row, and marginal means."""
+"""Average marginal effects and marginal means, with their variance from the rows and from the fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,16 +9,19 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.result import Result
+from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.explain.adapter import ModelAdapter
+from whybox.explain.arguments import require_choice
 from whybox.explain.column_values import Centre, column_of, typical_value
-from whybox.explain.effects.averaging import Averager
 from whybox.explain.effects.contrasts import Contrasts, Planner, holds_codes, sharing_donors
-from whybox.explain.effects.curves import EffectCurve, banded
-from whybox.explain.effects.grids import FeatureGrid, axis_of, choose_grid, given_values
-from whybox.explain.effects.probe import Probe, Scale, require_choice
+from whybox.explain.effects.grids import EffectCurve, axis_of, banded
+from whybox.explain.engines.input_columns import completed
+from whybox.explain.evaluator import Evaluator, mean_and_variance
+from whybox.explain.linear.standard_errors import Inverse, NotValid, family_of, information_of
 
 _COLUMNS = ["feature", "contrast", "estimate", "low", "high", "output", "row_error", "fit_error", "span"]
+_NUDGE = 1e-6
 
 
 @stored("marginal_effects")
@@ -41,50 +45,32 @@ class MarginalMeans(EffectCurve):
     """The mean prediction at each level, with an interval."""
 
 
-def typical_row(adapter: ModelAdapter, X: Any, *, centre: Centre = "mean", weights: Any = None) -> pd.DataFrame:
-    """One row with each number at its mean (or median), and each other feature at its commonest value."""
-    return _typical(Probe(adapter, X, weights), centre)
-
-
-def _typical(probe: Probe, centre: Centre) -> pd.DataFrame:
+def typical_row(evaluator: Evaluator, centre: Centre) -> pd.DataFrame:
     require_choice("centre", centre, ("mean", "median"))
     cells = []
-    for _, column in probe.X.items():
-        levelled = column.nunique() < 3 or holds_codes(probe, column)
-        value = typical_value(column.astype("category") if levelled else column, probe.weights, centre)
+    for _, column in evaluator.X.items():
+        levelled = column.nunique() < 3 or holds_codes(evaluator, column)
+        value = typical_value(column.astype("category") if levelled else column, evaluator.weights, centre)
         cells.append(column_of([value], column))
     return pd.concat(cells, axis=1)
 
 
 def marginal_effects(
-    adapter: ModelAdapter,
-    X: Any,
-    features: Sequence[str] | None = None,
-    *,
-    at: Literal["rows", "mean", "median"] = "rows",
+    data: Evaluator,
+    features: Sequence[str | int] | None,
+    at: Literal["rows", "mean", "median"],
+    training: Rows | None,
+    refits: Sequence[ModelAdapter],
     steps: Mapping[str, float] | None = None,
     references: Mapping[str, Any] | None = None,
-    weights: Any = None,
-    scale: Scale = "response",
-    training: tuple[Any, Any] | None = None,
-    refits: Sequence[ModelAdapter] = (),
 ) -> MarginalEffects:
-    """The mean change in the prediction per unit of a number, or from a reference level to each other level.
-
-    A model that is smooth in a number gives its slope. On one that moves in jumps, as trees do, each row takes a step
-    of about a standard deviation, which `contrast` names; `steps` sets others. The reference is the commonest level
-    unless `references` names one. `at` averages over the rows, or takes the typical row (see `typical_row`).
-
-    The 95% intervals cover the sampling of rows. They also cover the fit where `refits` holds explainers of the
-    cross-validation refits, or the model is an unpenalised regression and `training` is its (X, y). `notes` says which.
-    """
     require_choice("at", at, ("rows", "mean", "median"))
-    data = Probe(adapter, X, weights, scale)
-    probe = data if at == "rows" else Probe(adapter, _typical(data, at), scale=scale)
+    adapter = data.adapter
+    evaluator = data if at == "rows" else Evaluator.of(adapter, typical_row(data, at), scale=data.scale)
     steps, references = (
         {data.column(name).name: value for name, value in (given or {}).items()} for given in (steps, references)
     )
-    planner, averager = Planner(data, probe), Averager(probe, data, training, refits)
+    planner, averager = Planner(data, evaluator), Averager(evaluator, data, training, refits)
     planned = (
         contrasts
         for column in data.columns(features)
@@ -104,40 +90,165 @@ def marginal_effects(
         **data.about("average marginal effects" if at == "rows" else f"marginal effects at the {at} row"),
         notes=(averager.note, *planner.notes),
         table=pd.DataFrame(records, columns=_COLUMNS),
-        prediction=probe.weights @ probe.on_scale(probe.rows.raw),
+        prediction=evaluator.weights @ evaluator.on_scale(evaluator.bound.raw),
     )
 
 
 def marginal_means(
-    adapter: ModelAdapter,
-    X: Any,
+    evaluator: Evaluator,
     feature: str | int,
-    grid: Sequence[Any] | None = None,
-    *,
-    average: Literal["response", "link"] = "response",
-    weights: Any = None,
-    training: tuple[Any, Any] | None = None,
-    refits: Sequence[ModelAdapter] = (),
+    grid: Sequence[Any] | None,
+    average: Literal["response", "link"],
+    training: Rows | None,
+    refits: Sequence[ModelAdapter],
 ) -> MarginalMeans:
-    """The mean prediction when every row is given each level of `feature`, on the response scale.
-
-    "response" averages the probabilities. "link" averages on the scale on which the model adds up, such as log-odds,
-    and converts that mean. These are different quantities. Intervals are those of `marginal_effects`.
-    """
     require_choice("average", average, ("response", "link"))
-    probe = Probe(adapter, X, weights)
-    column = probe.column(feature)
-    levels = choose_grid(column, probe.weights, 20) if grid is None else FeatureGrid(given_values(grid, column))
-    averager = Averager(probe, probe, training, refits)
+    adapter, column = evaluator.adapter, evaluator.column(feature)
+    levels = evaluator.grid(column, grid, 20)
+    averager = Averager(evaluator, evaluator, training, refits)
     indices = np.arange(len(levels.values))[:, None]
-    each_level = Contrasts(str(column.name), levels.values.to_frame(), indices, (), probe.weights)
+    each_level = Contrasts(str(column.name), levels.values.to_frame(), indices, (), evaluator.weights)
     found = averager.means(each_level, on_link=average == "link")
     band = banded(found.estimate, found.row_variance + found.fit_variance)
     if adapter.engine.task != "regression":
         band = {name: numbers.clip(0, 1) for name, numbers in band.items()}
     return MarginalMeans(
-        **probe.about(f"marginal means, averaged as {adapter.raw_scale if average == 'link' else probe.scale_name}"),
+        **evaluator.about(
+            f"marginal means, averaged as {adapter.raw_scale if average == 'link' else evaluator.scale_name}"
+        ),
         **band,
         notes=(averager.note, *levels.notes),
-        axis=axis_of(column, levels.values, probe.weights),
+        axis=axis_of(column, levels.values, evaluator.weights),
     )
+
+
+@dataclass(frozen=True)
+class Averages:
+    """Each field is (contrasts, outputs)."""
+
+    estimate: np.ndarray
+    row_variance: np.ndarray
+    fit_variance: np.ndarray
+
+
+class Averager:
+    """Averages over the rows. The fit's variance comes from refits, or else from a regression's coefficients."""
+
+    def __init__(
+        self, evaluator: Evaluator, data: Evaluator, training: Rows | None, refits: Sequence[ModelAdapter]
+    ) -> None:
+        self._evaluator = evaluator
+        self._refits = []
+        self._regression: _Regression | None = None
+        # X may be held-out rows, which say nothing of how many the fit had. Refits do.
+        if training is not None or len(refits) < 2:
+            with suppress(NotValid):
+                self._regression = _Regression(data, evaluator, training)
+        if self._regression is not None:
+            stand_in = ", taking X for the training rows" if training is None else ""
+            self.note = f"Intervals cover the sampling of rows and of the coefficients, by the delta method{stand_in}."
+        elif len(refits) > 1:
+            self._refits = [evaluator.using(refit, evaluator.scale) for refit in refits]
+            self.note = (
+                f"Intervals cover the sampling of rows and of the fit, by the jackknife over {len(refits)} refits."
+            )
+        elif len(evaluator.X) == 1:
+            self.note = "One row has no sampling error, so the intervals have no width. Give refits to cover the fit."
+        else:
+            self.note = "Intervals cover the sampling of rows for this fitted model, not how another fit would differ."
+
+    def differences(self, contrasts: Contrasts) -> Averages:
+        """Each later set against the first, per unit of the run."""
+        return self._averages(contrasts, against_first=True, on_link=False)
+
+    def means(self, contrasts: Contrasts, on_link: bool) -> Averages:
+        return self._averages(contrasts, against_first=False, on_link=on_link)
+
+    def _averages(self, contrasts: Contrasts, against_first: bool, on_link: bool) -> Averages:
+        shares = contrasts.weights / contrasts.weights.sum()
+        run = np.broadcast_to(contrasts.run, shares.shape)
+        mean_run = shares @ run
+
+        def measure(evaluator: Evaluator) -> tuple[np.ndarray, ...]:
+            found = []
+            first: tuple[Any, Any] = (0.0, 0.0)
+            for index, (terms, gradient) in enumerate(self._sets(evaluator, contrasts, shares, on_link)):
+                if against_first and not index:
+                    first = terms, gradient
+                    continue
+                rise = terms - first[0]
+                estimate = shares @ rise / mean_run
+                # A ratio of two means, so a row's influence is its rise beyond what its run accounts for.
+                variance = mean_and_variance((rise - run[:, None] * estimate) / mean_run, shares)[1]
+                found.append((estimate, variance, (gradient - first[1]) / mean_run))
+            return tuple(map(np.array, zip(*found, strict=True)))
+
+        estimate, row_variance, gradient = measure(self._evaluator)
+        fit_variance = np.zeros_like(estimate)
+        if self._regression is not None:
+            fit_variance[:, 0] = ((gradient @ self._regression.covariance) * gradient).sum(axis=1).clip(0)
+        elif self._refits:
+            fit_variance = (len(self._refits) - 1) * np.var([measure(each)[0] for each in self._refits], axis=0)
+        return Averages(estimate, row_variance, fit_variance)
+
+    def _sets(
+        self, evaluator: Evaluator, contrasts: Contrasts, shares: np.ndarray, on_link: bool
+    ) -> Iterator[tuple[np.ndarray, Any]]:
+        """Per set: terms (rows, outputs) whose mean is the estimate, and that mean's gradient in the coefficients."""
+        sets = evaluator.each_raw(contrasts.replacements, contrasts.indices, [contrasts.feature])
+        for indices, raw in zip(contrasts.indices, sets, strict=True):
+            at = (shares @ raw)[None] if on_link else raw
+            terms = evaluator.on_scale(at) + (_slope(evaluator, at, raw - at) if on_link else 0)
+            gradient: Any = 0.0
+            if self._regression is not None:
+                gradient = self._regression.gradient(contrasts, indices, shares * _slope(evaluator, at, 1.0)[:, 0])
+            yield terms, gradient
+
+
+def _slope(evaluator: Evaluator, at: np.ndarray, direction: Any) -> np.ndarray:
+    """The derivative of the evaluator's scale in a direction on the raw scale."""
+    nudge = _NUDGE * max(1.0, float(np.abs(at).max()))
+    return (evaluator.on_scale(at + nudge * direction) - evaluator.on_scale(at - nudge * direction)) / (2 * nudge)
+
+
+class _Regression:
+    """The coefficients' covariance in an unpenalised linear or binary logistic fit. Raises NotValid for others."""
+
+    def __init__(self, data: Evaluator, evaluator: Evaluator, training: Rows | None) -> None:
+        adapter = data.adapter
+        if adapter.encoding is None or adapter.engine.path != "linear":
+            raise NotValid("the estimator's own columns are not known")
+        self._encoding, self._X, estimator = adapter.encoding, evaluator.X, adapter.encoding.estimator
+        family = family_of(estimator)
+        logistic = family == "logistic" and adapter.engine.task == "binary" and estimator.class_weight is None
+        if not logistic and (family != "normal" or training is None):
+            raise NotValid("it is neither least squares with its training rows, nor binary logistic")
+        fitted = data if training is None else Evaluator(adapter, training)
+        encoded, mean = self._encoding.encode(fitted.X), adapter.engine.link.response(fitted.bound.raw)
+        self._centre = encoded.mean(axis=0) * estimator.fit_intercept  # keeps columns such as years well conditioned
+        design = self._designed(encoded)
+        inverse = Inverse(information_of(family, design, mean, np.ones(len(design))))
+        self.covariance = inverse.matrix
+        if training is not None and not logistic:
+            if (spare := len(design) - inverse.rank) < 1:
+                raise NotValid("the model has as many coefficients as rows")
+            self.covariance *= np.sum((training.y - mean[:, 0]) ** 2) / spare
+        self._design = design if fitted is evaluator else self._designed(self._encoding.encode(evaluator.X))
+        self._donors, self._donated = None, design
+
+    def gradient(self, contrasts: Contrasts, indices: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        """Of `pull @ raw predictions` in the coefficients, where the rows take these donors' values."""
+        if (replacements := contrasts.replacements) is not self._donors:
+            whole = completed(replacements, list(replacements), self._X)
+            self._donors, self._donated = replacements, self._designed(self._encoding.encode(whole))
+        owned = np.append(self._encoding.owners == self._X.columns.get_loc(contrasts.feature), False)
+        gradient = pull @ self._design
+        gradient[owned] = (
+            np.bincount(np.broadcast_to(indices, pull.shape), pull, len(replacements)) @ self._donated[:, owned]
+        )
+        return gradient
+
+    def _designed(self, encoded: np.ndarray) -> np.ndarray:
+        """The centred columns, and last the intercept's."""
+        intercept = np.full(len(encoded), float(self._encoding.estimator.fit_intercept))
+        return np.column_stack([encoded - self._centre, intercept])

@@ -20,7 +20,7 @@ from whybox.trees.read import is_trees, read
 MAX_CELLS = 5_000_000  # of the encoded rows that are checked
 
 
-def choose(predictor: Predictor, table: pd.DataFrame) -> tuple[Engine, Encoding | None]:
+def choose_engine(predictor: Predictor, table: pd.DataFrame) -> tuple[Engine, Encoding | None]:
     """The engine, checked on some rows of the table, and the pipeline's encoding if it can be traced."""
     rows = telling_rows(table)
     try:

@@ -2,26 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from whybox.core.kinds import Task
+from whybox.explain.engines.link_functions import Link
 
 Job = Literal["shap", "interactions", "replace"]
 
 
-@dataclass(frozen=True)
-class Link:
-    """From the scale on which a model adds up ("raw") to probabilities or the target's unit ("response")."""
-
-    scale: str  # the raw scale's name: "log-odds", "probability", "prediction", "log of the prediction", ...
-    response: Callable[[np.ndarray], np.ndarray]  # on arrays whose last axis is the outputs
-
-
-class Rows(ABC):
+class BoundRows(ABC):
     """Rows prepared once, to be asked many "what if these columns were different" questions."""
 
     raw: np.ndarray  # (rows, outputs), with nothing replaced
@@ -68,7 +60,7 @@ class Engine(ABC):
         """Raw predictions, (rows, outputs). A binary model has one output, for its second class."""
 
     @abstractmethod
-    def bind(self, X: pd.DataFrame) -> Rows: ...
+    def bind(self, X: pd.DataFrame) -> BoundRows: ...
 
     @abstractmethod
     def game(self, background: pd.DataFrame | None, seed: int) -> Game: ...

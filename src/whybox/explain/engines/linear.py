@@ -11,7 +11,7 @@ from whybox.core.errors import InputError, listed
 from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
 from whybox.explain.engines.input_columns import completed
-from whybox.explain.engines.interface import Game, Job, Rows
+from whybox.explain.engines.interface import BoundRows, Game, Job
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees.libraries import Unsupported
 
@@ -69,7 +69,7 @@ class LinearEngine(ModelEngine):
     def raw(self, X: pd.DataFrame) -> np.ndarray:
         return self.terms(X).sum(axis=1) + self.intercept
 
-    def bind(self, X: pd.DataFrame) -> Rows:
+    def bind(self, X: pd.DataFrame) -> BoundRows:
         return _LinearRows(self, X)
 
     def game(self, background: pd.DataFrame | None, seed: int) -> Game:
@@ -82,7 +82,7 @@ class LinearEngine(ModelEngine):
         ] * self.outputs
 
 
-class _LinearRows(Rows):
+class _LinearRows(BoundRows):
     def __init__(self, engine: LinearEngine, X: pd.DataFrame) -> None:
         self._engine, self._X = engine, X
         self._terms = engine.terms(X)

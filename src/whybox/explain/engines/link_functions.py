@@ -1,11 +1,19 @@
 """The scales on which models add up."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from whybox.explain.engines.interface import Link
+
+@dataclass(frozen=True)
+class Link:
+    """From the scale on which a model adds up ("raw") to probabilities or the target's unit ("response")."""
+
+    scale: str  # the raw scale's name: "log-odds", "probability", "prediction", "log of the prediction", ...
+    response: Callable[[np.ndarray], np.ndarray]  # on arrays whose last axis is the outputs
 
 
 def _unchanged(raw: np.ndarray) -> np.ndarray:

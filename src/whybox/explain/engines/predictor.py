@@ -21,7 +21,7 @@ from whybox.core.kinds import Task
 from whybox.core.metrics import are_probabilities
 from whybox.explain.engines import link_functions
 from whybox.explain.engines.input_columns import Columns
-from whybox.explain.engines.interface import Link
+from whybox.explain.engines.link_functions import Link
 from whybox.explain.engines.native import Native, is_native, is_overridden
 
 # XGBoost's objectives whose predictions are class numbers or log-odds, although the model has probabilities.

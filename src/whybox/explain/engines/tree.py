@@ -10,7 +10,7 @@ import pandas as pd
 from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
 from whybox.explain.engines.input_columns import completed
-from whybox.explain.engines.interface import Game, Job, Rows
+from whybox.explain.engines.interface import BoundRows, Game, Job
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
 from whybox.trees.ensemble import Ensemble
@@ -84,7 +84,7 @@ class TreeEngine(ModelEngine):
             X, np.empty((len(X), self.outputs)), lambda rows, out: np.copyto(out, self.replacer.predict(rows))
         )
 
-    def bind(self, X: pd.DataFrame) -> Rows:
+    def bind(self, X: pd.DataFrame) -> BoundRows:
         """Methods are mostly called one after another on the same rows, so the last ones are remembered."""
         bound = self._last_bound
         if bound is None or not (bound.X.equals(X) and bound.X.dtypes.equals(X.dtypes)):
@@ -112,7 +112,7 @@ class TreeEngine(ModelEngine):
         return float(per_leaf.sum()) + 1e-8 * len(leaves) + 1e-8 * cells_out + 2e-8 * self._width
 
 
-class _TreeRows(Rows):
+class _TreeRows(BoundRows):
     def __init__(self, engine: TreeEngine, X: pd.DataFrame) -> None:
         self._engine, self.X = engine, X
         replacer = engine.replacer

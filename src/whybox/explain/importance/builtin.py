@@ -36,15 +36,7 @@ class NoOwnImportance(InputError):
     """The model reports none, or it cannot be traced to the user's columns."""
 
 
-def model_importance(adapter: ModelAdapter, X: Any = None) -> ModelImportance:
-    """Each feature's share of the impurity or loss that the trees' splits removed in training.
-
-    `X` only shows the model's columns, and is not needed where the explainer has a background.
-    """
-    if X is not None:
-        adapter.table(X)
-    elif not hasattr(adapter, "engine"):
-        raise InputError("The model's columns are not known yet. Give some rows: model_importance(X).")
+def model_importance(adapter: ModelAdapter) -> ModelImportance:
     encoding, features = adapter.encoding, adapter.engine.features
     if encoding is None:
         raise NoOwnImportance("The pipeline mixes columns, so the model's own importance is not that of a feature.")

@@ -1,4 +1,4 @@
-"""Every measure of importance side by side."""
+"""Mean |SHAP| as an importance, and every measure of importance side by side."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.result import Result
+from whybox.core.rows import Rows
 from whybox.core.stored import stored
+from whybox.core.weighting import effective_rows
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import Sample
-from whybox.explain.collinearity.association import Correlations, correlations
+from whybox.explain.correlation import Correlations, correlations
 from whybox.explain.importance.builtin import NoOwnImportance, model_importance
-from whybox.explain.importance.magnitudes import ShapImportance, magnitudes
-from whybox.explain.importance.permutation import Study, grouping
+from whybox.explain.importance.permutation import PermutationPlan, grouping
+from whybox.explain.importance.uncertainty import Estimate
 from whybox.explain.linear.coefficients import coefficients, has_coefficients
 from whybox.explain.linear.r2_shares import TooWide, r2_shares
-from whybox.explain.shapley import shap
+from whybox.explain.shapley import ShapValues, shap
 
 METHODS = {
     "permutation": "permutation",
@@ -32,6 +33,44 @@ METHODS = {
 COMPARED = [method for method in METHODS if method != "conditional"]
 # Measures disagree on a feature that one puts among the leaders, and another some places lower with far less share.
 LEADING, MIN_SHARE, MIN_PLACES, MIN_RATIO = 5, 0.05, 3, 3
+
+
+@stored("shap_importance")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ShapImportance(Result):
+    """`values` is (features, outputs). `linkage` is the features' clustering, as in `Correlations`."""
+
+    values: np.ndarray
+    feature_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    linkage: np.ndarray
+    table: pd.DataFrame
+
+    def frame(self) -> pd.DataFrame:
+        """Summed over the outputs, largest first: feature, importance, low, high, rank, rank_low, rank_high, ..."""
+        return self.table.copy()
+
+
+def shap_importance(values: ShapValues, weights: np.ndarray | None, related: Correlations) -> ShapImportance:
+    means = values.mean_abs(weights)
+    shares = np.full(values.rows, 1 / values.rows) if weights is None else weights / weights.sum()
+    influence = (np.abs(values.values).sum(axis=2) - means.sum(axis=1)) * shares[:, None]
+    of_rows = influence.T @ influence
+    rows = effective_rows(values.rows, weights)
+    table = Estimate(means.sum(axis=1), of_rows, 0 * of_rows, rows, 0).table(values.feature_names)
+    return ShapImportance(
+        method=f"mean absolute value of {values.method}",
+        scale=values.scale,
+        rows=values.rows,
+        seed=values.seed,
+        notes=(*values.notes, "SHAP intervals reflect the sampling of rows alone."),
+        values=means,
+        feature_names=values.feature_names,
+        output_names=values.output_names,
+        linkage=related.linkage,
+        # A model leans on noise too, so |SHAP| above zero is no evidence of anything.
+        table=table.drop(columns=["above_noise", "se_refit"]).assign(low=table["low"].clip(lower=0)),
+    )
 
 
 @stored("importance")
@@ -56,33 +95,20 @@ class Importance(Result):
         return self.table.copy()
 
 
-def importance(
-    adapter: ModelAdapter,
-    X: Any,
-    y: Any,
-    scoring: str | None = None,
-    repeats: int = 10,
-    seed: int = 0,
-    *,
-    weights: Any = None,
-    refits: Sequence[Any] = (),
-    max_rows: int | None = None,
-) -> Importance:
-    """Every measure of importance that applies to the model, in one table. Arguments as for permutation_importance."""
-    sample = Sample.for_model(adapter, X, y, weights).at_most(max_rows, seed)
+def importance(adapter: ModelAdapter, plan: PermutationPlan) -> Importance:
+    sample, seed = plan.common, plan.seed
     related = correlations(sample.X, weights=sample.weights, seed=seed)
     by_shap, notes = None, ["There are no SHAP values, because this model needs a background for them."]
     if adapter.background is not None or adapter.engine.path == "tree":
         explained = sample.at_most(max(50, adapter.affordable_rows("shap", 10.0)), seed)
-        by_shap, notes = magnitudes(shap(adapter, explained.X, seed=seed), explained.weights, related), []
-    study = Study.of(adapter, sample, scoring, repeats, seed, refits)
-    return every_method(adapter, study, sample, by_shap, related, related.clusters, notes)["importance"]
+        by_shap, notes = shap_importance(shap(adapter, explained.X, seed=seed), explained.weights, related), []
+    return every_method(adapter, plan, sample, by_shap, related, related.clusters, notes)["importance"]
 
 
 def every_method(
     adapter: ModelAdapter,
-    study: Study,
-    training: Sample,
+    plan: PermutationPlan,
+    training: Rows,
     by_shap: ShapImportance | None,
     related: Correlations,
     clusters: Sequence[Sequence[str]],
@@ -90,8 +116,8 @@ def every_method(
 ) -> dict[str, Any]:
     """Each result that applies by its key, with all of them side by side under "importance"."""
     features, notes = adapter.engine.features, list(notes)
-    single, grouped = study.shuffled(grouping(features, ()), grouping(features, clusters))
-    without_refits = replace(study, refits=())
+    single, grouped = plan.shuffled(grouping(features, ()), grouping(features, clusters))
+    without_refits = replace(plan, refits=())
     results: dict[str, Any] = {
         "permutation": single,
         "permutation_grouped": grouped if clusters else None,
@@ -100,11 +126,11 @@ def every_method(
         "shap_importance": by_shap,
     }
     if has_coefficients(adapter):
-        y = training.y if adapter.engine.task == "regression" else np.array(adapter.engine.classes)[training.y]
-        results["coefficients"] = coefficients(adapter, training.X, y, weights=training.weights)
-        if adapter.engine.task == "regression" and np.ptp(y) > 0:
+        rows = Rows(X=training.X, y=training.y, weights=training.weights).with_positive_weights()
+        results["coefficients"] = coefficients(adapter, rows)
+        if adapter.engine.task == "regression" and np.ptp(rows.y) > 0:
             try:
-                results["r2_shares"] = r2_shares(adapter, training.X, y, weights=training.weights, seed=study.seed)
+                results["r2_shares"] = r2_shares(adapter, rows, plan.seed)
             except TooWide as reason:
                 notes.append(str(reason))
     else:

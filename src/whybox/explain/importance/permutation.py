@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +9,14 @@ import pandas as pd
 from whybox.core.errors import InputError, listed, suggest
 from whybox.core.metrics import Metric
 from whybox.core.result import Result
+from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.core.weighting import MIN_INTERVAL_ROWS
-from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import Sample, checked_count, chosen_metric
-from whybox.explain.collinearity.association import Correlations, correlations
+from whybox.explain.adapter import EvaluationSet, ModelAdapter
+from whybox.explain.arguments import checked_count, chosen_metric
 from whybox.explain.column_values import column_of, typical_value
-from whybox.explain.importance.shuffling import Losses, Move, losses
-from whybox.explain.importance.strata import similar_rows
+from whybox.explain.correlation import Correlations
+from whybox.explain.importance.shuffling import Losses, Move, losses, similar_rows
 from whybox.explain.importance.uncertainty import Estimate
 
 REFIT_REPEATS = 5
@@ -46,12 +45,12 @@ class PermutationImportance(Result):
 
 
 @dataclass(frozen=True)
-class Study:
+class PermutationPlan:
     """What is scored on which rows: one model on held-out rows, or each fold's model on its own."""
 
-    parts: Sequence[tuple[ModelAdapter, Sample]]
+    parts: Sequence[EvaluationSet]
     refits: Sequence[ModelAdapter]  # K-fold refits, which are compared with each other on the rows `common`
-    common: Sample
+    common: Rows
     metric: Metric
     repeats: int
     seed: int
@@ -59,17 +58,21 @@ class Study:
 
     @classmethod
     def of(
-        cls, adapter: ModelAdapter, sample: Sample, scoring: str | None, repeats: int, seed: int, refits: Sequence[Any]
-    ) -> "Study":
+        cls,
+        adapter: ModelAdapter,
+        sample: Rows,
+        scoring: str | None,
+        repeats: int,
+        seed: int,
+        refits: Sequence[ModelAdapter],
+    ) -> "PermutationPlan":
         if len(refits) == 1:
             raise InputError("refits must hold the models of all folds of a cross-validation, but has only one.")
-        others = [refit if isinstance(refit, ModelAdapter) else ModelAdapter(refit) for refit in refits]
-        for other in others:
-            other.table(sample.X)
+        for other in refits:
             if (other.engine.features, other.engine.classes) != (adapter.engine.features, adapter.engine.classes):
                 raise InputError("Every refit must have the same features and classes as the model itself.")
         metric = chosen_metric(adapter, scoring)
-        return cls([(adapter, sample)], others, sample, metric, checked_count("repeats", repeats, 1), seed)
+        return cls([EvaluationSet(adapter, sample)], refits, sample, metric, checked_count("repeats", repeats, 1), seed)
 
     def shuffled(self, *groupings: Mapping[str, Sequence[str]]) -> list[PermutationImportance]:
         """A result for each grouping of the features. A group that several have in common is shuffled once."""
@@ -86,7 +89,7 @@ class Study:
         return results
 
     def conditional(self, related: Correlations) -> PermutationImportance:
-        def moves(rows: Sample) -> list[Move]:
+        def moves(rows: Rows) -> list[Move]:
             strata = similar_rows(rows.X, related, self.seed)
             return [Move((name,), strata=within) for name, within in zip(rows.X.columns, strata, strict=True)]
 
@@ -108,7 +111,7 @@ class Study:
     def _result(
         self, title: str, names: Sequence[str], own: list[Losses], refitted: list[Losses]
     ) -> PermutationImportance:
-        engine, sizes = self.parts[0][0].engine, [each.rows for each in own]
+        engine, sizes = self.parts[0].adapter.engine, [each.rows for each in own]
         weights = self.part_weights or sizes
         notes = [note for _, rows in self.parts for note in rows.notes]
         if len(own) == 1:
@@ -140,64 +143,6 @@ class Study:
             refits=len(refitted),
             table=estimate.table(names),
         )
-
-
-def permutation_importance(
-    adapter: ModelAdapter,
-    X: Any,
-    y: Any,
-    scoring: str | None = None,
-    repeats: int = 10,
-    seed: int = 0,
-    *,
-    weights: Any = None,
-    groups: Groups | None = None,
-    refits: Sequence[Any] = (),
-    max_rows: int | None = None,
-) -> PermutationImportance:
-    """How much worse the model scores when a column is shuffled (Breiman 2001): `.values` is (features, repeats).
-
-    Give rows that the model has not seen. `groups` names columns to shuffle together, as lists such as
-    `correlations(X).clusters` or as a dict of named lists; every other column stays a group of its own. `refits` are
-    the models of a K-fold cross-validation on the training rows: with them the intervals also cover refitting.
-    """
-    sample = Sample.for_model(adapter, X, y, weights).at_most(max_rows, seed)
-    study = Study.of(adapter, sample, scoring, repeats, seed, refits)
-    return study.shuffled(grouping(adapter.engine.features, () if groups is None else groups))[0]
-
-
-def conditional_importance(
-    adapter: ModelAdapter,
-    X: Any,
-    y: Any,
-    scoring: str | None = None,
-    repeats: int = 10,
-    seed: int = 0,
-    *,
-    weights: Any = None,
-    refits: Sequence[Any] = (),
-    max_rows: int | None = None,
-) -> PermutationImportance:
-    """As `permutation_importance`, but a column is shuffled only among rows that are alike in its closest partners.
-
-    This measures what the column adds to them, and makes few rows that could not occur.
-    """
-    sample = Sample.for_model(adapter, X, y, weights).at_most(max_rows, seed)
-    related = correlations(sample.X, weights=sample.weights, seed=seed)
-    return Study.of(adapter, sample, scoring, repeats, seed, refits).conditional(related)
-
-
-def replacement_importance(
-    adapter: ModelAdapter,
-    X: Any,
-    y: Any,
-    scoring: str | None = None,
-    *,
-    weights: Any = None,
-    refits: Sequence[Any] = (),
-) -> PermutationImportance:
-    """How much worse the model scores when all rows get a column's median or commonest level."""
-    return Study.of(adapter, Sample.for_model(adapter, X, y, weights), scoring, 1, 0, refits).typical()
 
 
 def grouping(features: Sequence[str], groups: Groups) -> dict[str, tuple[str, ...]]:

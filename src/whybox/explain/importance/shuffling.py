@@ -1,4 +1,4 @@
-"""How much worse a model scores when some columns are taken from other rows."""
+"""How much worse a model scores when some columns are taken from other rows, or from similar rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,10 @@ import pandas as pd
 
 from whybox.core.errors import InputError
 from whybox.core.metrics import Metric
+from whybox.core.rows import Rows
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import Sample
+from whybox.explain.column_values import Levels, indicators, is_ordered, numbers_of
+from whybox.explain.correlation import Correlations
 from whybox.explain.engines.input_columns import with_donated
 from whybox.trees import threads
 
@@ -17,6 +19,11 @@ CELLS_PER_BATCH = 4_000_000
 MAX_BUCKETS = 2048
 MIN_FOR_THREADS = 20_000  # rows; on fewer, scoring is mostly Python
 FIRST_FEW = slice(256)  # rows that mostly suffice to see a change
+PARTNERS = 4
+WEAKEST_PARTNER = 0.1
+MAX_STRATA_LEVELS = 24
+MAX_STRATA_ROWS = 5000  # to grow a tree on; all rows are then sorted into its leaves
+MIN_GAIN = 12  # in rows' worth of variance: about the most that the best split of unrelated columns gains by luck
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Losses:
 
 
 def losses(
-    adapter: ModelAdapter, sample: Sample, metric: Metric, moves: Sequence[Move], repeats: int, seed: int
+    adapter: ModelAdapter, sample: Rows, metric: Metric, moves: Sequence[Move], repeats: int, seed: int
 ) -> Losses:
     """Every move uses the same shuffles, so that differences between moves are less noisy than the moves."""
     rows, response, count = adapter.engine.bind(sample.X), adapter.engine.link.response, len(sample)
@@ -122,7 +129,7 @@ def losses(
     return Losses(baseline, values, influence, count, sample.effective_rows)
 
 
-def replacements(sample: Sample, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:
+def replacements(sample: Rows, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:
     """For each row, the row of its stratum that lends it values: a permutation, where the weights are equal.
 
     Otherwise rows lend in proportion to their weight (systematic sampling), as if a weight of 2 were two rows.
@@ -142,3 +149,35 @@ def replacements(sample: Sample, strata: np.ndarray | None, seed: int, repeat: i
     indices = np.empty_like(lenders)
     indices[takers[np.argsort(strata[takers], kind="stable")]] = lenders
     return indices
+
+
+def similar_rows(X: pd.DataFrame, related: Correlations, seed: int) -> list[np.ndarray | None]:
+    """For each column, every row's leaf in a tree that predicts it from its closest partners; None if none does."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    blocks = [_block(column) for _, column in X.items()]
+    grown_on = np.random.default_rng(seed).permutation(len(X))[:MAX_STRATA_ROWS]
+    strata: list[np.ndarray | None] = []
+    for at, strengths in enumerate(np.nan_to_num(related.association)):
+        closest = np.argsort(-strengths, kind="stable")
+        partners = closest[(closest != at) & (strengths[closest] >= WEAKEST_PARTNER)][:PARTNERS]
+        if not len(partners):
+            strata.append(None)
+            continue
+        inputs, own = np.hstack([blocks[partner] for partner in partners], dtype=np.float32), blocks[at][grown_on]
+        tree = DecisionTreeRegressor(
+            min_samples_leaf=5,
+            max_leaf_nodes=64,
+            min_impurity_decrease=MIN_GAIN * float(own.var(axis=0).mean()) / len(own),
+            random_state=seed,
+        ).fit(inputs[grown_on], own)
+        strata.append(tree.apply(inputs).astype(np.int16) if tree.get_n_leaves() > 1 else None)
+    return strata
+
+
+def _block(column: pd.Series) -> np.ndarray:
+    """(rows, parts): ranks with gaps below all values, or an indicator per level."""
+    if is_ordered(column):
+        return pd.Series(numbers_of(column)).rank(pct=True).fillna(-0.5).to_numpy(np.float32)[:, None]
+    levels = Levels.of(column).pooled(MAX_STRATA_LEVELS)
+    return indicators(levels, np.arange(len(levels.labels))).T

@@ -11,14 +11,13 @@ from scipy import sparse
 from whybox.core.errors import InputError, listed, suggest
 from whybox.core.kinds import MISSING_LABEL
 from whybox.core.result import Result
+from whybox.core.rows import Rows, WeightedRows
 from whybox.core.stored import stored
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import Sample
-from whybox.explain.collinearity.design import Levels, is_ordered, numbers_of
-from whybox.explain.column_values import kind_of, label_of
+from whybox.explain.column_values import Levels, is_ordered, kind_of, label_of, numbers_of
 from whybox.explain.linear.standard_errors import Inference, NotValid
 
-MAX_CELLS = 20_000_000
+MAX_EVALUATED_CELLS = 20_000_000
 DAY = 86_400_000  # in the milliseconds that dates are measured in
 STRAIGHT = 1e-4  # loose enough for pipelines that work in float32
 
@@ -55,29 +54,17 @@ class _Term:
 
 
 def coefficients(
-    adapter: ModelAdapter,
-    X: Any,
-    y: Any = None,
-    *,
-    weights: Any = None,
-    reference: Mapping[str, Any] | None = None,
-    robust: bool = False,
+    adapter: ModelAdapter, whole: WeightedRows, reference: Mapping[str, Any] | None = None, robust: bool = False
 ) -> Coefficients:
-    """The change in the raw prediction per unit, per standard deviation, per step, or against a reference level.
-
-    Give the training rows. With their `y`, an unpenalised fit also gets standard errors, p-values and 95% intervals:
-    the classical ones, or sandwich ones with `robust` or weights. The reference level is the one that `reference`
-    names, else the one that the encoder dropped, else the commonest.
-    """
-    whole = Sample.of(adapter.table(X), None if y is None else adapter.truth(y), weights)
+    """Standard errors need rows with a target."""
     features, references = adapter.engine.features, {str(name): level for name, level in (reference or {}).items()}
     for name in set(references) - set(features):
         raise InputError(f"The model has no feature {name!r}. {suggest(name, features)}")
-    sample = whole.at_most(max(2000, MAX_CELLS // len(features) // len(adapter.outputs)), 0)
+    sample = whole.at_most(max(2000, MAX_EVALUATED_CELLS // len(features) // len(adapter.outputs)), 0)
     rows, first = adapter.engine.bind(sample.X), np.zeros((1, 1), dtype=np.intp)
     unexplained, noise = rows.raw - rows.raw[0], 1e-12 * np.abs(rows.raw).max()
-    in_target_units = sample.y is not None and not adapter.class_names and adapter.raw_scale == adapter.response_scale
-    unit = _sd(sample.y, sample.shares) if in_target_units else 1.0
+    in_target_units = not adapter.class_names and adapter.raw_scale == adapter.response_scale
+    unit = _sd(sample.y, sample.shares) if isinstance(sample, Rows) and in_target_units else 1.0
     found, sizes, curved, examples = [], [], [], _Examples(adapter, sample.X)
     for name in features:
         effect = rows.raw - rows.replaced([name], None, first)[0]
@@ -170,7 +157,7 @@ class _Examples:
 
     def encoded(self, rows: np.ndarray) -> np.ndarray:
         assert self._encoding is not None
-        if len(self._X) * len(self._encoding.owners) > MAX_CELLS // 10:
+        if len(self._X) * len(self._encoding.owners) > MAX_EVALUATED_CELLS // 10:
             return self._encoding.encode(self._X.take(rows))
         if self._all is None:
             self._all = self._encoding.encode(self._X)
@@ -181,7 +168,7 @@ class _Feature:
     """One column with its `effect`: how far its value moves each row's prediction, (rows, outputs)."""
 
     def __init__(
-        self, adapter: ModelAdapter, sample: Sample, name: str, effect: np.ndarray, examples: _Examples
+        self, adapter: ModelAdapter, sample: WeightedRows, name: str, effect: np.ndarray, examples: _Examples
     ) -> None:
         self._examples = examples
         self._name, self._column, self._sample, self._encoding = name, sample.X[name], sample, adapter.encoding

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from itertools import combinations
 from math import comb
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,10 @@ from scipy import linalg
 
 from whybox.core.errors import InputError
 from whybox.core.result import Result
+from whybox.core.rows import Rows
 from whybox.core.stored import stored
+from whybox.core.weighting import moments, standardised
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import Sample
-from whybox.explain.collinearity.design import moments, standardised
 from whybox.explain.linear.coefficients import has_coefficients
 
 MAX_EXACT = 13  # features
@@ -38,14 +37,8 @@ class TooWide(InputError):
     """Least squares has too many columns for its rows, or for the work allowed."""
 
 
-def r2_shares(adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None, seed: int = 0) -> R2Shares:
-    """Shares of the R² of ordinary least squares on the model's encoded columns, with an intercept.
-
-    lmg is the R² that a feature adds, averaged over all orders of entry, or over sampled orders when there are many
-    features. pratt is the standardised coefficient times the correlation with y. car is the squared correlation of y
-    with the decorrelated feature. betasq is the squared standardised coefficient. A feature's columns count together.
-    """
-    sample, encoding = Sample.for_model(adapter, X, y, weights), adapter.encoding
+def r2_shares(adapter: ModelAdapter, sample: Rows, seed: int) -> R2Shares:
+    encoding = adapter.encoding
     if encoding is None or adapter.engine.task != "regression" or not has_coefficients(adapter):
         raise InputError("Shares of R² need a linear regression whose pipeline encodes each column by itself.")
     features, width = adapter.engine.features, len(encoding.owners)

@@ -3,10 +3,9 @@
 import numpy as np
 from scipy import linalg, special
 
-from whybox.core.weighting import MIN_INTERVAL_ROWS
+from whybox.core.rows import Rows, WeightedRows
+from whybox.core.weighting import CELLS_PER_BLOCK, MIN_INTERVAL_ROWS, standardised
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import Sample
-from whybox.explain.collinearity.design import CELLS_PER_BLOCK, standardised
 
 MAX_PARAMETERS = 2000
 CONVERGED = 0.1  # how far the fit may lie from the optimum, in standard errors
@@ -35,12 +34,12 @@ class Inverse:
 class Inference:
     """The covariance of the estimator's coefficients: the inverse information, or the HC1 sandwich."""
 
-    def __init__(self, adapter: ModelAdapter, sample: Sample, robust: bool) -> None:
+    def __init__(self, adapter: ModelAdapter, sample: WeightedRows, robust: bool) -> None:
         if adapter.encoding is None or adapter.engine.path != "linear":
             raise NotValid("the estimator's own columns are not known")
         estimator, self._outputs = adapter.encoding.estimator, len(adapter.outputs)
         family = family_of(estimator)
-        if sample.y is None:
+        if not isinstance(sample, Rows):
             raise NotValid("y was not given")
         self._intercept = int(estimator.fit_intercept)
         size = (len(adapter.encoding.owners) + self._intercept) * self._outputs

@@ -1,19 +1,18 @@
 """Each row's prediction with its main reasons for and against, in words."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from whybox.core.result import Result
+from whybox.explain import shapley
+from whybox.explain.adapter import ModelAdapter
 from whybox.explain.arguments import checked_count
 from whybox.explain.column_values import labels_of
-from whybox.explain.effects.dependence import size_of
-from whybox.explain.effects.probe import BATCH_CELLS, without_rounding
-
-if TYPE_CHECKING:
-    from whybox.explain.explainer import Explainer
+from whybox.explain.evaluator import BATCH_CELLS
+from whybox.explain.shapley import size_of, without_rounding
 
 SIDES = {"for": "raises", "against": "lowers"}
 
@@ -58,13 +57,7 @@ class Reasons(Result):
         return pd.DataFrame({"share": np.ravel(counts) / self.rows}, index=index).reset_index()
 
 
-def reasons(adapter: "Explainer", X: Any, top: int = 3, *, seed: int = 0) -> Reasons:
-    """Each row's prediction, and the `top` features that raise it most and that lower it most, by SHAP value.
-
-    "It" in "hours = 20 lowers it" is the number predicted, or the `probability` of the class in `probability_of`: the
-    positive class of a binary model, whichever is predicted, and otherwise the predicted class, which is the one that
-    the model's own `predict` gives. Sizes are on `scale`.
-    """
+def reasons(adapter: ModelAdapter, X: Any, top: int, *, seed: int = 0) -> Reasons:
     checked_count("top", top, 1)
     table = adapter.table(X)
     features = np.full((len(table), 2, top), -1)
@@ -75,7 +68,7 @@ def reasons(adapter: "Explainer", X: Any, top: int = 3, *, seed: int = 0) -> Rea
     step = max(1, BATCH_CELLS // (table.shape[1] * len(adapter.outputs)))
     for start in range(0, len(table), step):
         block = slice(start, start + step)
-        shap = adapter.shap(table.iloc[block], seed=seed)
+        shap = shapley.shap(adapter, table.iloc[block], seed=seed)
         values = without_rounding(shap.values[np.arange(shap.rows), :, outputs[block]], size_of(shap))
         order = np.argsort(-values, axis=1, kind="stable")
         for side, (sign, chosen) in enumerate(((1, order[:, :top]), (-1, order[:, ::-1][:, :top]))):
@@ -97,7 +90,7 @@ def reasons(adapter: "Explainer", X: Any, top: int = 3, *, seed: int = 0) -> Rea
 
 
 def _predictions(
-    adapter: "Explainer", response: np.ndarray, decisions: np.ndarray, outputs: np.ndarray
+    adapter: ModelAdapter, response: np.ndarray, decisions: np.ndarray, outputs: np.ndarray
 ) -> pd.DataFrame:
     if adapter.engine.task == "regression":
         return pd.DataFrame({"prediction": response[:, 0]})

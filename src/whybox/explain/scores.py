@@ -15,52 +15,38 @@ from whybox.core.frames import as_pandas
 from whybox.core.kinds import MISSING_LABEL
 from whybox.core.metrics import METRICS, Metric
 from whybox.core.result import Result
+from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.core.weighting import MIN_INTERVAL_ROWS, effective_rows, group_sums
-from whybox.explain.adapter import ModelAdapter
+from whybox.explain.adapter import EvaluationSet, ModelAdapter
 from whybox.explain.arguments import (
-    Sample,
-    checked_weights,
-    chosen_metric,
     lacks_probabilities,
     plain_table,
 )
-from whybox.explain.collinearity.design import Levels, numbers_of
-from whybox.explain.column_values import has_distance, label_of
+from whybox.explain.column_values import Levels, has_distance, label_of, numbers_of
 
 MAX_SEGMENTS = 20
 BINS = 5
 
 
-@dataclass(frozen=True)
 class Predictions:
-    """What a model said of some rows, beside the truth."""
+    """What models predicted for their own rows, beside the target. The parts' rows, in turn, make up `whole`."""
 
-    adapter: ModelAdapter
-    y: np.ndarray
-    response: np.ndarray
-    weights: np.ndarray
-    parts: Sequence[tuple[ModelAdapter, pd.DataFrame]]  # the models that predicted, each with its rows
-    groups: np.ndarray | None
-    notes: tuple[str, ...]
+    def __init__(self, adapter: ModelAdapter, parts: Sequence[EvaluationSet], whole: Rows) -> None:
+        self.adapter, self._parts = adapter, parts
+        self.y, self.segments, self.groups, self.notes = whole.y, whole.segments, whole.groups, whole.notes
+        self.weights = np.ones(len(whole)) if whole.weights is None else whole.weights
+        self.response = np.concatenate([model.engine.response(rows.X) for model, rows in parts])
 
     @classmethod
-    def of(cls, adapter: ModelAdapter, X: Any, y: Any, weights: Any) -> Self:
-        sample = Sample.for_model(adapter, X, y, weights)
-        return cls.pooled(adapter, [(adapter, sample.X)], sample)
-
-    @classmethod
-    def pooled(cls, adapter: ModelAdapter, parts: Sequence[tuple[ModelAdapter, pd.DataFrame]], whole: Sample) -> Self:
-        """Each model's predictions for its own rows. Those rows, one part after another, make up `whole`."""
-        response = np.concatenate([model.engine.response(X) for model, X in parts])
-        weights = np.ones(len(whole)) if whole.weights is None else whole.weights
-        return cls(adapter, whole.y, response, weights, parts, whole.groups, whole.notes)
+    def of(cls, adapter: ModelAdapter, rows: Rows) -> Self:
+        return cls(adapter, [EvaluationSet(adapter, rows)], rows)
 
     @cached_property
     def decisions(self) -> np.ndarray:
-        responses = np.split(self.response, np.cumsum([len(X) for _, X in self.parts])[:-1])
-        each = zip(self.parts, responses, strict=True)
-        return np.concatenate([model.decisions(X, response) for (model, X), response in each])
+        responses = np.split(self.response, np.cumsum([len(rows) for _, rows in self._parts])[:-1])
+        each = zip(self._parts, responses, strict=True)
+        return np.concatenate([model.decisions(rows.X, response) for (model, rows), response in each])
 
     def measured(self, metric: Metric, rows: Any = slice(None)) -> dict[str, float]:
         """The score with its 95% interval. Few effective rows, or rows that all agree, give no honest interval."""
@@ -105,12 +91,7 @@ class SegmentScores(Result):
         return self.table.copy()
 
 
-def scores(adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None) -> Scores:
-    """Every metric of the model's task, with a 95% interval for the sampling of rows."""
-    return scores_of(Predictions.of(adapter, X, y, weights), chosen_metric(adapter, None))
-
-
-def scores_of(seen: Predictions, first: Metric) -> Scores:
+def scores(seen: Predictions, first: Metric) -> Scores:
     task, outputs = seen.adapter.engine.task, seen.response.shape[1]
     skipped = {"f1_macro"} if task == "multiclass" else set()  # there it is f1
     skipped |= {m.name for m in METRICS.values() if m.needs_probabilities and lacks_probabilities(seen.adapter)}
@@ -134,20 +115,9 @@ def scores_of(seen: Predictions, first: Metric) -> Scores:
     return Scores(method="scores", scale="score", rows=len(seen.y), notes=(*seen.notes, *notes), table=table)
 
 
-def segment_scores(
-    adapter: ModelAdapter,
-    X: Any,
-    y: Any,
-    by: Any,
-    scoring: str | None = None,
-    *,
-    weights: Any = None,
-) -> SegmentScores:
-    """The score within each level of some columns, or within each fifth of a numeric one.
-
-    `by` names columns of X, also ones that the model does not use, or holds the columns themselves, row for row.
-    """
-    table, X, by = adapter.table(X), as_pandas(X), as_pandas(by)
+def segment_columns(X: Any, table: pd.DataFrame, by: Any) -> pd.DataFrame:
+    """The columns that `by` names or holds. `table` is X in the model's columns."""
+    X, by = as_pandas(X), as_pandas(by)
     if isinstance(by, pd.Series | pd.DataFrame):
         segments = plain_table(pd.DataFrame(by))
     else:
@@ -159,19 +129,13 @@ def segment_scores(
         segments = known[names]
     if len(segments) != len(table):
         raise InputError(f"The segments have {len(segments):,} rows, and X has {len(table):,}.")
-    seen = Predictions.of(adapter, table, y, weights)
-    return segments_of(seen, weighted_rows(segments, weights), chosen_metric(adapter, scoring))
+    return segments
 
 
-def weighted_rows(segments: pd.DataFrame, weights: Any) -> pd.DataFrame:
-    """The rows that `Predictions` keeps."""
-    given = checked_weights(weights, len(segments))
-    return segments if given is None else segments[given > 0]
-
-
-def segments_of(seen: Predictions, segments: pd.DataFrame, metric: Metric) -> SegmentScores:
+def segment_scores(seen: Predictions, metric: Metric) -> SegmentScores:
+    assert seen.segments is not None
     records, notes = [], list(seen.notes)
-    for name, column in segments.items():
+    for name, column in seen.segments.items():
         levels = _segments(column)
         pooled = levels.pooled(MAX_SEGMENTS)
         if pooled is not levels:

@@ -1,7 +1,6 @@
 """A local linear surrogate, after LIME (Ribeiro, Singh and Guestrin 2016)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +8,13 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.core.result import Result
 from whybox.core.stored import stored
-from whybox.explain.adapter import ModelAdapter
 from whybox.explain.arguments import checked_count
 from whybox.explain.column_values import as_numbers, has_distance, kind_of, label_of
-from whybox.explain.effects.probe import Probe, Scale
 from whybox.explain.engines.input_columns import mixed, stacked
-from whybox.explain.local.rows import decided_output, one_row, output_index
+from whybox.explain.evaluator import Evaluator
+from whybox.explain.local.contributions import decided_output, one_row, output_index
 
+KERNEL_WIDTH = 0.75
 _POOR_FIT = 0.5
 
 
@@ -39,31 +38,16 @@ class LocalSurrogate(Result):
 
 
 def lime(
-    adapter: ModelAdapter,
-    X: Any,
-    row: int = 0,
-    *,
-    samples: int = 4000,
-    width: float = 0.75,
-    output: Any = None,
-    scale: Scale = "raw",
-    seed: int = 0,
+    evaluator: Evaluator, row: int, samples: int, output: object, seed: int, width: float = KERNEL_WIDTH
 ) -> LocalSurrogate:
-    """A weighted linear fit to the model's predictions around the row at this position of X.
-
-    Each neighbour keeps about half of the row's values and takes the others from the background, or from X if there is
-    none. It counts less the farther it is: `width` is the kernel's, in standard deviations per feature. A fifth of the
-    neighbours is held back to measure `r2`. With a low `r2`, no straight line describes the model here.
-    """
-    probe = Probe(adapter, X, scale=scale)
-    features = probe.X.shape[1]
+    adapter, features = evaluator.adapter, evaluator.X.shape[1]
     checked_count("samples", samples, 2 * features + 10)
     if not width > 0:
         raise InputError(f"width must be positive, but is {width}.")
-    others = probe.X if adapter.background is None else adapter.background
+    others = evaluator.X if adapter.background is None else adapter.background
     if adapter.background is None and len(others) < 2:
         raise InputError("LIME draws neighbours from other rows. Give the explainer a background, or more rows in X.")
-    pool = stacked(one_row(probe.X, row), others)
+    pool = stacked(one_row(evaluator.X, row), others)
     offsets, units = zip(*(_offsets(column) for _, column in pool.items()), strict=True)
     offset = np.column_stack(offsets)
 
@@ -71,8 +55,8 @@ def lime(
     sources = random.integers(1, len(pool), (samples, features)) * (random.random((samples, features)) < 0.5)
     sources[np.isnan(np.take_along_axis(offset, sources, axis=0))] = 0  # a gap is at no distance from a number
     sources[0] = 0
-    predicted = probe.on_scale(adapter.engine.raw(mixed(pool, sources)))
-    index = output_index(adapter, output, decided_output(adapter, pool.iloc[:1]))
+    predicted = evaluator.on_scale(adapter.engine.raw(mixed(pool, sources)))
+    index = output_index(adapter.outputs, output, decided_output(adapter, pool.iloc[:1]))
     design = np.column_stack([np.take_along_axis(offset, sources, axis=0), np.ones(samples)])
     distance = (design[:, :-1] ** 2).sum(axis=1)
     y, kernel = predicted[:, index], np.exp(-distance / (2 * width**2 * features))
@@ -94,7 +78,7 @@ def lime(
     )
     return LocalSurrogate(
         method="local linear surrogate (LIME)",
-        scale=probe.scale_name,
+        scale=evaluator.scale_name,
         rows=samples,
         seed=seed,
         notes=(f"The surrogate fits poorly (R² {r2:.2f}), so do not rely on it here.",) * (r2 < _POOR_FIT),

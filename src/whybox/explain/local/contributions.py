@@ -1,7 +1,6 @@
-"""A row's SHAP values as an account of its prediction, for one row and for many side by side."""
+"""A row's SHAP values as the parts of its prediction, for one row and for many side by side."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +9,10 @@ from whybox.core.errors import InputError, suggest
 from whybox.core.result import Result
 from whybox.core.stored import stored
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import checked_count
 from whybox.explain.column_values import label_of
-from whybox.explain.effects.dependence import origin_of, size_of
-from whybox.explain.effects.probe import without_rounding
-from whybox.explain.shapley import ShapValues
+from whybox.explain.shapley import ShapValues, origin_of, size_of, without_rounding
 
-if TYPE_CHECKING:
-    from whybox.explain.explainer import Explainer
+STACKED_FEATURES = 7
 
 
 @stored("row_explanation")
@@ -60,19 +55,11 @@ class StackedForce(Result):
         return pd.DataFrame({**table, "output": self.output, "shap": self.values.ravel()})
 
 
-def explain_row(adapter: "Explainer", X: Any, row: int = 0, *, output: Any = None) -> RowExplanation:
-    """How the row at this position of X gets from the base value to its prediction, feature by feature.
-
-    With several classes, `output` names one; the default is the predicted class.
-    """
-    return account_of(adapter, adapter.shap(one_row(adapter.table(X), row)), 0, row, output)
-
-
-def account_of(adapter: ModelAdapter, shap: ShapValues, at: int, row: int, output: Any = None) -> RowExplanation:
-    """The account of `shap`'s row `at`, which people know as `row`."""
-    assert shap.data is not None
+def explain_row(adapter: ModelAdapter, shap: ShapValues, at: int, row: int, output: object = None) -> RowExplanation:
+    """The explanation of the row at position `at` of `shap`, which people know as `row`."""
+    table = shap.explained_rows()
     response = adapter.engine.link.response(shap.base_values + shap.values[at].sum(axis=0))
-    index = output_index(adapter, output, decided_output(adapter, shap.data.iloc[[at]]))
+    index = output_index(adapter.outputs, output, decided_output(adapter, table.iloc[[at]]))
     values = without_rounding(shap.values[at, :, index], size_of(shap))
     order = np.argsort(-np.abs(values), kind="stable")
     return RowExplanation(
@@ -80,7 +67,7 @@ def account_of(adapter: ModelAdapter, shap: ShapValues, at: int, row: int, outpu
         row=row,
         output=adapter.outputs[index],
         features=tuple(shap.feature_names[feature] for feature in order),
-        labels=tuple(label_of(shap.data.iat[at, feature]) for feature in order),
+        labels=tuple(label_of(table.iat[at, feature]) for feature in order),
         values=values[order],
         base_value=float(shap.base_values[index]),
         prediction=float(response[index]),
@@ -88,15 +75,9 @@ def account_of(adapter: ModelAdapter, shap: ShapValues, at: int, row: int, outpu
     )
 
 
-def stacked_force(adapter: "Explainer", X: Any, *, most: int = 7, output: Any = None) -> StackedForce:
-    """Many rows' SHAP values, sorted by prediction. X is rows, or the result of `shap` for them.
-
-    Features beyond the `most` main ones are summed. The default class is the one that the features move most.
-    """
-    checked_count("most", most, 1)
-    shap = X if isinstance(X, ShapValues) else adapter.shap(X)
+def stacked_force(shap: ShapValues, most: int = STACKED_FEATURES, output: object = None) -> StackedForce:
     sizes = shap.mean_abs()
-    index = output_index(adapter, output, int(sizes.sum(axis=0).argmax()))
+    index = output_index(shap.output_names, output, int(sizes.sum(axis=0).argmax()))
     ranked = np.argsort(-sizes[:, index], kind="stable")
     order = np.argsort(shap.values[:, :, index].sum(axis=1), kind="stable")
     values, names = shap.values[:, :, index][np.ix_(order, ranked)], [shap.feature_names[at] for at in ranked]
@@ -105,7 +86,7 @@ def stacked_force(adapter: "Explainer", X: Any, *, most: int = 7, output: Any = 
         names = [*names[:most], f"{len(names) - most} other features"]
     return StackedForce(
         **origin_of(shap),
-        output=adapter.outputs[index],
+        output=shap.output_names[index],
         order=order,
         features=tuple(names),
         values=values,
@@ -124,9 +105,9 @@ def decided_output(adapter: ModelAdapter, row: pd.DataFrame) -> int:
     return int(adapter.decisions(row)[0]) if len(adapter.outputs) > 1 else 0
 
 
-def output_index(adapter: ModelAdapter, output: Any, default: int) -> int:
+def output_index(outputs: tuple[str, ...], output: object, default: int) -> int:
     if output is None:
         return default
-    if str(output) not in adapter.outputs:
-        raise InputError(f"The model has no output {output!r}. {suggest(str(output), adapter.outputs)}")
-    return adapter.outputs.index(str(output))
+    if str(output) not in outputs:
+        raise InputError(f"The model has no output {output!r}. {suggest(str(output), outputs)}")
+    return outputs.index(str(output))

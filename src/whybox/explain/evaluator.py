@@ -1,36 +1,46 @@
 """Rows bound to a model once, to be asked many questions in batches of bounded size."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from whybox.core.errors import InputError, suggest
+from whybox.core.rows import WeightedRows
 from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import checked_weights
-from whybox.explain.engines.interface import Rows
+from whybox.explain.arguments import checked_weights, require_choice
+from whybox.explain.effects.grids import MAX_GRID_LEVELS, FeatureGrid, choose_grid, given_values
+from whybox.explain.engines.interface import BoundRows
 
 Scale = Literal["response", "raw"]
 
-Z95 = 1.959963984540054
 BATCH_CELLS = 2_000_000  # predictions held at once
 
 
-class Probe:
-    """A model, rows with weights that sum to one, and the scale on which to answer."""
+class Evaluator:
+    """A model, the rows that it is evaluated on, and the scale on which to answer."""
 
-    def __init__(self, adapter: ModelAdapter, X: Any, weights: Any = None, scale: Scale = "response") -> None:
+    def __init__(self, adapter: ModelAdapter, rows: WeightedRows, scale: Scale = "response") -> None:
         require_choice("scale", scale, ("response", "raw"))
-        self.adapter = adapter
-        self.X = adapter.table(X)
-        self.weights = weight_shares(weights, len(self.X))
-        self.scale = scale
+        self.adapter, self.rows, self.scale = adapter, rows, scale
+        self.X, self.weights = rows.X, rows.shares
         self.scale_name = adapter.response_scale if scale == "response" else adapter.raw_scale
 
+    @classmethod
+    def of(cls, adapter: ModelAdapter, X: Any, weights: Any = None, scale: Scale = "response") -> Self:
+        """Rows of weight 0 stay, so that results with an entry per row still match X."""
+        table = adapter.table(X)
+        return cls(adapter, WeightedRows(X=table, weights=checked_weights(weights, len(table))), scale)
+
+    def using(self, adapter: ModelAdapter, scale: Scale) -> Self:
+        """The same rows under this model and scale."""
+        return type(self)(adapter, replace(self.rows, X=adapter.table(self.X), weights=self.weights), scale)
+
     @cached_property
-    def rows(self) -> Rows:
+    def bound(self) -> BoundRows:
         return self.adapter.engine.bind(self.X)
 
     @cached_property
@@ -53,6 +63,12 @@ class Probe:
             raise InputError(f"A pair needs two different features, but {columns[0].name!r} was given twice.")
         return columns
 
+    def grid(self, column: pd.Series, given: Any, points: int, levels: int = MAX_GRID_LEVELS) -> FeatureGrid:
+        """The given values, or else about so many of those that the column holds."""
+        if given is None:
+            return choose_grid(column, self.weights, points, levels=levels)
+        return FeatureGrid(given_values(given, column))
+
     def on_scale(self, raw: np.ndarray) -> np.ndarray:
         return self.adapter.engine.link.response(raw) if self.scale == "response" else raw
 
@@ -64,14 +80,14 @@ class Probe:
         The rows take all the donors' columns, unless `columns` names some.
         """
         indices = np.arange(len(replacements))[:, None] if indices is None else indices
-        step = max(1, BATCH_CELLS // self.rows.raw.size)
+        step = max(1, BATCH_CELLS // self.bound.raw.size)
         for start in range(0, len(indices), step):
-            yield from self.rows.replaced(
+            yield from self.bound.replaced(
                 columns or list(replacements.columns), replacements, indices[start : start + step]
             )
 
     def each(self, replacements: pd.DataFrame, indices: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        """As `each_raw`, on this probe's scale."""
+        """As `each_raw`, on this evaluator's scale."""
         return map(self.on_scale, self.each_raw(replacements, indices))
 
     def about(self, method: str) -> dict[str, Any]:
@@ -91,21 +107,6 @@ def feature_name(features: Sequence[str], feature: str | int) -> str:
     if isinstance(feature, int | np.integer) and 0 <= feature < len(features):
         return features[feature]
     raise InputError(f"The model has no feature {feature!r}. {suggest(str(feature), features)}")
-
-
-def require_choice(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
-
-
-def weight_shares(weights: Any, rows: int) -> np.ndarray:
-    """Row weights scaled to sum to one."""
-    return np.full(rows, 1 / rows) if (given := checked_weights(weights, rows)) is None else given / given.sum()
-
-
-def without_rounding(values: np.ndarray, size: float) -> np.ndarray:
-    """Zero where a value is only what rounding leaves of numbers of this size."""
-    return np.where(np.abs(values) > 1e-12 * size, values, 0.0)
 
 
 def mean_and_variance(values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,13 @@ from whybox.core.errors import InputError
 from whybox.core.metrics import METRICS, tally
 from whybox.core.result import Result
 from whybox.core.stored import stored
-from whybox.explain.adapter import ModelAdapter
-from whybox.explain.arguments import checked_count, lacks_probabilities
+from whybox.core.weighting import Z95
+from whybox.explain.arguments import lacks_probabilities
 from whybox.explain.column_values import weighted_quantiles
-from whybox.explain.evaluation.scores import Predictions
+from whybox.explain.scores import Predictions
 
 MAX_THRESHOLDS = 400
 MAX_POINTS = 800
-Z = 1.959963984540054
 
 
 @stored("threshold_curves")
@@ -73,29 +71,7 @@ class Residuals(Result):
         return self.table.copy()
 
 
-def curves(adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None) -> ThresholdCurves:
-    """The ROC and precision-recall curves: of the positive class, or of each class against the rest."""
-    return curves_of(Predictions.of(adapter, X, y, weights))
-
-
-def calibration(adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None, bins: int = 10) -> Calibration:
-    """How often a class occurs against its predicted probability, in bins of equal weight."""
-    return calibration_of(Predictions.of(adapter, X, y, weights), checked_count("bins", bins, 1))
-
-
-def confusion(
-    adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None, threshold: float | None = None
-) -> Confusion:
-    """Actual against predicted classes. The model decides, or the positive class is called from `threshold` up."""
-    return confusion_of(Predictions.of(adapter, X, y, weights), threshold)
-
-
-def residuals(adapter: ModelAdapter, X: Any, y: Any, *, weights: Any = None, seed: int = 0) -> Residuals:
-    """Actual against predicted values, and what is left over, along the range of the predictions."""
-    return residuals_of(Predictions.of(adapter, X, y, weights), seed)
-
-
-def curves_of(seen: Predictions) -> ThresholdCurves:
+def curves(seen: Predictions) -> ThresholdCurves:
     parts, areas, notes = [], [], list(seen.notes)
     for output, hit, score in _each_class(seen, "Curves"):
         if hit.all() or not hit.any():
@@ -129,7 +105,7 @@ def curves_of(seen: Predictions) -> ThresholdCurves:
     )
 
 
-def calibration_of(seen: Predictions, bins: int = 10) -> Calibration:
+def calibration(seen: Predictions, bins: int = 10) -> Calibration:
     if lacks_probabilities(seen.adapter):
         raise InputError("Calibration needs probabilities, which this model does not give.")
     parts = []
@@ -137,7 +113,7 @@ def calibration_of(seen: Predictions, bins: int = 10) -> Calibration:
         code = _bins(score, seen.weights, bins)
         weight = np.bincount(code, seen.weights)
         predicted, observed = (np.bincount(code, seen.weights * values) / weight for values in (score, hit))
-        pull = Z**2 * np.bincount(code, seen.weights**2) / weight**2  # z² over the effective number of rows
+        pull = Z95**2 * np.bincount(code, seen.weights**2) / weight**2  # z² over the effective number of rows
         centre, margin = observed + pull / 2, np.sqrt(pull * (observed * (1 - observed)).clip(0) + pull**2 / 4)
         interval = {"low": (centre - margin) / (1 + pull), "high": (centre + margin) / (1 + pull)}
         part = pd.DataFrame({"output": output, "predicted": predicted, "observed": observed, **interval})
@@ -153,7 +129,7 @@ def calibration_of(seen: Predictions, bins: int = 10) -> Calibration:
     )
 
 
-def confusion_of(seen: Predictions, threshold: float | None = None) -> Confusion:
+def confusion(seen: Predictions, threshold: float | None = None) -> Confusion:
     names = seen.adapter.class_names
     if not names:
         raise InputError("A confusion matrix needs classes, and this model predicts numbers. Use residuals.")
@@ -170,7 +146,7 @@ def confusion_of(seen: Predictions, threshold: float | None = None) -> Confusion
     )
 
 
-def residuals_of(seen: Predictions, seed: int) -> Residuals:
+def residuals(seen: Predictions, seed: int) -> Residuals:
     if seen.adapter.class_names:
         raise InputError("Residuals need a model that predicts numbers. Use confusion or calibration.")
     points = pd.DataFrame({"predicted": seen.response[:, 0], "actual": seen.y})

@@ -10,11 +10,12 @@ from scipy import linalg
 from whybox.core.errors import listed
 from whybox.core.result import Result
 from whybox.core.stored import stored
-from whybox.explain.arguments import Sample, plain_table
-from whybox.explain.collinearity.design import Levels, filled, indicators, is_ordered, moments, numbers_of, standardised
+from whybox.core.weighting import moments, standardised
+from whybox.explain.arguments import checked_limit, plain_table, weighted_rows
+from whybox.explain.column_values import Levels, filled, indicators, is_ordered, numbers_of
 
 EXACT = 1e-10  # a column with less of its variance left than this is a sum of others
-MAX_LEVELS = 200
+MAX_VIF_LEVELS = 200
 MAX_INDICATORS = 1500
 MAX_TERMS_SHOWN = 8
 
@@ -48,7 +49,7 @@ def vif(X: Any, *, weights: Any = None, max_rows: int | None = None, seed: int =
     ordinal counts by its steps, and other gaps take the column's median. A constant has no VIF.
     """
     table = plain_table(X)
-    sample = Sample.of(table, None, weights).at_most(max_rows, seed)
+    sample = weighted_rows(table, weights).at_most(checked_limit(max_rows), seed)
     design = _Design(sample.X)
     means, covariance = moments(design.block, len(design.owners), sample.shares)
     correlation, spread = standardised(covariance)
@@ -106,7 +107,7 @@ class _Design:
         levels = {name: Levels.of(column) for name, column in table.items() if name not in numbers}
         self._numbers = {name: whole for name in list(numbers) if np.ptp(whole := filled(numbers.pop(name))) > 0}
         # As many levels as rows would explain every other column away.
-        sizes, most = np.array([len(column.labels) for column in levels.values()]), MAX_LEVELS
+        sizes, most = np.array([len(column.labels) for column in levels.values()]), MAX_VIF_LEVELS
         room = min(MAX_INDICATORS, max(len(table) // 2 - len(self._numbers), 10))
         while most > 2 and (np.minimum(sizes, most) - 1).sum() > room:
             most -= 1

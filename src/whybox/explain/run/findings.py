@@ -6,18 +6,17 @@ import numpy as np
 
 from whybox.core.errors import listed
 from whybox.core.findings import Finding, Severity
-from whybox.explain.collinearity.association import Correlations
-from whybox.explain.collinearity.level_correlations import LevelCorrelations
-from whybox.explain.collinearity.vif import VarianceInflation
+from whybox.explain.correlation import Correlations, LevelCorrelations
 from whybox.explain.importance.overview import Importance
 from whybox.explain.importance.permutation import PermutationImportance
+from whybox.explain.vif import VarianceInflation
 
 HIGH_VIF = 10.0
 MAX_OF_A_KIND = 6
 Remark = tuple[tuple[str, ...], str]  # the features, and what is said of them
 
 
-def of_collinearity(
+def collinearity_findings(
     related: Correlations, inflation: VarianceInflation, levels: LevelCorrelations
 ) -> Iterator[Finding]:
     categorical = set(np.array(related.features)[related.categorical])
@@ -67,7 +66,7 @@ def of_collinearity(
     yield from _few("correlated_levels", "note", remarks)
 
 
-def of_importance(overview: Importance, grouped: PermutationImportance | None) -> Iterator[Finding]:
+def importance_findings(overview: Importance, grouped: PermutationImportance | None) -> Iterator[Finding]:
     table = overview.table
     groups = table[:0] if grouped is None else grouped.table[grouped.table["above_noise"]]
     matters_together = table["cluster"].isin(groups["feature"])

@@ -1,7 +1,7 @@
-"""Assembling what the methods need from a fitted model and its data."""
+"""What a run hands to the methods: the model, its rows and its refits."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,37 +9,46 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.metrics import DEFAULT_METRIC, Metric
+from whybox.core.rows import Rows
 from whybox.core.weighting import effective_rows, weighted_sample
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.splitting import Split
+from whybox.explain.adapter import EvaluationSet, ModelAdapter
 from whybox.explain.arguments import chosen_metric, lacks_probabilities
-from whybox.explain.case import Case, Trial
-from whybox.explain.explainer import Explainer
 from whybox.explain.settings import ExplainSettings
 
 # With fewer effective held-out rows, scores and importances come from out-of-fold rows.
 ENOUGH_ROWS, ENOUGH_PER_CLASS = 200, 10
 
 
-class SchemaExplainer(Explainer):
-    """Explains a model of a `Dataset`, whose y holds positions among the classes whatever the model calls them."""
+@dataclass(frozen=True)
+class ExplainContext:
+    """Everything that is known about the model that a run explains."""
 
-    def __init__(self, model: Any, background: pd.DataFrame | None, schema: Schema) -> None:
-        super().__init__(model, background, class_names=schema.class_names or None, target=schema.target)
+    adapter: ModelAdapter
+    held_out: Rows  # which the model has never seen
+    training: Rows | None  # None for a model trained elsewhere
+    folds: tuple[EvaluationSet, ...]  # its cross-validation refits, each with its out-of-fold rows; may be empty
+    out_of_fold: bool  # too few held-out rows: scores and importances come from the folds
+    metric: Metric
+    settings: ExplainSettings
+    seed: int
 
-    def truth(self, y: Any) -> np.ndarray:
-        return np.asarray(y)
+
+def schema_adapter(model: Any, background: pd.DataFrame, schema: Schema) -> ModelAdapter:
+    """An adapter that names the classes and the target as the data does."""
+    return ModelAdapter.of(model, background, class_names=schema.class_names or None, target=schema.target)
 
 
-class Portable:
-    """A model and its background, from which each worker builds its own explainer, once."""
+class LazyAdapter:
+    """A model and its background to send to workers, each of which builds its own adapter, once."""
 
     def __init__(self, model: Any, background: pd.DataFrame, schema: Schema) -> None:
-        self.parts = model, background, schema
+        self._parts = model, background, schema
 
     @cached_property
-    def explainer(self) -> Explainer:
-        return SchemaExplainer(*self.parts)
+    def adapter(self) -> ModelAdapter:
+        return schema_adapter(*self._parts)
 
 
 def background_of(train: Dataset, size: int, seed: int) -> pd.DataFrame:
@@ -60,33 +69,30 @@ def sample_of(rows: Dataset, most: int, seed: int) -> Dataset:
     return replace(rows.take(positions), weights=weights)
 
 
-def make_case(
+def make_context(
     model: Any,
     split: Split,
     refits: Sequence[tuple[Any, Dataset]],
     metric: Metric,
     settings: ExplainSettings,
     seed: int,
-) -> Case:
+) -> ExplainContext:
     """`refits` are the cross-validation models with their out-of-fold rows. A model trained elsewhere has none."""
     schema, held_out = split.train.schema, split.held_out
     background = background_of(split.train, settings.background, seed)
-    explainer = SchemaExplainer(model, background, schema)
-    if metric.needs_probabilities and lacks_probabilities(explainer):
-        metric = chosen_metric(explainer, None if metric.name == DEFAULT_METRIC[schema.task] else metric.name)
-    return Case(
-        held_out=trial(explainer, sample_of(held_out, settings.max_rows, seed)),
-        training=trial(explainer, split.train) if refits else None,
-        folds=tuple(trial(SchemaExplainer(refit, background, schema), rows) for refit, rows in refits),
+    adapter = schema_adapter(model, background, schema)
+    if metric.needs_probabilities and lacks_probabilities(adapter):
+        metric = chosen_metric(adapter, None if metric.name == DEFAULT_METRIC[schema.task] else metric.name)
+    return ExplainContext(
+        adapter=adapter,
+        held_out=sample_of(held_out, settings.max_rows, seed),
+        training=split.train if refits else None,
+        folds=tuple(EvaluationSet(schema_adapter(refit, background, schema), rows) for refit, rows in refits),
         out_of_fold=bool(refits) and _are_scarce(split),
         metric=metric,
         settings=settings,
         seed=seed,
     )
-
-
-def trial(explainer: Explainer, rows: Dataset) -> Trial:
-    return Trial(explainer, rows.X, rows.y, rows.weights, rows.segments, rows.groups)
 
 
 def effective_held_out(split: Split, position: int | None = None) -> float:

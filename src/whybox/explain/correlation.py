@@ -1,4 +1,4 @@
-"""How strongly each pair of columns goes together, whatever their kinds, and which carry the same information."""
+"""How strongly columns, and their single levels, go together, and which carry the same information."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -10,16 +10,21 @@ from scipy import sparse, special
 
 from whybox.core.errors import InputError
 from whybox.core.frames import as_pandas
+from whybox.core.kinds import MISSING_LABEL
 from whybox.core.result import Result
 from whybox.core.stored import stored
-from whybox.explain.arguments import Sample, plain_table
-from whybox.explain.collinearity.design import Levels, is_ordered, numbers_of
+from whybox.core.weighting import moments, standardised
+from whybox.explain.arguments import checked_limit, plain_table, weighted_rows
+from whybox.explain.column_values import Levels, has_distance, indicators, is_ordered, numbers_of
 
-MIN_ROWS = 5  # a level or a departure from the commonest value with fewer rows can match another by luck
-MAX_LEVELS = 300
-MAX_CELLS = 10_000_000
+MIN_LEVEL_ROWS = 5  # a rarer level or value can match another by luck
+MAX_ASSOCIATION_LEVELS = 300
+MAX_CORRELATED_CELLS = 10_000_000
 PAIR_WORK = 200_000_000  # rows times pairs, for the measures that take a pass over the rows per pair
 CHANCE = 0.01  # of any cluster at all among independent columns
+MIN_INDICATOR_ROWS = 10
+MAX_COMPARED_LEVELS = 1500
+MAX_LEVEL_PAIRS = 1000
 
 
 @stored("correlations")
@@ -76,17 +81,18 @@ def correlations(X: Any, y: Any = None, *, weights: Any = None, threshold: float
         raise InputError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
     table = plain_table(X)
     features, target = tuple(table.columns), None
+    level_pairs = sum(not is_ordered(column) for _, column in table.items()) ** 2 // 2
     if y is not None:
         y = as_pandas(y)
         if np.ndim(y) != 1:
             raise InputError(f"y must hold one value per row, but has shape {np.shape(y)}.")
         target = str(y.name) if getattr(y, "name", None) is not None else "target"
-        y = pd.Series(y).array
-    level_pairs = sum(not is_ordered(column) for _, column in table.items()) ** 2 // 2
-    most_rows = max(2000, min(MAX_CELLS // len(features), PAIR_WORK // max(level_pairs, 1)))
-    sample = Sample.of(table, y, weights).at_most(most_rows, seed)
-    columns = [column for _, column in sample.X.items()] + ([] if y is None else [pd.Series(sample.y)])
-    pairs = _Pairs(columns, sample.shares)
+        if len(y) != len(table):
+            raise InputError(f"y has {len(y):,} values for {len(table):,} rows.")
+        table = pd.concat([table, pd.Series(y).reset_index(drop=True)], axis=1, ignore_index=True)
+    most_rows = max(2000, min(MAX_CORRELATED_CELLS // len(features), PAIR_WORK // max(level_pairs, 1)))
+    sample = weighted_rows(table, weights).at_most(most_rows, seed)
+    pairs = _Pairs([column for _, column in sample.X.items()], sample.shares)
 
     own = slice(len(features))
     with_target = None
@@ -144,11 +150,11 @@ class _Pairs:
         numbers = np.array([_signed_numbers(columns[at]) for at in signed]).reshape(len(signed), len(shares))
         ranks = self._correlate(signed, numbers)
 
-        pooled = {at: column.pooled(MAX_LEVELS, MIN_ROWS) for at, column in levels.items()}
+        pooled = {at: column.pooled(MAX_ASSOCIATION_LEVELS, MIN_LEVEL_ROWS) for at, column in levels.items()}
         if count := sum(pooled[at] is not levels[at] for at in levels):
             self.notes.append(
-                f"In {count} categorical columns, levels with under {MIN_ROWS} rows or beyond the {MAX_LEVELS} "
-                "commonest count as one."
+                f"In {count} categorical columns, levels with under {MIN_LEVEL_ROWS} rows or beyond the "
+                f"{MAX_ASSOCIATION_LEVELS} commonest count as one."
             )
         ordered = np.flatnonzero(~self.categorical)
         ranks = ranks[~self.categorical[signed]]
@@ -159,7 +165,7 @@ class _Pairs:
         departures = np.zeros(len(columns))
         departures[ordered] = [_departures(np.unique(row[~np.isnan(row)], return_counts=True)[1]) for row in ranks]
         departures[list(pooled)] = [_departures(column.counts) for column in pooled.values()]
-        self.chance[departures < MIN_ROWS] = self.chance[:, departures < MIN_ROWS] = 1
+        self.chance[departures < MIN_LEVEL_ROWS] = self.chance[:, departures < MIN_LEVEL_ROWS] = 1
         np.fill_diagonal(self.association, 1)
         self.chance[np.isnan(self.association)] = 1
 
@@ -270,3 +276,70 @@ def _chance(explained: np.ndarray, between: Any, within: np.ndarray) -> np.ndarr
     usable = (within >= 1) & (between >= 1) & ~np.isnan(explained)
     shapes = np.maximum(within, 1) / 2, np.maximum(between, 1) / 2
     return np.where(usable, special.betainc(*shapes, 1 - np.nan_to_num(explained)), 1)
+
+
+@stored("level_correlations")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LevelCorrelations(Result):
+    table: pd.DataFrame
+    threshold: float
+
+    def frame(self) -> pd.DataFrame:
+        """Strongest first: feature, level, other, other_level, correlation."""
+        return self.table.copy()
+
+
+def level_correlations(
+    X: Any, *, weights: Any = None, threshold: float = 0.8, max_rows: int | None = None, seed: int = 0
+) -> LevelCorrelations:
+    """The pairs of levels, from different columns, whose indicators have a Pearson correlation beyond ±`threshold`.
+
+    A gap is a level, also in a numeric column. A column with two levels is spoken for by its rarer one.
+    """
+    table = plain_table(X)
+    sample = weighted_rows(table, weights).at_most(checked_limit(max_rows), seed)
+    columns, candidates = {}, []
+    for name, column in sample.X.items():
+        if has_distance(column):
+            gaps = column.isna().to_numpy()
+            levels = Levels(gaps.view(np.int8), ("", MISSING_LABEL), np.bincount(gaps, minlength=2))
+        else:
+            levels = Levels.of(column)
+        columns[name] = levels
+        for code in range(len(levels.labels) == 2, len(levels.labels)):
+            if MIN_INDICATOR_ROWS <= levels.counts[code] <= len(sample) - MIN_INDICATOR_ROWS:
+                candidates.append((name, code, levels.labels[code], levels.counts[code]))
+    notes = [*sample.notes, f"Levels with under {MIN_INDICATOR_ROWS} rows were left out."]
+    if len(candidates) > MAX_COMPARED_LEVELS:
+        notes.append(f"Only the {MAX_COMPARED_LEVELS:,} commonest of {len(candidates):,} levels were compared.")
+    used = pd.DataFrame(candidates, columns=["feature", "code", "level", "count"])
+    used = used.sort_values("count", ascending=False, kind="stable").head(MAX_COMPARED_LEVELS).sort_index()
+    codes = {name: group.to_numpy() for name, group in used.groupby("feature", sort=False)["code"]}
+
+    def block(rows: slice) -> np.ndarray:
+        return np.vstack([indicators(columns[name], chosen, rows) for name, chosen in codes.items()])
+
+    correlation = standardised(moments(block, len(used), sample.shares)[1])[0] if codes else np.empty((0, 0))
+    names, labels = used["feature"].to_numpy(), used["level"].to_numpy()
+    first, second = np.nonzero(np.triu(np.abs(correlation) >= threshold, 1))
+    pairs = pd.DataFrame(
+        {
+            "feature": names[first],
+            "level": labels[first],
+            "other": names[second],
+            "other_level": labels[second],
+            "correlation": correlation[first, second].clip(-1, 1),
+        }
+    )[names[first] != names[second]]
+    pairs = pairs.sort_values("correlation", key=lambda r: -r.abs().round(9), kind="stable", ignore_index=True)
+    if len(pairs) > MAX_LEVEL_PAIRS:
+        notes.append(f"Only the {MAX_LEVEL_PAIRS:,} strongest of {len(pairs):,} pairs are kept.")
+    return LevelCorrelations(
+        method="Pearson correlation of levels",
+        scale="correlation",
+        rows=len(sample),
+        seed=seed if max_rows is not None and max_rows < len(table) else None,
+        notes=tuple(notes),
+        table=pairs.head(MAX_LEVEL_PAIRS),
+        threshold=threshold,
+    )

@@ -12,11 +12,10 @@ from whybox.core.errors import InputError
 from whybox.core.frames import as_pandas
 from whybox.core.result import Result
 from whybox.core.stored import stored
-from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import kind_of, labels_of
 from whybox.explain.effects.grids import given_values
-from whybox.explain.effects.probe import Probe, Scale
-from whybox.explain.local.rows import one_row
+from whybox.explain.evaluator import Evaluator
+from whybox.explain.local.contributions import one_row
 
 Changes = Mapping[Any, Any]
 
@@ -39,52 +38,36 @@ class WhatIf(Result):
         return pd.DataFrame({**table, "difference": after - before})
 
 
-def what_if(
-    adapter: ModelAdapter, X: Any, changes: Changes | Sequence[Changes], *, scale: Scale = "response"
-) -> WhatIf:
-    """Each row's prediction before and after `changes`, which maps features to new values.
-
-    A new value is one for all rows, one per row (by position), or a function of the old column. None is a gap. A list
-    of such mappings gives a scenario each.
-    """
-    probe = Probe(adapter, X, scale=scale)
-    return _compare(probe, [changes] if isinstance(changes, Mapping) else changes, np.arange(len(probe.X)))
-
-
-def swap(
-    adapter: ModelAdapter, X: Any, features: Sequence[str], rows: tuple[int, int] = (0, 1), *, scale: Scale = "response"
-) -> WhatIf:
-    """The predictions of the two rows at these positions, before and after they exchange `features`."""
-    table = adapter.table(X)
+def swap(whole: Evaluator, features: Sequence[str | int], rows: tuple[int, int]) -> WhatIf:
     if len(rows) != 2:
         raise InputError(f"A swap takes two rows, but {len(rows)} were given.")
-    probe = Probe(adapter, pd.concat([one_row(table, row) for row in rows]), scale=scale)
-    return _compare(probe, [{column.name: column.iloc[::-1] for column in probe.columns(features)}], np.array(rows))
+    pair = Evaluator.of(whole.adapter, pd.concat([one_row(whole.X, row) for row in rows]), scale=whole.scale)
+    return what_if(pair, [{column.name: column.iloc[::-1] for column in pair.columns(features)}], np.array(rows))
 
 
-def _compare(probe: Probe, scenarios: Sequence[Changes], positions: np.ndarray) -> WhatIf:
+def what_if(evaluator: Evaluator, scenarios: Sequence[Changes], positions: np.ndarray) -> WhatIf:
     if not scenarios or not all(isinstance(changes, Mapping) and changes for changes in scenarios):
         raise InputError('Name at least one change in each scenario, such as {"age": 40}.')
     changed, words, notes = [], [], []
     for changes in scenarios:
-        new = pd.concat([_new_column(probe.column(name), value) for name, value in changes.items()], axis=1)
+        new = pd.concat([_new_column(evaluator.column(name), value) for name, value in changes.items()], axis=1)
         changed.append(new)
-        parts = [f"{name}: " + labels_of(probe.X[name]) + " → " + labels_of(new[name]) for name in new]
+        parts = [f"{name}: " + labels_of(evaluator.X[name]) + " → " + labels_of(new[name]) for name in new]
         words.append(["; ".join(row) for row in zip(*parts, strict=True)])
-        notes += [note for name in new for note in _unseen(probe, new[name])]
+        notes += [note for name in new for note in _unseen(evaluator, new[name])]
     return WhatIf(
-        **probe.about("what-if"),
+        **evaluator.about("what-if"),
         notes=tuple(dict.fromkeys(notes)),
         changes=np.array(words),
-        before=probe.on_scale(probe.rows.raw),
-        after=_predicted(probe, changed),
+        before=evaluator.on_scale(evaluator.bound.raw),
+        after=_predicted(evaluator, changed),
         positions=positions,
     )
 
 
-def _predicted(probe: Probe, changed: list[pd.DataFrame]) -> np.ndarray:
+def _predicted(evaluator: Evaluator, changed: list[pd.DataFrame]) -> np.ndarray:
     """Scenarios that change different features share a table of donors, and so one call to the pipeline."""
-    after, waiting = np.empty((len(changed), *probe.rows.raw.shape)), dict(enumerate(changed))
+    after, waiting = np.empty((len(changed), *evaluator.bound.raw.shape)), dict(enumerate(changed))
     while waiting:
         batch, taken = {}, set[str]()
         for at in list(waiting):
@@ -93,7 +76,9 @@ def _predicted(probe: Probe, changed: list[pd.DataFrame]) -> np.ndarray:
                 taken.update(batch[at].columns)
         replacements = pd.concat(batch.values(), axis=1)
         for at, new in batch.items():
-            after[at] = probe.on_scale(next(probe.each_raw(replacements, np.arange(len(new))[None], list(new.columns))))
+            after[at] = evaluator.on_scale(
+                next(evaluator.each_raw(replacements, np.arange(len(new))[None], list(new.columns)))
+            )
     return after
 
 
@@ -106,10 +91,10 @@ def _new_column(column: pd.Series, value: Any) -> pd.Series:
     return given_values(value, column)
 
 
-def _unseen(probe: Probe, new: pd.Series) -> list[str]:
+def _unseen(evaluator: Evaluator, new: pd.Series) -> list[str]:
     """An encoder may quietly take a misspelt level for an unknown one."""
-    background = probe.adapter.background
+    background = evaluator.adapter.background
     if background is None or kind_of(new) != "categorical" or isinstance(new.dtype, pd.CategoricalDtype):
         return []
-    strange = new[new.notna() & ~new.isin(background[new.name]) & ~new.isin(probe.X[new.name])].unique()
+    strange = new[new.notna() & ~new.isin(background[new.name]) & ~new.isin(evaluator.X[new.name])].unique()
     return [f"{new.name!r} is never {value!r} in X or the background. Check its spelling." for value in strange[:5]]

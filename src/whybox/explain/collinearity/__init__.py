@@ -1,1 +1,0 @@
-"""How the features go together."""

@@ -1,0 +1,94 @@
+"""The single rows that a run explains."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.core.errors import InputError
+from whybox.core.metrics import all_classes
+from whybox.core.result import Result
+from whybox.core.rows import Rows
+from whybox.explain import shapley
+from whybox.explain.adapter import ModelAdapter
+from whybox.explain.column_values import has_distance, label_of, typical_value
+from whybox.explain.effects.grids import choose_grid
+from whybox.explain.evaluator import Evaluator
+from whybox.explain.local.contributions import RowExplanation, explain_row, stacked_force
+from whybox.explain.local.lime import lime
+from whybox.explain.local.what_if import what_if
+from whybox.explain.run.context import ExplainContext
+from whybox.explain.shapley import ShapValues
+
+_STACKED_ROWS = 300
+_CHANGED_FEATURES = 6
+
+
+def compute_rows(context: ExplainContext, shap: ShapValues) -> dict[str, Result]:
+    """Results by key. `shap` covers the first held-out rows.
+
+    Keys: "row/<name>", "what_if/<name>" and "lime/<name>" for the names "typical", "borderline" (classifiers only),
+    "worst" and the positions in the settings; and "stacked_force".
+    """
+    held_out, adapter = context.held_out, context.adapter
+    evaluator = Evaluator.of(adapter, held_out.X, held_out.weights, "raw")
+    X, weights = evaluator.X, evaluator.weights
+    chosen = _choose(adapter, held_out, adapter.engine.response(X), weights)
+    for row in context.settings.rows:
+        if not 0 <= row < len(X):
+            raise InputError(f"explain.rows names row {row}, but the held-out rows go from 0 to {len(X) - 1:,}.")
+        chosen[str(row)] = row, "Named in the config"
+    # A surrogate needs some neighbours per feature, whatever they cost.
+    samples = max(4 * X.shape[1] + 100, min(2000, adapter.affordable_rows("replace", 0.3)))
+
+    results: dict[str, Result] = {}
+    for name, (row, why) in chosen.items():
+        source, at = (shap, row) if row < shap.rows else (shapley.shap(adapter, X.iloc[[row]], seed=shap.seed or 0), 0)
+        explanation = explain_row(adapter, source, at, row)
+        actual = adapter.class_names[held_out.y[row]] if adapter.class_names else label_of(held_out.y[row])
+        results[f"row/{name}"] = replace(explanation, caption=f"{why}. Actual: {actual}.")
+        if scenarios := _scenarios(explanation, X, weights):
+            results[f"what_if/{name}"] = what_if(Evaluator.of(adapter, X.iloc[[row]]), scenarios, np.array([row]))
+        if adapter.background is not None or len(X) > 1:
+            results[f"lime/{name}"] = lime(evaluator, row, samples, explanation.output, context.seed)
+
+    rows = min(shap.rows, _STACKED_ROWS)
+    note = (f"{rows:,} of the {len(X):,} held-out rows are used.",) * (rows < len(X))
+    first = replace(shap, values=shap.values[:rows], rows=rows, data=None, notes=shap.notes + note)
+    return results | {"stacked_force": stacked_force(first)}
+
+
+def _choose(
+    adapter: ModelAdapter, held_out: Rows, response: np.ndarray, weights: np.ndarray
+) -> dict[str, tuple[int, str]]:
+    def least(cost: np.ndarray) -> int:
+        return int(np.where(weights > 0, cost, np.inf).argmin())
+
+    regression = adapter.engine.task == "regression"
+    level = response.max(axis=1)
+    middle = typical_value(pd.Series(level), weights)
+    what = "prediction" if response.shape[1] == 1 else "confidence"
+    chosen = {"typical": (least(np.abs(level - middle)), f"The row with the median {what}")}
+    if regression:
+        return chosen | {"worst": (least(-np.abs(level - held_out.y)), "The row with the largest error")}
+    chances = all_classes(response)
+    decided = adapter.decisions(held_out.X, response)[:, None] == np.arange(chances.shape[1])
+    lead = chances[decided] - np.where(decided, -np.inf, chances).max(axis=1)
+    # Under a threshold, the row nearest to it is the one whose decided class leads least, or trails most.
+    return chosen | {
+        "borderline": (least(lead), "The closest call"),
+        "worst": (least(chances[np.arange(len(chances)), held_out.y]), "The row whose class was thought least likely"),
+    }
+
+
+def _scenarios(explanation: RowExplanation, X: pd.DataFrame, weights: np.ndarray) -> list[dict[str, Any]]:
+    """For each of the row's main features: a low and a high value, or two common other levels."""
+    scenarios, main = [], int(np.clip(np.count_nonzero(explanation.values), 1, _CHANGED_FEATURES))
+    for name, own in list(zip(explanation.features, explanation.labels, strict=True))[:main]:
+        column = X[name]
+        values = choose_grid(column, weights, 5, levels=3).values.dropna()
+        if has_distance(column):
+            values = values.iloc[[0, -1]].drop_duplicates() if len(values) else values
+        scenarios += [{name: value} for value in values if label_of(value) != own][:2]
+    return scenarios
