@@ -1,38 +1,26 @@
 """Prefect flows, to call as they are or from your own. Each takes a `whybox.Config` or the path of a YAML config."""
 
-import os
-import sys
-from importlib import import_module
-from typing import Any
+import typing as _typing
 
-from whybox.system.proxies import bypass_for_loopback
+from whybox.system.environment import prepare_prefect as _prepare_prefect
+from whybox.system.lazy_exports import lazy_exports as _lazy_exports
 
+_prepare_prefect()
 
-def _keep_startup_timeout() -> None:
-    """If Prefect was imported before whybox, it has read its settings without the timeout that whybox sets."""
-    from prefect.settings import get_current_settings
-
-    ephemeral = get_current_settings().server.ephemeral
-    if "startup_timeout_seconds" not in ephemeral.model_fields_set:
-        ephemeral.startup_timeout_seconds = int(os.environ["PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"])
-
-
-bypass_for_loopback()
-if "prefect.context" in sys.modules:
-    _keep_startup_timeout()
-
-# Imported on first use, so that a command can start the server before it imports Prefect.
-_FLOWS = {
-    "run": "whybox.flows.training",
-    "audit": "whybox.flows.auditing",
-    "compare": "whybox.flows.auditing",
-    "explain": "whybox.flows.explaining",
-    "why": "whybox.flows.explaining",
-}
-__all__ = list(_FLOWS)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _FLOWS:
-        raise AttributeError(f"module 'whybox.flows' has no attribute {name!r}")
-    return getattr(import_module(_FLOWS[name]), name)
+if _typing.TYPE_CHECKING:
+    from whybox.flows.auditing import audit as audit
+    from whybox.flows.auditing import compare as compare
+    from whybox.flows.explaining import explain as explain
+    from whybox.flows.explaining import why as why
+    from whybox.flows.training import run as run
+else:
+    # Imported on first use, so that a command can start the server before it imports Prefect.
+    _MODULES = {
+        "audit": "whybox.flows.auditing",
+        "compare": "whybox.flows.auditing",
+        "explain": "whybox.flows.explaining",
+        "why": "whybox.flows.explaining",
+        "run": "whybox.flows.training",
+    }
+    __all__ = list(_MODULES)
+    __getattr__, __dir__ = _lazy_exports(__name__, _MODULES)

@@ -5,11 +5,15 @@ from pathlib import Path
 from prefect import flow
 
 from whybox.config import Config, as_config
-from whybox.flows.ending import conclude, unchanged
+from whybox.core.summary_types import Summary
+from whybox.flows.lifecycle import conclude, mlflow_run, unchanged
 from whybox.flows.training import learn
-from whybox.storage.summary import Summary
-from whybox.tasks import data, judging, outputs, publishing, repeating, versions
-from whybox.tasks.attempt import recorded
+from whybox.pipeline import outputs
+from whybox.pipeline.publishing import publish, write_locally
+from whybox.pipeline.unchanged_audit import audit_tags
+from whybox.tasks import steps
+from whybox.tasks.fan_out import TaskRunner
+from whybox.tracking.store import require_answer
 
 
 @flow(name="whybox-audit", persist_result=False)
@@ -31,17 +35,18 @@ def audit(
     """
     config = as_config(config)
     outputs.prepare(out, junit, markdown)
-    entry, champion = versions.champion(config, first_champion)
-    dataset = data.ingest(config, champion=champion.reference.schema if champion else None)
-    inputs, promote = repeating.inputs_key(config, dataset), promote or entry is None
-    if skip_unchanged and (earlier := repeating.same_audit(config.model_name, inputs, entry)):
-        return unchanged(repeating.promote_earlier(earlier, entry, promote))
-    with recorded(config.model_name, "audit") as attempt:
-        outcome = judging.judge(config, learn(config, dataset), dataset, champion)
-        summary = publishing.publish(config, attempt, outcome, out, champion=entry, promote=promote)
-        attempt.tags |= repeating.audit_tags(inputs, entry, summary)
-    outputs.write_for_ci(outcome.record, summary, junit, markdown)
-    return conclude(outcome.record, summary)
+    require_answer()
+    entry, champion = steps.load_champion(config, first_champion)
+    state = steps.ingest(config, champion=champion.reference.schema if champion else None)
+    inputs, promote = steps.inputs_key(config, state.dataset), promote or entry is None
+    if skip_unchanged and (earlier := steps.same_audit(config.model_name, inputs, entry)):
+        return unchanged(steps.promote_earlier(earlier, entry, promote))
+    with mlflow_run(config.model_name, "audit") as active:
+        state = steps.judge(learn(state), champion)
+        summary = publish(state, active, out, champion=entry, promote=promote)
+        active.tags |= audit_tags(inputs, entry, summary)
+    outputs.write_for_ci(state.record, summary, junit, markdown)
+    return conclude(state.record, summary)
 
 
 @flow(name="whybox-compare", persist_result=False)
@@ -56,9 +61,8 @@ def compare(
     """Judge the second model against the first on the config's data, without training. MLflow is only read."""
     config = as_config(config)
     outputs.prepare(out, junit, markdown)
-    first, second = (versions.version_at(uri, config) for uri in (champion, challenger))
-    dataset = data.ingest(config, second.reference.schema)
-    record = judging.compare(config, first, second, dataset)
-    summary = publishing.write_locally(config, record, out)
-    outputs.write_for_ci(record, summary, junit, markdown)
-    return conclude(record, summary)
+    first, second = (steps.version_at(uri, config) for uri in (champion, challenger))
+    state = steps.compare(steps.ingest(config, second.reference.schema), first, second)
+    summary = write_locally(state, TaskRunner(), out)
+    outputs.write_for_ci(state.record, summary, junit, markdown)
+    return conclude(state.record, summary)

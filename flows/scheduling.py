@@ -1,28 +1,29 @@
 """Serving the audit on a schedule."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from prefect import get_client
 from prefect.runner import Runner
-from prefect.schedules import Cron
+from prefect.schedules import Cron, Schedule
 from prefect.types.entrypoint import EntrypointType
 
 from whybox.core.errors import InputError
 from whybox.flows.auditing import audit
-from whybox.tasks.stage import log
+
+log = logging.getLogger("whybox")
 
 
-def cron_schedule(cron: str, timezone: str) -> Any:
+def cron_schedule(cron: str, timezone: str) -> Schedule:
     try:
         return Cron(cron, timezone=timezone)
     except ValueError:
         raise InputError(f'{cron!r} is not a cron expression. For Mondays at six, write "0 6 * * 1".') from None
 
 
-def serve(name: str, config: Path, when: Any, *, promote: bool, first_champion: bool, now: bool) -> None:
+def serve(name: str, config: Path, when: Schedule, *, promote: bool, first_champion: bool, now: bool) -> None:
     """Serve until interrupted. The deployment holds only the config's path, so no secret reaches Prefect."""
     runner = Runner(name=f"whybox-{name}", pause_on_shutdown=True, limit=1)
     deployment = runner.add_flow(

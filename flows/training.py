@@ -5,15 +5,15 @@ from pathlib import Path
 from prefect import flow
 
 from whybox.config import Config, as_config
-from whybox.core.metrics import metric_for
-from whybox.data.dataset import Dataset
-from whybox.flows.ending import conclude
-from whybox.storage.summary import Summary
-from whybox.tasks import data, explanation, outputs, publishing, training
-from whybox.tasks.attempt import recorded
-from whybox.tasks.checkpoints import Checkpoints
-from whybox.tasks.outcome import Outcome, refused, trained
-from whybox.tasks.workers import workers
+from whybox.core.summary_types import Summary
+from whybox.flows.lifecycle import conclude, mlflow_run
+from whybox.pipeline import outputs
+from whybox.pipeline.explaining import explain
+from whybox.pipeline.publishing import publish
+from whybox.pipeline.state import RunState
+from whybox.pipeline.training import train
+from whybox.tasks import steps
+from whybox.tasks.fan_out import workers
 
 
 @flow(name="whybox-run", persist_result=False)
@@ -24,23 +24,19 @@ def run(config: Config | str | Path, out: str | Path | None = None) -> Summary:
     """
     config = as_config(config)
     outputs.prepare(out)
-    dataset = data.ingest(config)
-    with recorded(config.model_name, "run") as attempt:
-        outcome = learn(config, dataset)
-        summary = publishing.publish(config, attempt, outcome, out)
-    return conclude(outcome.record, summary)
+    state = steps.ingest(config)
+    with mlflow_run(config.model_name, "run") as active:
+        state = learn(state)
+        summary = publish(state, active, out)
+    return conclude(state.record, summary)
 
 
-def learn(config: Config, dataset: Dataset) -> Outcome:
+def learn(state: RunState) -> RunState:
     """Everything between reading the data and storing the result."""
-    metric = metric_for(dataset.schema.task, config.metric)
-    validation = data.validate(config, dataset)
-    if not validation.passed:
-        return refused(config, dataset, validation)
-    split = data.split(config, dataset)
-    saved = Checkpoints(config, dataset.fingerprint, split)
-    with workers(config.dask) as pool:
-        comparison = training.cross_validate(config, split, metric, pool, saved)
-        model = training.refit(config, comparison.choice.winner, split, saved)
-        explained = explanation.explain(config, model, split, metric, pool, comparison)
-    return trained(config, dataset, validation, split, comparison, explained, saved)
+    state = steps.validate(state)
+    if not state.valid:
+        return state
+    state = steps.split(state)
+    with workers(state.config.dask) as runner:
+        state = train(state, runner, resumable=True)
+        return explain(state, runner)

@@ -1,1 +1,1 @@
-"""Prefect tasks, a file per stage."""
+"""The steps of `whybox.pipeline` as Prefect tasks, with their retries and their fan-out."""

@@ -1,37 +1,47 @@
 """Retrain a tabular model, explain it, and stop a retrain whose reasons changed."""
 
-import os
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import typing as _typing
 
-from whybox.system.telemetry import switch_off_telemetry
+from whybox.system.environment import prepare_imports as _prepare_imports
+from whybox.system.lazy_exports import lazy_exports as _lazy_exports
 
-if TYPE_CHECKING:
+_prepare_imports()
+
+if _typing.TYPE_CHECKING:
+    from whybox import conf as conf
+    from whybox import flows as flows
+    from whybox import trees as trees
+    from whybox.config import Config as Config
+    from whybox.core.errors import InputError as InputError
+    from whybox.core.errors import Rejected as Rejected
+    from whybox.core.summary_types import Summary as Summary
+    from whybox.explain.correlation import correlations as correlations
+    from whybox.explain.correlation import level_correlations as level_correlations
     from whybox.explain.explainer import Explainer as Explainer
-
-__version__ = "0.1.0"
-
-switch_off_telemetry()
-# Prefect reads this as it is imported. Its default of 20 s is too short on a busy machine.
-os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "120")
-
-# Imported on first use, so that `whybox --help` does not wait for NumPy and scikit-learn.
-_PUBLIC = {
-    "Config": "whybox.config",
-    "Explainer": "whybox.explain.explainer",
-    "InputError": "whybox.core.errors",
-    "Rejected": "whybox.core.errors",
-    "correlations": "whybox.explain.importance",
-    "cross_validate": "whybox.models.comparing",
-    "history": "whybox.tracking.history",
-    "level_correlations": "whybox.explain.importance",
-    "load": "whybox.tracking.stored",
-    "vif": "whybox.explain.importance",
-}
-__all__ = [name for name, module in _PUBLIC.items() if ".tracking" not in module]  # `import *` needs no MLflow
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _PUBLIC:
-        raise AttributeError(f"module 'whybox' has no attribute {name!r}")
-    return getattr(import_module(_PUBLIC[name]), name)
+    from whybox.explain.vif import vif as vif
+    from whybox.models.comparing import cross_validate as cross_validate
+    from whybox.system.versions import __version__ as __version__
+    from whybox.tracking.results import history as history
+    from whybox.tracking.results import load as load
+else:
+    # Imported on first use, so that `whybox --help` does not wait for NumPy and scikit-learn.
+    _MODULES = {
+        "Config": "whybox.config",
+        "Explainer": "whybox.explain.explainer",
+        "InputError": "whybox.core.errors",
+        "Rejected": "whybox.core.errors",
+        "Summary": "whybox.core.summary_types",
+        "__version__": "whybox.system.versions",
+        "conf": "whybox.conf",
+        "correlations": "whybox.explain.correlation",
+        "cross_validate": "whybox.models.comparing",
+        "flows": "whybox.flows",
+        "history": "whybox.tracking.results",
+        "level_correlations": "whybox.explain.correlation",
+        "load": "whybox.tracking.results",
+        "trees": "whybox.trees",
+        "vif": "whybox.explain.vif",
+    }
+    # `import *` loads no MLflow, and hides no module of the user's own.
+    __all__ = sorted(_MODULES.keys() - {"history", "load", "conf", "flows", "trees", "__version__"})
+    __getattr__, __dir__ = _lazy_exports(__name__, _MODULES)

@@ -28,8 +28,8 @@ from whybox.system.secrets import is_secret_name, redact_data
 if TYPE_CHECKING:
     from whybox.data.dataset import Schema
 
-MAX_BYTES = 1_000_000
-MAX_VALUES = 200_000  # after YAML aliases are expanded
+MAX_CONFIG_BYTES = 1_000_000
+MAX_CONFIG_VALUES = 200_000  # after YAML aliases are expanded
 SUFFIXES = (".yaml", ".yml")
 
 
@@ -151,8 +151,8 @@ def as_config(config: Config | str | Path) -> Config:
 def _read_yaml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no config file {str(path)!r}. `whybox init DATA --target COL` writes one.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the {MAX_BYTES:,} bytes that a config may have.")
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise InputError(f"{path} is larger than the {MAX_CONFIG_BYTES:,} bytes that a config may have.")
     try:
         # YAML 1.2, in which Yes and No are words and a repeated key is an error.
         given = YAML(typ="safe", pure=True).load(path.read_bytes())
@@ -165,7 +165,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} holds no settings. It needs at least the lines `data: FILE` and `target: COLUMN`.")
     pending: list[Any] = [given]
     for value in pending:
-        if len(pending) > MAX_VALUES:
-            raise InputError(f"{path} holds more than {MAX_VALUES:,} values once its aliases are expanded.")
+        if len(pending) > MAX_CONFIG_VALUES:
+            raise InputError(f"{path} holds more than {MAX_CONFIG_VALUES:,} values once its aliases are expanded.")
         pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return given

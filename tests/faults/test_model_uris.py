@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 import whybox
 from whybox.core.errors import InputError
-from whybox.tracking import readiness, registry, runs
+from whybox.tracking import registry, runs
 from whybox.tracking.location import tracking_uri
 
 pytestmark = pytest.mark.filterwarnings(
@@ -116,7 +116,7 @@ def test_registering_again_after_a_lost_answer_needs_no_search_by_run(cli, monke
         return search(self, condition, **options)
 
     monkeypatch.setattr(mlflow.MlflowClient, "search_model_versions", by_name_only)
-    first, second = (runs.start_run("loans", attempt, {}) for attempt in "ab")
+    first, second = (runs.start_run("loans", token, {}) for token in "ab")
     assert [registry.register("loans", run, {}, "").version for run in (first, second, first)] == [1, 2, 1]
 
 
@@ -133,8 +133,8 @@ def test_what_unity_catalog_cannot_hold_is_refused_before_training(cli, monkeypa
     assert "CATALOG.SCHEMA.MODEL" in done.err
     assert "Validating" not in done.err
     run = runs.start_run("main.risk.loans", "a", {})
-    readiness.require_registry("main.risk.loans", run)
+    registry.require_registry("main.risk.loans", run)
     assert client().get_registered_model("main.risk.loans").tags == {}
-    monkeypatch.setattr(readiness, "PROBE", "a key that is not allowed!")
+    monkeypatch.setattr(registry, "TRIAL_TAG", "a key that is not allowed!")
     with pytest.raises(InputError, match="does not take the model"):
-        readiness.require_registry("main.risk.loans", run)
+        registry.require_registry("main.risk.loans", run)

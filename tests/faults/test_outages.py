@@ -17,7 +17,7 @@ NO_WAITING = {"WHYBOX_RETRY_SECONDS": "0.1"}
 @pytest.mark.parametrize("scheme", ["http", "postgresql+psycopg2"])
 @pytest.mark.parametrize("answers", ["refuses", "hangs"])
 def test_an_unreachable_mlflow_ends_the_run_before_any_work(cli, monkeypatch, scheme, answers):
-    monkeypatch.setattr("whybox.tracking.store.PATIENCE", 1)
+    monkeypatch.setattr("whybox.tracking.store.ANSWER_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1] if answers == "hangs" else free_port()
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{scheme}://me:{PASSWORD}@127.0.0.1:{port}/x")

@@ -12,12 +12,12 @@ import requests
 from commands import QUICK, finish, loans, saved, start
 from services import free_port
 
-from whybox.system.proxies import bypass_for_loopback
+from whybox.system.environment import bypass_proxy_for_loopback
 
 MANY_TASKS = """
-from whybox.flows.server import LocalServer
+from whybox.cli.local_server import LocalServer
 server = LocalServer()
-assert server.adopt()
+assert server.activate()
 from prefect import flow, task
 server.wait()
 step = task(lambda: None)
@@ -56,7 +56,7 @@ def test_the_own_server_is_reached_past_a_proxy_and_stores_its_last_events(cli):
 )
 def test_the_users_own_exceptions_to_a_proxy_are_kept(monkeypatch, given, expected):
     monkeypatch.setattr(os, "environ", dict(given))
-    bypass_for_loopback()
+    bypass_proxy_for_loopback()
     assert os.environ.get("NO_PROXY") == expected
 
 

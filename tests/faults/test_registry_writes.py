@@ -11,8 +11,8 @@ from prefect import flow
 from services import PASSWORD, eventually, free_port, postgres
 
 from whybox.core.errors import InputError, Unavailable
-from whybox.tasks.attempt import recorded
-from whybox.tracking import promotion, promotion_lock, registry, runs
+from whybox.flows.lifecycle import mlflow_run
+from whybox.tracking import promotion, registry, runs
 
 
 @pytest.fixture
@@ -26,28 +26,28 @@ def tags():
     return mlflow().get_registered_model("loans").tags
 
 
-def test_a_mover_that_does_not_see_its_own_claim_does_not_move(entry, monkeypatch):
-    monkeypatch.setattr(promotion_lock, "LEASE", 0.3)
+def test_a_promotion_that_does_not_see_its_own_lock_does_not_move(entry, monkeypatch):
+    monkeypatch.setattr(promotion, "LEASE_SECONDS", 0.3)
     monkeypatch.setattr(MlflowClient, "set_registered_model_tag", lambda *_: None)  # as behind a lagging replica
     with pytest.raises(Unavailable, match="does not show the tags"):
         promotion.promote(entry, None)
     assert champion() is None
 
 
-def test_a_claim_is_renewed_while_it_is_held(entry, monkeypatch):
-    monkeypatch.setattr(promotion_lock, "LEASE", 4)
+def test_a_lock_is_renewed_while_it_is_held(entry, monkeypatch):
+    monkeypatch.setattr(promotion, "LEASE_SECONDS", 4)
     threads = threading.active_count()
-    with promotion_lock.promotion_lock("loans"):
-        ((claim, end),) = tags().items()
-        eventually(lambda: float(tags()[claim]) > float(end), "the renewal", seconds=30)
+    with promotion.promotion_lock("loans"):
+        ((lock, end),) = tags().items()
+        eventually(lambda: float(tags()[lock]) > float(end), "the renewal", seconds=30)
     assert tags() == {}
     assert threading.active_count() <= threads
 
 
-def test_a_mover_whose_claim_was_taken_away_does_not_move(entry, monkeypatch):
+def test_a_promotion_whose_lock_was_taken_away_does_not_move(entry, monkeypatch):
     def overtaken(name):
-        for claim in tags():
-            mlflow().delete_registered_model_tag(name, claim)
+        for lock in tags():
+            mlflow().delete_registered_model_tag(name, lock)
 
     monkeypatch.setattr(promotion, "aliased", overtaken)
     with pytest.raises(Unavailable, match="was lost"):
@@ -76,7 +76,7 @@ def test_our_part_of_a_description_shrinks_to_fit_postgresql(cli, monkeypatch, t
 def test_a_failed_run_records_the_kind_of_error_and_no_cell(cli, kind):
     @flow
     def failing():
-        with recorded("loans", "run"):
+        with mlflow_run("loans", "run"):
             raise kind("'call me on 555-0100' is not a number")
 
     with pytest.raises(kind):
@@ -101,7 +101,7 @@ def test_no_lock_is_removed_while_it_is_held(cli, monkeypatch):
 
     @flow
     def passing():
-        with recorded("loans", "run"):
+        with mlflow_run("loans", "run"):
             pass
 
     monkeypatch.setattr(Path, "unlink", as_on_windows)

@@ -1,4 +1,4 @@
-"""Real processes, ended in mid-run. WHYBOX_TEST_ALL_FAULTS widens these to every signal at every stage."""
+"""Real processes, ended in mid-run. WHYBOX_TEST_ALL_FAULTS widens these to every signal at every step."""
 
 import os
 import random
@@ -15,11 +15,11 @@ from commands import QUICK, champion, finish, loans, mlflow, read_until, saved, 
 from services import eventually
 
 import whybox
-from whybox.system.home import home
+from whybox.system.folders import home
 
 ALL = bool(os.environ.get("WHYBOX_TEST_ALL_FAULTS"))
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]
-STAGES = [
+STEPS = [
     "temporary server",
     "Validating",
     "Cross-validating",
@@ -68,28 +68,26 @@ def statuses():
 
 
 @pytest.mark.parametrize(
-    ("signal_number", "stage"),
+    ("signal_number", "step"),
     list(
-        product(SIGNALS, STAGES)
-        if ALL
-        else zip(SIGNALS, ["Explaining", "Writing the report", "Refitting"], strict=True)
+        product(SIGNALS, STEPS) if ALL else zip(SIGNALS, ["Explaining", "Writing the report", "Refitting"], strict=True)
     ),
     ids=lambda value: getattr(value, "name", value),
 )
 @pytest.mark.usefixtures("migrated")
-def test_an_ended_run_leaves_nothing_behind_and_the_next_goes_on_from_it(cli, signal_number, stage):
+def test_an_ended_run_leaves_nothing_behind_and_the_next_goes_on_from_it(cli, signal_number, step):
     cli("audit", saved(loans()), *AUDIT, "--first-champion")
     process = start("audit", saved(loans(seed=1)), *AUDIT, env=OWN_SERVER, start_new_session=True)
-    read_until(process, stage)
+    read_until(process, step)
     done = end(process, signal_number)
     assert done.status != 0
     assert "Traceback" not in done.err
     assert (version_numbers(), champion()) == ([1], 1)
 
     progress = cli("audit", "loans.csv", *AUDIT).err
-    assert ("Reusing 15 fits" in progress) == (STAGES.index(stage) >= STAGES.index("Refitting"))
+    assert ("Reusing 15 fits" in progress) == (STEPS.index(step) >= STEPS.index("Refitting"))
     assert "RUNNING" not in statuses()
-    assert ("KILLED" in statuses()) or STAGES.index(stage) < STAGES.index("Validating")
+    assert ("KILLED" in statuses()) or STEPS.index(step) < STEPS.index("Validating")
     assert champion() == 2
     assert not list(Path("home/checkpoints").iterdir())
 

@@ -189,21 +189,23 @@ def test_a_database_that_no_retry_can_mend_is_not_called_an_outage(cli, monkeypa
 
 
 def test_why_leaves_nothing_when_it_is_killed_and_clears_what_a_killed_one_left(cli):
-    from whybox.system.scratch import scratch_folder
-    from whybox.tracking.reasons import reasons_of, write_reasons
+    from whybox.pipeline.reasons import write_reasons
+    from whybox.pipeline.runner import Runner
+    from whybox.system.folders import scratch_folder
 
     released_version()
     saved(dated_loans(30), "rows.csv")
     Path("out").mkdir()
-    dying = "import os, pathlib, whybox.system.scratch as s\nwith s.scratch_folder(pathlib.Path('out')): os._exit(9)"
+    dying = "import os, pathlib, whybox.system.folders as s\nwith s.scratch_folder(pathlib.Path('out')): os._exit(9)"
     on_disk = []
 
-    def watched(adapter, blocks, top):
-        for block in blocks:
-            yield reasons_of(adapter, block, top)
-            on_disk.append(list(Path("out").iterdir()))
+    class Watched(Runner):
+        def map(self, *arguments, **options):
+            for table in super().map(*arguments, **options):
+                yield table
+                on_disk.append(list(Path("out").iterdir()))
 
-    write_reasons("models:/loans/1", "rows.csv", "out/why.csv", explain_blocks=watched)
+    write_reasons("models:/loans/1", "rows.csv", "out/why.csv", runner=Watched())
     assert on_disk == [[]]
     with scratch_folder(Path("out")) as in_use:
         assert subprocess.run([sys.executable, "-c", dying]).returncode == 9

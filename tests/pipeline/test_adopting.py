@@ -19,10 +19,11 @@ from whybox import Config, InputError
 from whybox.core.metrics import METRICS
 from whybox.data.cleaning import clean
 from whybox.data.splitting import split
-from whybox.explain.cases import SchemaExplainer, make_case
+from whybox.explain.local.reasons import reasons
+from whybox.explain.run.context import make_context, schema_adapter
 from whybox.models.foreign import adapted
-from whybox.tasks import versions
-from whybox.tasks.adopting import describe
+from whybox.pipeline import adopting
+from whybox.pipeline.foreign_inputs import describe
 from whybox.tracking.flavours import Foreign, load_foreign
 
 RANDOM = np.random.default_rng(0)
@@ -48,7 +49,7 @@ def explained(model, flavour, config, table=TABLE):
     foreign = Foreign(model, flavour, {})
     schema, inputs, _ = describe(foreign, config)
     rows = clean(table, schema.cleaning())
-    return SchemaExplainer(adapted(model, inputs, schema, foreign.is_pyfunc), rows[:5], schema), rows
+    return schema_adapter(adapted(model, inputs, schema, foreign.is_pyfunc), rows[:5], schema), rows
 
 
 @pytest.mark.parametrize(
@@ -100,12 +101,12 @@ def test_a_model_without_probabilities_is_not_scored_by_log_loss(config, monkeyp
     grade = np.digitize(TABLE.basket, [-0.5, 0.5])
     TABLE.assign(y=grade).to_csv(config.data, index=False)
     model = RidgeClassifier().fit(TABLE, grade)
-    monkeypatch.setattr(versions, "fetch_model", lambda uri: Foreign(model, "sklearn", {}))
-    found = versions.adopt.fn("model", config)
+    monkeypatch.setattr(adopting, "fetch_model", lambda uri: Foreign(model, "sklearn", {}))
+    found = adopting.adopt("model", config)
     sides = split(found.dataset, config)
-    assert make_case(found.model, sides, [], METRICS["log_loss"], config.explain, 0).metric.name == "accuracy"
+    assert make_context(found.model, sides, [], METRICS["log_loss"], config.explain, 0).metric.name == "accuracy"
     with pytest.raises(InputError, match="needs probabilities"):
-        make_case(found.model, sides, [], METRICS["brier"], config.explain, 0)
+        make_context(found.model, sides, [], METRICS["brier"], config.explain, 0)
 
 
 class Answers:
@@ -131,7 +132,7 @@ TUNED = FixedThresholdClassifier(LogisticRegression(), threshold=0.2).fit(TABLE,
 )
 def test_a_logged_model_keeps_its_decisions(model, flavour, scale, config):
     explainer, rows = explained(model, flavour, config)
-    said = explainer.reasons(rows).wide()
+    said = reasons(explainer, rows, 3).wide()
     assert (said.prediction.tolist(), explainer.response_scale) == (TUNED.predict(TABLE).tolist(), scale)
     if scale == "probability":
         np.testing.assert_allclose(said.probability, TUNED.predict_proba(TABLE)[:, 1])
@@ -154,11 +155,11 @@ def test_a_model_from_an_older_scikit_learn_is_named_with_both_versions(failing,
     with monkeypatch.context() as patch:
         patch.setattr(sklearn.base, "__version__", "1.6.1")  # which every estimator writes into its pickle
         mlflow.sklearn.save_model(model, folder, serialization_format="cloudpickle", pip_requirements=[])
-    monkeypatch.setattr(versions, "fetch_model", lambda uri: load_foreign(Path(uri), uri))
+    monkeypatch.setattr(adopting, "fetch_model", lambda uri: load_foreign(Path(uri), uri))
     both = f"scikit-learn 1.6.1, but {sklearn.__version__} is installed"
     if failing:
         with pytest.raises(InputError, match=both):
-            versions.adopt.fn(str(folder), config)
+            adopting.adopt(str(folder), config)
     else:
-        findings = versions.adopt.fn(str(folder), config).dataset.findings
+        findings = adopting.adopt(str(folder), config).dataset.findings
         assert [found.code for found in findings if both in found.message] == ["library_version_differs"]

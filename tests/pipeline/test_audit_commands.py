@@ -13,8 +13,8 @@ from commands import QUICK, champion, loans, mlflow, saved, version_numbers
 import whybox
 from whybox import flows
 from whybox.data.ingest import ingest
-from whybox.tasks import repeating
-from whybox.tracking import promotion, promotion_lock, registry
+from whybox.pipeline.unchanged_audit import inputs_key
+from whybox.tracking import promotion, registry
 
 
 def swapped(seed):
@@ -156,7 +156,7 @@ def test_whatever_a_verdict_rests_on_makes_a_scheduled_audit_run_again(tmp_path,
             models=[{"name": "mine", "estimator": "mine.Mine"}, {"name": "lightgbm", "params": {"token": token}}],
             **settings,
         )
-        return repeating.inputs_key.fn(config, ingest(config))
+        return inputs_key(config, ingest(config))
 
     assert key() == key(rows=table[::-1], old=table[::-1], code=f"# A remark\n{code}", folder=f"{tmp_path}/")
     assert key(rows=pd.concat([table, unlabelled])) == key(rows=pd.concat([table, unlabelled]), folder=f"{tmp_path}/")
@@ -182,7 +182,7 @@ def test_of_audits_that_promote_at_once_only_one_moves_the_champion(cli):
         mlflow().create_model_version("loans", "elsewhere")
     judged_against, *challengers = registry.versions("loans")
     promotion.promote(judged_against, None)
-    mlflow().set_registered_model_tag("loans", promotion_lock.CLAIM + "dead", "1.0")
+    mlflow().set_registered_model_tag("loans", promotion.LOCK_TAG + "dead", "1.0")
     with ThreadPoolExecutor(6) as pool:
         moved = list(pool.map(lambda entry: promotion.promote_over(entry, judged_against), challengers))
     assert sum(moved) == 1
@@ -190,17 +190,17 @@ def test_of_audits_that_promote_at_once_only_one_moves_the_champion(cli):
     assert not mlflow().get_registered_model("loans").tags
 
 
-def test_a_promotion_waits_for_a_claim_from_elsewhere_but_not_for_a_process_that_died_here(cli):
+def test_a_promotion_waits_for_a_lock_from_elsewhere_but_not_for_a_process_that_died_here(cli):
     mlflow().create_registered_model("loans")
     for _ in range(2):
         mlflow().create_model_version("loans", "elsewhere")
-    dying = "import os; from whybox.tracking.promotion_lock import *\nwith promotion_lock('loans'): os._exit(9)"
+    dying = "import os; from whybox.tracking.promotion import *\nwith promotion_lock('loans'): os._exit(9)"
     assert subprocess.run([sys.executable, "-c", dying]).returncode == 9
     assert len(mlflow().get_registered_model("loans").tags) == 1
     assert "Waiting" not in cli("promote", "loans", 1).err
 
     lapses = time.time() + 2
-    mlflow().set_registered_model_tag("loans", promotion_lock.CLAIM + "elsewhere", str(lapses))
+    mlflow().set_registered_model_tag("loans", promotion.LOCK_TAG + "elsewhere", str(lapses))
     assert cli("promote", "loans", 2).err.count("Waiting for another promotion") == 1
     assert time.time() > lapses
     assert (champion(), mlflow().get_registered_model("loans").tags) == (2, {})

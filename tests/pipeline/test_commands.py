@@ -13,9 +13,12 @@ from released import dated_loans, released_version
 from services import PASSWORD
 
 import whybox
-from whybox.cli.template import commented_config
+from whybox.cli.data_commands import commented_config
+from whybox.cli.terminal import show_why
 from whybox.config import load_config
+from whybox.core.findings import Finding
 from whybox.data.ingest import ingest
+from whybox.storage.summary import finding_summary
 
 
 @pytest.mark.parametrize(
@@ -41,6 +44,7 @@ def test_bad_input_gets_one_message_and_no_version(cli, words, status, message):
     done = cli("run", "--name", "loans", *words, "--json", status=status)
     (error,) = [found for found in done.json["findings"] if found["severity"] == "error"]
     assert message in error["message"]
+    assert all(found["remedy"] for found in done.json["findings"])
     assert "Traceback" not in done.err
     assert version_numbers() == []
 
@@ -84,6 +88,17 @@ print(get_telemetry_client(), settings.server.analytics_enabled, settings.cloud.
     env = {key: os.environ[key] for key in ("PATH", "PYTHONPATH", "PREFECT_HOME") if key in os.environ}
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
     assert printed.stdout.split() == ["None", "False", "False"], printed.stderr
+
+
+def test_the_terminal_gives_the_remedy_of_an_error_unless_its_message_does(capsys):
+    findings = [
+        Finding("a", "error", "Too few rows.", remedy="Add rows."),
+        Finding("b", "error", "One class. Check the target.", remedy="Check the target."),
+        Finding("c", "warning", "A rare level.", remedy="Merge it."),
+    ]
+    show_why({"findings": list(map(finding_summary, findings)), "rows": 1, "out": "why.csv", "scale": "log-odds"})
+    shown = capsys.readouterr().out
+    assert [shown.count(finding.remedy) for finding in findings] == [1, 1, 0]
 
 
 def test_the_terminal_shows_markup_and_control_characters_as_text(cli):

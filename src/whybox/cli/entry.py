@@ -9,22 +9,23 @@ import traceback
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from importlib import import_module
 from typing import Any, NoReturn
 
 from whybox.cli.parser import build_parser
-from whybox.cli.quiet import configure_logging, printable
+from whybox.cli.progress import configure_logging, printable
 from whybox.core.errors import Rejected, WhyboxError, was_interrupted
+from whybox.core.findings import Finding
 from whybox.core.stored import FORMAT_VERSION
 
 # Where each command's function is. It takes the arguments and gives a JSON object, and `show_<command>` prints that.
-MODULES = {
-    "pipeline": ("demo", "run", "audit", "explain", "compare", "why"),
-    "inspecting": ("check", "init"),
-    "versions": ("promote", "history"),
-    "serving": ("schedule", "ui"),
+COMMAND_MODULES = {
+    "flow_commands": ("demo", "run", "audit", "explain", "compare", "why", "schedule"),
+    "data_commands": ("check", "init"),
+    "store_commands": ("promote", "history", "ui"),
 }
-INTERRUPTED = 130
+INTERRUPTED_STATUS = 130
 
 
 def main() -> NoReturn:
@@ -50,10 +51,9 @@ def execute(words: list[str]) -> int:
     except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001  (every failure becomes a message and a status)
         if "--debug" in words:
             print(printable(traceback.format_exc()), file=sys.stderr)
-        code, message, status = _describe(error)
-        print(f"whybox: {printable(message)}", file=sys.stderr)
-        finding = {"code": code, "severity": "error", "features": [], "message": printable(message)}
-        answer = {"format_version": FORMAT_VERSION, "error": finding["message"], "findings": [finding]}
+        finding, status = _describe(error)
+        print(f"whybox: {finding.message}", file=sys.stderr)
+        answer = {"format_version": FORMAT_VERSION, "error": finding.message, "findings": [asdict(finding)]}
         if words[:1] in (["audit"], ["compare"]):
             answer["verdict"] = "fail"
     if as_json:
@@ -62,29 +62,33 @@ def execute(words: list[str]) -> int:
 
 
 def _answer(arguments: Namespace) -> tuple[dict[str, Any], int]:
-    module = next(name for name, commands in MODULES.items() if arguments.command in commands)
+    module = next(name for name, commands in COMMAND_MODULES.items() if arguments.command in commands)
     with _stdout_to_stderr():
         try:
-            return getattr(import_module(f"whybox.cli.{module}"), arguments.command)(arguments), 0
+            answer = getattr(import_module(f"whybox.cli.{module}"), arguments.command)(arguments)
         except Rejected as rejection:
-            return rejection.summary, rejection.exit_status
+            answer = rejection.summary
+    failed = any(finding["severity"] == "error" for finding in answer.get("findings", ()))
+    return answer, Rejected.exit_status if failed else 0
 
 
-def _describe(error: BaseException) -> tuple[str, str, int]:
-    """A finding's code, a message and the exit status."""
+def _describe(error: BaseException) -> tuple[Finding, int]:
+    """The error as a finding, and the exit status."""
     notes = getattr(error, "__notes__", [])
-    message = " ".join([str(error), *notes]).strip()
+    message, remedy = " ".join([str(error), *notes]).strip(), ""
     if was_interrupted(error):
-        return "interrupted", " ".join(["Interrupted.", *notes]), INTERRUPTED
+        return Finding("interrupted", "error", printable(" ".join(["Interrupted.", *notes]))), INTERRUPTED_STATUS
     if isinstance(error, WhyboxError):
-        return error.code, message, error.exit_status
+        return Finding(error.code, "error", printable(message)), error.exit_status
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        message = f"The disk is full. Free some space. {message}"
+        remedy = "Free some space."
+        message = f"The disk is full. {remedy} {message}"
     elif isinstance(error, MemoryError):
-        message = f"Out of memory. Use fewer rows or columns, or a larger machine. {message}"
+        remedy = "Use fewer rows or columns, or a larger machine."
+        message = f"Out of memory. {remedy} {message}"
     elif not isinstance(error, OSError):
         message = f"{type(error).__name__}: {message} (this is a fault in whybox or a library; --debug shows where)"
-    return WhyboxError.code, message, WhyboxError.exit_status
+    return Finding(WhyboxError.code, "error", printable(message), remedy=remedy), WhyboxError.exit_status
 
 
 @contextmanager

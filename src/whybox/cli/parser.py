@@ -117,7 +117,7 @@ def build_parser() -> Parser:
     )
     command(
         "history",
-        "show score, verdict and reliance, version by version",
+        "show score, verdict and main features, version by version",
         "name",
         ("--out", {"metavar": "FILE", "help": "the chart, as .svg, .png or .html (default: in WHYBOX_HOME)"}),
     )

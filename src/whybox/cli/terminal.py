@@ -1,19 +1,29 @@
 """What each command prints for people, from the same object that --json prints."""
 
 from collections import Counter
-from typing import Any
+from functools import partial
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from whybox.cli.quiet import printable
+from whybox.cli.progress import printable
+from whybox.core.formatting import number
+from whybox.core.summary_types import (
+    DataSummary,
+    FindingSummary,
+    HistorySummary,
+    InitSummary,
+    PromoteSummary,
+    Summary,
+    VersionSummary,
+    WhySummary,
+)
 
-Answer = dict[str, Any]
 STYLES = {"error": "bold red", "warning": "yellow", "note": "dim"}
-MAX_FEATURES = 8
-MAX_NOTES = 6
+MAX_SHOWN_FEATURES = 8
+MAX_SHOWN_NOTES = 6
 
 
 def _console() -> Console:
@@ -45,19 +55,10 @@ def _table(title: str, headers: list[str], rows: list[list[str]], left: tuple[in
     _show(table)
 
 
-def _number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 1000
-        else f"{value:.4g}"
-        if abs(value) >= 10 or 0 < abs(value) < 1e-4
-        else f"{value:.4f}"
-    )
+_number = partial(number, digits=4)
 
 
-def _findings(title: str, findings: list[Answer]) -> None:
+def _findings(title: str, findings: list[FindingSummary]) -> None:
     if not findings:
         return
     grid = Table.grid(padding=(0, 2))
@@ -65,20 +66,22 @@ def _findings(title: str, findings: list[Answer]) -> None:
     grid.add_column(overflow="fold")
     for finding in findings:
         message = Text.assemble(printable(finding["message"]), (f" [{finding['code']}]", "dim"))
+        if finding["severity"] == "error" and finding["remedy"] not in finding["message"]:
+            message.append(f"\nRemedy: {printable(finding['remedy'])}")
         grid.add_row(Text(finding["severity"], STYLES[finding["severity"]]), message)
     _line(f"\n{title}", "bold")
     _show(grid)
 
 
-def _of_severity(answer: Answer, severity: str) -> list[Answer]:
+def _of_severity(answer: DataSummary, severity: str) -> list[FindingSummary]:
     return [finding for finding in answer["findings"] if finding["severity"] == severity]
 
 
-def _leaderboard(answer: Answer) -> None:
+def _leaderboard(answer: Summary) -> None:
     rows = [
         [
             row["model"],
-            *(_number(row[key]) for key in ("cv_mean", "cv_std", "train_mean")),
+            *map(_number, (row["cv_mean"], row["cv_std"], row["train_mean"])),
             f"{row['fit_seconds']:.1f}",
             "winner" if row["model"] == answer["winner"] else "within noise" if row["within_noise"] else "",
         ]
@@ -92,7 +95,7 @@ def _leaderboard(answer: Answer) -> None:
         )
 
 
-def _importance(answer: Answer) -> None:
+def _importance(answer: Summary) -> None:
     if not answer["importance"]:
         return
     if not answer["beats_baseline"]:
@@ -105,12 +108,12 @@ def _importance(answer: Answer) -> None:
             _number(row["permutation"]),
             str(row["rank_low"]) if row["rank_low"] == row["rank_high"] else f"{row['rank_low']} to {row['rank_high']}",
         ]
-        for row in answer["importance"][:MAX_FEATURES]
+        for row in answer["importance"][:MAX_SHOWN_FEATURES]
     ]
     _table("Main features", ["feature", "mean |SHAP|", "permutation", "rank"], rows, left=(0,))
 
 
-def show_run(answer: Answer) -> None:
+def show_run(answer: Summary) -> None:
     if "verdict" in answer:
         passed = answer["verdict"] == "pass"
         _line("\nAudit passed" if passed else "\nAUDIT FAILED", "bold green" if passed else "bold red")
@@ -118,11 +121,11 @@ def show_run(answer: Answer) -> None:
     _leaderboard(answer)
     _importance(answer)
     notes = _of_severity(answer, "note")
-    _findings("Findings", _of_severity(answer, "warning") + notes[:MAX_NOTES])
-    if len(notes) > MAX_NOTES:
-        _line(f"and {len(notes) - MAX_NOTES} more notes, in the report", "dim")
+    _findings("Findings", _of_severity(answer, "warning") + notes[:MAX_SHOWN_NOTES])
+    if len(notes) > MAX_SHOWN_NOTES:
+        _line(f"and {len(notes) - MAX_SHOWN_NOTES} more notes, in the report", "dim")
     _line("")
-    if (score := answer["holdout"].get(answer["metric"])) is not None:
+    if (score := answer["holdout"].get(str(answer["metric"]))) is not None:
         rows = "out-of-fold" if answer["out_of_fold"] else "held-out"
         _line(
             f"{answer['winner']} scores {answer['metric']} {_number(score)} on {rows} rows; "
@@ -136,14 +139,14 @@ def show_run(answer: Answer) -> None:
         _line("No version was registered.")
     if answer["report"]:
         _line(f"Report  {answer['report']}")
-    if answer["run_id"] and not answer["report"].startswith("http"):
+    if answer["run_id"] and not str(answer["report"]).startswith("http"):
         _line("Browse  whybox ui")
 
 
 show_demo = show_audit = show_compare = show_explain = show_run
 
 
-def show_check(answer: Answer) -> None:
+def show_check(answer: DataSummary) -> None:
     def use(name: str) -> str:
         return "target" if name == answer["target"] else "" if name in answer["features"] else "left out"
 
@@ -160,27 +163,27 @@ def show_check(answer: Answer) -> None:
     )
 
 
-def show_init(answer: Answer) -> None:
+def show_init(answer: InitSummary) -> None:
     _line(f"Wrote {answer['config']}. Look it over, then: whybox run {answer['config']}")
 
 
-def show_why(answer: Answer) -> None:
+def show_why(answer: WhySummary) -> None:
     _findings("Findings", answer["findings"])
     _line(f"Wrote the reasons of {answer['rows']:,} rows to {answer['out']}. Sizes are in {answer['scale']}.")
 
 
-def show_promote(answer: Answer) -> None:
+def show_promote(answer: PromoteSummary) -> None:
     before = f" It was version {answer['replaced']}." if answer["replaced"] else ""
     _line(f"{answer['name']}@champion is now version {answer['version']}.{before}")
 
 
-def _score(version: Answer) -> str:
+def _score(version: VersionSummary) -> str:
     if version["metric"]:
         return f"{version['metric']} {_number(version['score'])}"
     return "summary unreadable" if version["problem"] else "not explained"
 
 
-def show_history(answer: Answer) -> None:
+def show_history(answer: HistorySummary) -> None:
     rows = [
         [
             f"{entry['version']}{' @champion' if entry['champion'] else ''}",
@@ -194,7 +197,7 @@ def show_history(answer: Answer) -> None:
     ]
     _table(
         answer["name"],
-        ["version", "created (UTC)", "model", "score", "verdict", "relies on"],
+        ["version", "created (UTC)", "model", "score", "verdict", "largest SHAP shares"],
         rows,
         left=tuple(range(6)),
     )
@@ -213,9 +216,9 @@ def show_history(answer: Answer) -> None:
         _line(f"\nChart  {answer['chart']}")
 
 
-def show_ui(answer: Answer) -> None:
+def show_ui(answer: dict[str, str | None]) -> None:
     _line(f"The MLflow UI is at {answer['url']}" if answer["url"] else "The MLflow UI has stopped.")
 
 
-def show_schedule(answer: Answer) -> None:
+def show_schedule(answer: dict[str, str]) -> None:
     _line(f"The schedule of {answer['name']!r} is no longer served.")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+
+from whybox.core.summary_types import Summary
 
 _SIGNALS = ("KeyboardInterrupt", "TerminationSignal")  # the second is Prefect's SIGTERM
 
@@ -32,12 +33,12 @@ class Rejected(WhyboxError):
 
     exit_status = 1
 
-    def __init__(self, summary: dict[str, Any]) -> None:
+    def __init__(self, summary: Summary) -> None:
         super().__init__(summary)
         self.summary = summary
 
     @classmethod
-    def of(cls, summary: dict[str, Any]) -> "Rejected | None":
+    def of(cls, summary: Summary) -> "Rejected | None":
         return cls(summary) if any(found["severity"] == "error" for found in summary["findings"]) else None
 
     def __str__(self) -> str:

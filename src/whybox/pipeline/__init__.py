@@ -1,1 +1,1 @@
-"""The steps of each command, free of Prefect."""
+"""The steps of a run, as plain functions. They import no Prefect: `whybox.tasks` makes tasks of them."""

@@ -1,63 +1,66 @@
-"""The JSON object that commands print and runs store as summary.json."""
+"""Making the JSON object that commands print and runs store as summary.json."""
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
 from whybox.core.findings import Finding, worst_first
 from whybox.core.stored import FORMAT_VERSION
+from whybox.core.summary_types import DataSummary, FindingSummary, Summary
 from whybox.data.dataset import Schema
 from whybox.storage.record import Record
 
-Summary = dict[str, Any]
 
-
-def data_summary(schema: Schema, rows: int, findings: Iterable[Finding]) -> Summary:
+def data_summary(schema: Schema, rows: int, findings: Iterable[Finding], fingerprint: str) -> DataSummary:
     columns = {name: column.model_dump(mode="json", exclude_none=True) for name, column in schema.columns.items()}
-    return _plain(
-        {
-            "format_version": FORMAT_VERSION,
-            "task": schema.task,
-            "target": schema.target,
-            "classes": schema.classes,
-            "rows": rows,
-            "features": schema.features,
-            "columns": columns,
-            "findings": [asdict(finding) for finding in worst_first(findings)],
-        }
-    )
+    return {
+        "format_version": FORMAT_VERSION,
+        "task": schema.task,
+        "target": schema.target,
+        "classes": _plain(schema.classes),
+        "rows": rows,
+        "features": list(schema.features),
+        "columns": _plain(columns),
+        "findings": [finding_summary(finding) for finding in worst_first(findings)],
+        "fingerprint": fingerprint,
+    }
 
 
 def summary_of(record: Record) -> Summary:
     """The keys that say where the record is stored are null until it is."""
-    tables: Summary = {
-        key: record[key].frame().to_dict("records") if key in record.results else []
-        for key in ("leaderboard", "importance")
+
+    def table(key: str) -> Any:
+        return _plain(record[key].frame().to_dict("records")) if key in record.results else []
+
+    summary: Summary = {
+        **data_summary(record.schema, record.rows, record.findings, record.provenance["fingerprint"]),
+        "name": record.name,
+        "version": None,
+        "model_uri": None,
+        "run_id": None,
+        "tracking_uri": None,
+        "report": None,
+        "metric": record.metric,
+        "winner": record.winner,
+        "holdout": _plain(record.holdout or {}),
+        "baseline": _plain(record.baseline),
+        "beats_baseline": bool(record.beats_baseline),
+        "out_of_fold": bool(record.out_of_fold),
+        "leaderboard": table("leaderboard"),
+        "importance": table("importance"),
     }
-    return data_summary(record.schema, record.rows, record.findings) | _plain(
-        {
-            "name": record.name,
-            **dict.fromkeys(("version", "model_uri", "run_id", "tracking_uri", "report")),
-            "fingerprint": record.provenance.get("fingerprint"),
-            "metric": record.metric,
-            "winner": record.winner,
-            "holdout": record.holdout or {},
-            "baseline": record.baseline,
-            "beats_baseline": record.beats_baseline,
-            "out_of_fold": record.out_of_fold,
-            **tables,
-            **({"verdict": record.verdict} if record.verdict else {}),
-        }
-    )
+    if record.verdict:
+        summary["verdict"] = record.verdict
+    return summary
 
 
-def add_finding(summary: Summary, finding: Finding) -> Summary:
-    return summary | {"findings": [_plain(asdict(finding)), *summary["findings"]]}
+def finding_summary(finding: Finding) -> FindingSummary:
+    return _plain(asdict(finding))
 
 
-def to_json(summary: Summary) -> str:
+def to_json(summary: Mapping[str, object]) -> str:
     return json.dumps(summary, indent=2, allow_nan=False)
 
 

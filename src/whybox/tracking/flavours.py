@@ -12,7 +12,7 @@ from mlflow.models import Model
 from sklearn.exceptions import InconsistentVersionWarning
 
 from whybox.core.errors import InputError
-from whybox.system.provenance import library_versions
+from whybox.system.versions import library_versions
 
 NATIVE = ("sklearn", "lightgbm", "xgboost", "catboost")
 # Where each flavour records the version of its library.

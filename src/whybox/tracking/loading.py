@@ -14,13 +14,14 @@ from whybox.data.dataset import Schema
 from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings, ReadSettings
 from whybox.models.foreign import adapted
-from whybox.system.scratch import process_folder
+from whybox.system.folders import process_folder
 from whybox.system.secrets import redact
-from whybox.tracking import runs, stored
-from whybox.tracking.addresses import Address, locate
+from whybox.tracking import runs
 from whybox.tracking.flavours import Foreign, load_foreign
 from whybox.tracking.location import local_path
+from whybox.tracking.model_uris import Address, locate
 from whybox.tracking.packaging import is_packaged, read_model, read_schema
+from whybox.tracking.results import INPUTS, REFERENCE, Damaged, never_explained, results_of
 from whybox.tracking.store import download, names_in
 
 
@@ -40,7 +41,7 @@ def _fetch(address: Address) -> tuple[Any, Schema] | Foreign:
         raise type(error)(f"{address.label}: {error}") from error
     except (FileNotFoundError, EOFError, UnpicklingError, JSONDecodeError) as error:  # of a model without checksums
         cause = str(error).replace(f"{folder}{os.sep}", "")
-        raise stored.Damaged(
+        raise Damaged(
             f"{address.label}: A file of the model is missing or damaged ({cause}). Restore it from a backup."
         ) from error
 
@@ -56,7 +57,7 @@ def _model_location(address: Address) -> str:
         return f"{location}/model"
     if address.entry:
         place = redact(str(local_path(location) or location))
-        raise stored.Damaged(f"MLmodel of {address.label} is missing. Restore {place} from a backup.")
+        raise Damaged(f"MLmodel of {address.label} is missing. Restore {place} from a backup.")
     raise InputError(f"There is no MLflow model at {address.label}. Name one such as models:/NAME/3.")
 
 
@@ -69,12 +70,12 @@ def model_tag(uri: str) -> dict[str, str]:
 def load_version(uri: str) -> Version | None:
     """The model as a function of cleaned columns, with its reference. None if whybox has never explained it."""
     address = locate(uri)
-    results = stored.results_of(address)
+    results = results_of(address)
     if results is None:
         return None
-    reference, found = results.read(stored.REFERENCE), _fetch(address)
+    reference, found = results.read(REFERENCE), _fetch(address)
     if isinstance(found, Foreign):
-        model = adapted(found.model, results.read(stored.INPUTS), reference.schema, found.is_pyfunc)
+        model = adapted(found.model, results.read(INPUTS), reference.schema, found.is_pyfunc)
     else:
         model = found[0]
     return Version(address.label, model, reference)
@@ -83,7 +84,7 @@ def load_version(uri: str) -> Version | None:
 def require_version(uri: str) -> Version:
     version = load_version(uri)
     if version is None:
-        raise stored.never_explained(uri)
+        raise never_explained(uri)
     return version
 
 

@@ -7,7 +7,7 @@ from urllib.request import url2pathname
 
 from sqlalchemy import URL, make_url
 
-from whybox.system.home import home_path
+from whybox.system.folders import home_path
 
 STORE_LOCK = "store.lock"  # held while a store is made, and left in each WHYBOX_HOME that has one
 

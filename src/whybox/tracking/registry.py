@@ -3,18 +3,22 @@
 import logging
 import re
 from dataclasses import dataclass
-from typing import Any
 
-from whybox.core.errors import InputError, suggest
-from whybox.tracking.location import registry_uri, tracking_uri
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
+
+from whybox.core.errors import InputError, Unavailable, WhyboxError, suggest
+from whybox.system.secrets import redact
+from whybox.tracking.location import is_server, local_path, registry_uri, tracking_uri
 from whybox.tracking.runs import Run
 from whybox.tracking.store import every_page, exists, mlflow_client, store_name, unless_absent, unless_present
 
 CHAMPION = "champion"
 EXPLANATION = "whybox.run_id"  # the run that holds a version's results
+TRIAL_TAG = "whybox.probe"
 # Markdown that shows as nothing. What stands outside these two lines is a person's.
 OPENING, CLOSING = "[//]: # (whybox rewrites from here)", "[//]: # (whybox rewrites up to here)"
-MAX_DESCRIPTION = 5000  # characters in the column of MLflow's databases
+MAX_DESCRIPTION_LENGTH = 5000  # of the column in MLflow's databases
 
 log = logging.getLogger("whybox")
 
@@ -37,7 +41,7 @@ class Entry:
         return self.tags.get("whybox.verdict")
 
 
-def _entry(found: Any) -> Entry:
+def _entry(found: ModelVersion) -> Entry:
     return Entry(found.name, int(found.version), dict(found.tags), found.creation_timestamp)
 
 
@@ -50,13 +54,51 @@ def is_unity_catalog() -> bool:
     return effective_uri().startswith("databricks-uc")
 
 
-def _search(client: Any, condition: str) -> list[Any]:
+def _search(client: MlflowClient, condition: str) -> list[ModelVersion]:
     return list(every_page(client.search_model_versions, condition, max_results=1000))
 
 
-def _whole(client: Any, found: Any) -> Entry:
+def _whole(client: MlflowClient, found: ModelVersion) -> Entry:
     """Unity Catalog's search results lack their tags."""
     return _entry(client.get_model_version(found.name, str(found.version)) if is_unity_catalog() else found)
+
+
+def require_registry(name: str, run: Run) -> None:
+    """Refuse, before any training, a registry that could not hold a version of this run's model."""
+    uri = effective_uri()
+    if is_unity_catalog():
+        _require_catalog(name)
+    elif is_server(uri) and uri != tracking_uri():
+        _require_shared_files(uri, run)
+
+
+def _require_catalog(name: str) -> None:
+    if name.count(".") != 2 or " " in name:
+        raise InputError(f"Unity Catalog cannot name a model {name!r}. Give --name CATALOG.SCHEMA.MODEL.")
+    # Its rules for the keys of tags are the server's, so the only way to know is to ask.
+    try:
+        with mlflow_client() as client:
+            unless_present(client.create_registered_model, name)
+            client.set_registered_model_tag(name, TRIAL_TAG, "")
+            client.delete_registered_model_tag(name, TRIAL_TAG)
+    except Unavailable:
+        raise
+    except WhyboxError as error:
+        raise InputError(
+            f"This Unity Catalog does not take the model {name!r} with whybox's tags. {error} "
+            "Name another registry in MLFLOW_REGISTRY_URI."
+        ) from None
+
+
+def _require_shared_files(uri: str, run: Run) -> None:
+    """A registry's server takes files on a disk, or behind a tracking server, only from runs of its own."""
+    if local_path(run.artifact_uri) or run.artifact_uri.startswith("mlflow-artifacts:"):
+        with mlflow_client():
+            if unless_absent(MlflowClient(uri).get_run, run.id) is None:
+                raise InputError(
+                    f"The registry at {redact(uri)} cannot reach the files of runs in {redact(tracking_uri())}. "
+                    "Set MLFLOW_TRACKING_URI to that server, or keep artifacts in storage that both can reach."
+                )
 
 
 def register(name: str, run: Run, tags: dict[str, str], description: str) -> Entry:
@@ -85,7 +127,7 @@ def attach(entry: Entry, run: Run, tags: dict[str, str], description: str) -> No
             merge_description(written, link),
             f"{_without_ours(written)}\n\n{link}",
         ]
-        if text := next((text for text in longest_first if len(text) <= MAX_DESCRIPTION), None):
+        if text := next((text for text in longest_first if len(text) <= MAX_DESCRIPTION_LENGTH), None):
             client.update_model_version(entry.name, str(entry.version), text)
         else:
             log.warning(
@@ -105,9 +147,8 @@ def merge_description(written: str, ours: str) -> str:
 
 
 def _without_ours(written: str) -> str:
-    unmarked = re.sub(
-        r"\n\n\[Open the report\]\(#/experiments/\S+\)$", "", written
-    )  # a link that had no room for marks
+    # A link that had no room for the marks around it.
+    unmarked = re.sub(r"\n\n\[Open the report\]\(#/experiments/\S+\)$", "", written)
     return merge_description(unmarked, "").replace(merge_description("", ""), "").rstrip()
 
 
@@ -125,7 +166,7 @@ def versions(name: str) -> list[Entry]:
         return [_whole(client, version) for version in found]
 
 
-def _versions_found(name: str) -> list[Any]:
+def _versions_found(name: str) -> list[ModelVersion]:
     known = []
     if exists(effective_uri()):
         with mlflow_client() as client:

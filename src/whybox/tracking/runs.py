@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from whybox.core.errors import InputError
@@ -14,10 +15,10 @@ from whybox.storage.record import Record
 from whybox.tracking.location import artifact_root, browser_address, is_database, local_path, tracking_uri
 from whybox.tracking.store import every_page, mlflow_client, unless_present
 
-ATTEMPT = "whybox.attempt"  # one value per process's try, shared with its child runs
+TOKEN = "whybox.attempt"  # set by the process that starts a run, and shared with the run's children
 MODEL = "whybox.model"  # the SHA-256 of the MLmodel file of the model that a run explains
 PARENT = "mlflow.parentRunId"
-LONGEST_PARAMETER = 6000
+MAX_PARAMETER_LENGTH = 6000
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Run:
     id: str
     experiment_id: str
     artifact_uri: str
-    attempt: str
+    token: str
 
     @property
     def report_path(self) -> str:
@@ -41,7 +42,7 @@ class Run:
         return str(local_path(file) or file)
 
 
-def start_run(name: str, attempt: str, tags: dict[str, str]) -> Run:
+def start_run(name: str, token: str, tags: dict[str, str]) -> Run:
     """A run in the experiment of this model."""
     with mlflow_client() as client:
         if client.get_experiment_by_name(name) is None:
@@ -53,11 +54,11 @@ def start_run(name: str, attempt: str, tags: dict[str, str]) -> Run:
         experiment = client.get_experiment_by_name(name)
         if experiment.lifecycle_stage != "active":
             raise InputError(f"The MLflow experiment {name!r} was deleted. Restore it, or choose another --name.")
-        earlier = client.search_runs([experiment.experiment_id], f"tags.`{ATTEMPT}` = '{attempt}'")
+        earlier = client.search_runs([experiment.experiment_id], f"tags.`{TOKEN}` = '{token}'")
         info = (
-            earlier[0] if earlier else client.create_run(experiment.experiment_id, tags={**tags, ATTEMPT: attempt})
+            earlier[0] if earlier else client.create_run(experiment.experiment_id, tags={**tags, TOKEN: token})
         ).info
-        return Run(info.run_id, info.experiment_id, info.artifact_uri, attempt)
+        return Run(info.run_id, info.experiment_id, info.artifact_uri, token)
 
 
 def end_run(run: Run, status: str, tags: dict[str, str]) -> None:
@@ -66,11 +67,11 @@ def end_run(run: Run, status: str, tags: dict[str, str]) -> None:
         client.set_terminated(run.id, status)
 
 
-def close_attempt(name: str, attempt: str) -> None:
+def close_abandoned(name: str, token: str) -> None:
     """Mark as killed what a dead process left running."""
     with mlflow_client() as client:
         if experiment := client.get_experiment_by_name(name):
-            left = f"tags.`{ATTEMPT}` = '{attempt}' and attributes.status = 'RUNNING'"
+            left = f"tags.`{TOKEN}` = '{token}' and attributes.status = 'RUNNING'"
             for run in client.search_runs([experiment.experiment_id], left):
                 client.set_terminated(run.info.run_id, "KILLED")
 
@@ -102,12 +103,12 @@ def _dataset(record: Record) -> Dataset:
     )
 
 
-def _log_candidates(client: Any, run: Run, record: Record) -> None:
+def _log_candidates(client: MlflowClient, run: Run, record: Record) -> None:
     children = client.search_runs([run.experiment_id], f"tags.`{PARENT}` = '{run.id}'")
     started = {child.info.run_name: child for child in children}
     for row in record["leaderboard"].frame().to_dict("records"):
         child = started.get(row["model"]) or client.create_run(
-            run.experiment_id, tags={PARENT: run.id, ATTEMPT: run.attempt}, run_name=row["model"]
+            run.experiment_id, tags={PARENT: run.id, TOKEN: run.token}, run_name=row["model"]
         )
         _log(
             client,
@@ -120,7 +121,7 @@ def _log_candidates(client: Any, run: Run, record: Record) -> None:
 
 
 def _log(
-    client: Any,
+    client: MlflowClient,
     run_id: str,
     params: dict[str, Any] | None = None,
     metrics: dict[str, float] | None = None,
@@ -131,7 +132,7 @@ def _log(
         run_id,
         metrics=[Metric(key, float(value), now, 0) for key, value in (metrics or {}).items()],
         params=[
-            Param(key, str(value)[:LONGEST_PARAMETER]) for key, value in (params or {}).items() if value is not None
+            Param(key, str(value)[:MAX_PARAMETER_LENGTH]) for key, value in (params or {}).items() if value is not None
         ],
         tags=[RunTag(key, value) for key, value in (tags or {}).items()],
     )

@@ -1,4 +1,4 @@
-"""The connection to MLflow, and what its failures mean."""
+"""The store in use: connecting to it, what its failures mean, and serving its UI."""
 
 import sqlite3
 import threading
@@ -17,11 +17,13 @@ from mlflow.artifacts import download_artifacts, list_artifacts
 from mlflow.exceptions import MlflowException
 
 from whybox.core.errors import InputError, Unavailable, WhyboxError
-from whybox.system.home import home, home_path, is_writable
+from whybox.system import environment
+from whybox.system.folders import home, home_path, is_writable
 from whybox.system.secrets import redact
-from whybox.tracking import database
+from whybox.tracking import sqlite_store
 from whybox.tracking.location import (
     STORE_LOCK,
+    artifact_root,
     is_database,
     is_server,
     local_path,
@@ -31,7 +33,7 @@ from whybox.tracking.location import (
 )
 
 Found = TypeVar("Found")
-PATIENCE = 7  # seconds for a first answer
+ANSWER_SECONDS = 7  # for a first answer
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 _DAMAGED = "is damaged. Restore it from a backup."
 # MLflow reports these as it does an outage, but no retry can help. Only their wording tells them apart.
@@ -58,12 +60,13 @@ def mlflow_client() -> Iterator[MlflowClient]:
             "MLflow's client for open-source Unity Catalog has no tags or aliases, and whybox needs both. "
             "Unset MLFLOW_REGISTRY_URI, or name an MLflow server in it."
         )
-    with _failures_explained():
-        yield _connect(database.opened(tracking_uri()), registry and database.opened(registry))
+    with _calling_mlflow():
+        yield _connect(sqlite_store.opened(tracking_uri()), registry and sqlite_store.opened(registry))
 
 
 @contextmanager
-def _failures_explained() -> Iterator[None]:
+def _calling_mlflow() -> Iterator[None]:
+    environment.prepare_mlflow()
     try:
         yield
     except (MlflowException, requests.RequestException, sqlalchemy.exc.SQLAlchemyError, sqlite3.Error) as error:
@@ -113,7 +116,8 @@ def require_answer() -> None:
 
 
 def _require_answer_from(uri: str, variable: str) -> None:
-    answer: Future[Any] = Future()
+    environment.prepare_mlflow()
+    answer: Future[object] = Future()
 
     def ask() -> None:
         try:
@@ -126,16 +130,41 @@ def _require_answer_from(uri: str, variable: str) -> None:
 
     threading.Thread(target=ask, daemon=True).start()
     try:
-        answer.result(PATIENCE)
+        answer.result(ANSWER_SECONDS)
     except Exception as error:  # noqa: BLE001
-        cause = " ".join(redact(str(error)).split())[:300] or f"no answer within {PATIENCE} s"
+        cause = " ".join(redact(str(error)).split())[:300] or f"no answer within {ANSWER_SECONDS} s"
         raise Unavailable(f"Cannot reach MLflow at {redact(uri)} ({cause}). Start it, or correct {variable}.") from None
 
 
 def require_writable() -> None:
     for uri in filter(None, [tracking_uri(), registry_uri()]):
         if file := sqlite_file(uri):
-            database.require_writable(file)
+            sqlite_store.require_writable(file)
+
+
+def require_place() -> None:
+    """Refuse, before any training, a store or a WHYBOX_HOME that could not take the result."""
+    require_writable()
+    if not is_writable(home_path()):
+        raise WhyboxError(f"{home_path()} is read-only. Make it writable, or name another folder in WHYBOX_HOME.")
+
+
+def serve_ui(port: int) -> None:
+    """On loopback, until a signal stops it."""
+    from mlflow.cli import server
+
+    environment.override(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
+    options = {
+        "--backend-store-uri": sqlite_store.opened(tracking_uri()),
+        "--registry-store-uri": sqlite_store.opened(registry_uri() or tracking_uri()),
+        "--artifacts-destination": artifact_root(tracking_uri()).as_uri(),
+        "--host": "127.0.0.1",
+        "--port": port,
+        "--workers": 1,
+        "--uvicorn-opts": "--log-level warning",
+    }
+    # In this process, since a URI may hold a password and another's arguments would be public.
+    server.main([f"{option}={value}" for option, value in options.items()], standalone_mode=False)
 
 
 def unless_absent(get: Callable[..., Found], *names: Any) -> Found | None:
@@ -166,7 +195,7 @@ def every_page(search: Callable[..., Any], *arguments: Any, **options: Any) -> I
 
 
 def download(location: str, folder: Path) -> Path:
-    with _failures_explained():
+    with _calling_mlflow():
         stores = {"tracking_uri": tracking_uri(), "registry_uri": registry_uri()}
         return Path(download_artifacts(location, dst_path=str(folder), **stores))
 
@@ -175,6 +204,6 @@ def names_in(location: str) -> set[str]:
     """The files and folders directly inside a folder of artifacts. Empty if there is no such folder."""
     if folder := local_path(location):
         return {path.name for path in folder.iterdir()} if folder.is_dir() else set()
-    with _failures_explained():
+    with _calling_mlflow():
         found = unless_absent(lambda: list_artifacts(location, tracking_uri=tracking_uri()))
         return {file.path.rpartition("/")[2] for file in found or []}

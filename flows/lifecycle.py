@@ -1,0 +1,69 @@
+"""How a flow run is tied to its MLflow run, and what it leaves in Prefect for people and automations as it ends."""
+
+import logging
+from contextlib import AbstractContextManager
+from typing import Any
+from uuid import UUID
+
+from prefect import State, get_client
+from prefect.artifacts import create_markdown_artifact
+from prefect.events import emit_event
+from prefect.exceptions import ObjectNotFound
+from prefect.runtime import flow_run
+from prefect.states import Completed, Crashed, Failed
+
+from whybox.core.errors import Rejected
+from whybox.core.summary_types import Summary
+from whybox.pipeline.active_run import ActiveRun, active_run
+from whybox.report.markdown import run_summary
+from whybox.storage.record import Record
+from whybox.tasks.fan_out import TaskRunner
+
+AUDIT_FAILED = "whybox.audit.failed"
+
+log = logging.getLogger("whybox")
+
+
+def mlflow_run(name: str, command: str) -> AbstractContextManager[ActiveRun]:
+    return active_run(name, command, TaskRunner(), str(flow_run.id), _mark_crashed)
+
+
+def _mark_crashed(flow_run_id: str) -> None:
+    with get_client(sync_client=True) as client:
+        try:
+            state = client.read_flow_run(UUID(flow_run_id)).state
+        except ObjectNotFound:
+            return  # it ran against another Prefect server
+        if state and not state.is_final():
+            client.set_flow_run_state(flow_run_id, Crashed(message="Its process died."), force=True)
+
+
+def conclude(record: Record, summary: Summary) -> Any:
+    """The summary, or a failed state whose name tells a rejection from a crash."""
+    create_markdown_artifact(run_summary(record, summary["report"]), key="whybox-summary")
+    rejection = Rejected.of(summary)
+    if rejection is None:
+        return summary
+    if record.verdict:
+        facts = {"name": summary["name"], "version": summary["version"], "report": summary["report"]}
+        resource = {"prefect.resource.id": f"whybox.model.{record.name}", "prefect.resource.name": record.name}
+        emit_event(AUDIT_FAILED, resource, payload=facts | {"reason": str(rejection)})
+    return _failed(rejection)
+
+
+def unchanged(earlier: Summary) -> Any:
+    """The last verdict again. People have heard of a failure already, so there is no new event."""
+    message = f"Nothing has changed since the last audit, so its verdict stands: {earlier['verdict']}."
+    if earlier["promoted"]:
+        message += f" Version {earlier['version']} is now @champion."
+    log.info("%s", message)
+    link = f" [Its report]({earlier['report']})" if str(earlier["report"]).startswith("http") else ""
+    create_markdown_artifact(message + link, key="whybox-summary")
+    summary = earlier | {"unchanged": True}
+    rejection = Rejected.of(summary)
+    return _failed(rejection) if rejection else Completed(name="Unchanged", message=message, data=summary)
+
+
+def _failed(rejection: Rejected) -> State:
+    name = "AuditFailed" if "verdict" in rejection.summary else "ValidationFailed"
+    return Failed(name=name, message=str(rejection), data=rejection)

@@ -1,0 +1,92 @@
+"""Getting existing models ready to be explained or judged."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from whybox.audit.judge import Version
+from whybox.config import Config
+from whybox.core.errors import InputError, WhyboxError
+from whybox.core.findings import Finding
+from whybox.data.ingest import ingest
+from whybox.explain.engines.predictor import CannotPredict, unwrap
+from whybox.explain.run.context import schema_adapter
+from whybox.models.foreign import adapted
+from whybox.models.wrappers import without_rescaling
+from whybox.pipeline import preparing
+from whybox.pipeline.explaining import with_reference
+from whybox.pipeline.foreign_inputs import describe
+from whybox.pipeline.state import RunState
+from whybox.system.secrets import redact
+from whybox.tracking import registry
+from whybox.tracking.flavours import Foreign
+from whybox.tracking.loading import fetch_model, load_version, require_version, with_reference_rows
+from whybox.tracking.location import tracking_uri
+
+log = logging.getLogger("whybox")
+
+
+def load_champion(config: Config, may_be_absent: bool) -> tuple[registry.Entry | None, Version | None]:
+    name = config.model_name
+    entry = registry.aliased(name)
+    if entry:
+        return entry, with_reference_rows(require_version(entry.uri), config.reference_rows, config.read)
+    if may_be_absent:
+        return None, None
+    raise InputError(
+        f"The model {name!r} has no @champion in MLflow at {redact(tracking_uri())}. Check --name and the store. To "
+        f"set one, use `whybox promote {name} VERSION`, or add --first-champion to let this version become it."
+    )
+
+
+def version_at(uri: str, config: Config) -> Version:
+    """A model with its stored reference. Where it has none, one is made from the config's data."""
+    if version := load_version(uri):
+        return with_reference_rows(version, config.reference_rows, config.read)
+    state = with_reference(preparing.split(adopt(uri, config)))
+    assert state.reference
+    return Version(uri, state.model, state.reference)
+
+
+def adopt(uri: str, config: Config) -> RunState:
+    """Load a model, and read the config's data as that model takes it."""
+    log.info("Loading %s", uri)
+    found = fetch_model(uri)
+    findings: list[Finding] = []
+    mismatch = ""
+    if isinstance(found, Foreign):
+        mismatch = found.mismatch
+        with _naming_the_model(uri, mismatch):
+            schema, inputs, findings = describe(found, config)
+        if mismatch:
+            message = f"The model may not predict as it did when it was logged. {mismatch}"
+            findings.append(Finding("library_version_differs", "warning", message))
+        model = adapted(found.model, inputs, schema, found.is_pyfunc)
+        family = "pyfunc" if found.is_pyfunc else type(unwrap(model)[1]).__name__
+    else:
+        (model, schema), inputs = found, None
+        family = type(without_rescaling(model[-1])[0]).__name__
+    dataset = ingest(config, schema)
+    # Columns that are new to the model are no features of it.
+    ours = dataset.schema.model_copy(update={"features": schema.features})
+    dataset = replace(dataset, schema=ours, X=dataset.X[list(schema.features)], findings=(*dataset.findings, *findings))
+    config.check_against(dataset.schema)
+    with _naming_the_model(uri, mismatch):
+        schema_adapter(model, dataset.X.iloc[:256], dataset.schema)
+    return replace(RunState.of(config, dataset), model=model, family=family, inputs=inputs)
+
+
+@contextmanager
+def _naming_the_model(uri: str, mismatch: str) -> Iterator[None]:
+    """A model that another version of its library saved may lack any attribute, so that is named as the cause."""
+    try:
+        yield
+    except CannotPredict as error:
+        raise InputError(f"{uri} cannot predict the data's rows ({error.cause}). {mismatch or error.remedy}") from error
+    except (WhyboxError, MemoryError):
+        raise
+    except Exception as error:
+        if not mismatch:
+            raise
+        raise InputError(f"{uri} cannot be read ({type(error).__name__}: {error}). {mismatch}") from error

@@ -1,0 +1,71 @@
+"""The audit's verdict."""
+
+import logging
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+from whybox.audit import judge as judges
+from whybox.audit.judge import Version
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
+from whybox.data.dataset import Dataset
+from whybox.models.candidates import candidates_from
+from whybox.pipeline.state import RunState
+from whybox.trees import threads
+
+log = logging.getLogger("whybox")
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def judge(state: RunState, champion: Version | None) -> RunState:
+    """Judge the model that this run has trained. Data that was too broken to train on fails."""
+    if state.split is None or state.reference is None:
+        return state.recording({}, [], verdict="fail")
+    log.info("Judging it against %s", champion.label if champion else "the policy alone")
+    champion, findings = _with_secrets(champion, state) if champion else (None, [])
+    challenger = Version("this version", state.model, state.reference)
+    return _audited(state.recording({}, findings), champion, challenger, state.split.held_out, state.split.train)
+
+
+def compare(state: RunState, champion: Version, challenger: Version) -> RunState:
+    """Judge one existing model against another, on all of the data."""
+    log.info("Judging %s against %s", challenger.label, champion.label)
+    return _audited(
+        state.recording({}, [], metric=champion.reference.metric), champion, challenger, state.dataset, None
+    )
+
+
+def _audited(
+    state: RunState, champion: Version | None, challenger: Version, held_out: Dataset, train: Dataset | None
+) -> RunState:
+    audit = judges.judge(
+        champion,
+        challenger,
+        data=state.dataset,
+        held_out=held_out,
+        train=train,
+        policy=state.config.audit,
+        today=today(),
+        threads=threads.count(),
+    )
+    return state.recording({"audit": audit}, audit.findings, verdict=audit.verdict)
+
+
+def _with_secrets(champion: Version, state: RunState) -> tuple[Version, list[Finding]]:
+    """The champion, ready to be refitted. It was stored without its secrets, so they come from today's config."""
+    config, candidate, findings = state.config, champion.reference.candidate, []
+    if candidate is None:
+        return champion, []
+    namesakes = [
+        model for model in config.models if (model.estimator or model.name) in (candidate.estimator, candidate.name)
+    ]
+    secrets = candidates_from(namesakes, state.dataset.schema.task, config.seed)[-1].secrets
+    try:
+        candidate = candidate.with_secrets(secrets)
+    except InputError as error:
+        message = f"The champion could not be refitted to the new data, so effects have wider limits. {error}"
+        candidate, findings = None, [Finding("champion_not_refitted", "note", message)]
+    return replace(champion, reference=replace(champion.reference, candidate=candidate)), findings

@@ -1,0 +1,57 @@
+"""What a run knows so far. Each step takes a state and gives the next."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from whybox.audit.reference import Reference
+from whybox.config import Config
+from whybox.core.findings import Finding, worst_first
+from whybox.core.result import Result
+from whybox.data.dataset import Dataset
+from whybox.data.splitting import Split
+from whybox.models.crossvalidation import Folds
+from whybox.models.foreign import Input
+from whybox.models.leaderboard import Choice
+from whybox.pipeline.checkpoints import Checkpoints
+from whybox.storage.record import Record
+from whybox.system.versions import library_versions
+
+
+@dataclass(frozen=True, repr=False)
+class RunState:
+    """A field keeps its default until the step that is named beside it has run."""
+
+    config: Config
+    dataset: Dataset
+    record: Record  # what will be reported and stored; most steps add to it
+    valid: bool = False  # validate
+    split: Split | None = None  # split
+    model: Any = None  # train or adopt; it takes cleaned columns
+    choice: Choice | None = None  # train: the leaderboard and its winner
+    folds: Folds | None = None  # train
+    fold_models: tuple[Any, ...] = ()  # train: the winner, as fitted for each fold
+    checkpoints: Checkpoints | None = None  # train
+    family: str | None = None  # adopt: the model's class
+    inputs: dict[str, Input] | None = None  # adopt: how a model from elsewhere takes each column
+    reference: Reference | None = None  # explain: what later audits need of the model
+
+    @classmethod
+    def of(cls, config: Config, dataset: Dataset) -> Self:
+        facts = {"source": dataset.source, "fingerprint": dataset.fingerprint, "seed": str(config.seed)}
+        record = Record(
+            name=config.model_name,
+            schema=dataset.schema,
+            rows=len(dataset),
+            findings=tuple(worst_first(dataset.findings)),
+            results={},
+            provenance=facts | library_versions(),
+            config=config.to_yaml(),
+        )
+        return cls(config, dataset, record)
+
+    def recording(self, results: dict[str, Result], findings: Iterable[Finding], **fields: Any) -> Self:
+        """With more in its record. Within a severity, the new findings come first."""
+        merged = tuple(worst_first(dict.fromkeys([*findings, *self.record.findings])))
+        record = replace(self.record, results=self.record.results | results, findings=merged, **fields)
+        return replace(self, record=record)

@@ -1,0 +1,59 @@
+"""Running steps as Prefect tasks, with fits and blocks of rows spread over this machine's cores or a Dask cluster."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from whybox.core.errors import InputError, Unavailable
+from whybox.pipeline.runner import Runner, Shared
+from whybox.system.secrets import redact
+from whybox.tasks.steps import TASKS
+from whybox.trees import threads
+
+
+class TaskRunner(Runner):
+    """`pool` is Prefect's runner for the jobs of `map`, and `cluster` its Dask client if it has one."""
+
+    def __init__(self, pool: Any = None, cluster: Any = None) -> None:
+        self.pool, self.cluster, self.is_local = pool, cluster, cluster is None
+        if cluster is not None:
+            self.cores = sum(cluster.nthreads().values())
+
+    def run(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return TASKS[step](*args, **kwargs)
+
+    def start(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return TASKS[step].submit(*args, **kwargs)
+
+    def share(self, value: Any) -> Any:
+        # A copy on every worker also outlives the death of any one of them.
+        return Shared(value) if self.is_local else self.cluster.scatter(Shared(value), broadcast=True, hash=False)
+
+    def _submit(self, step: Callable[..., Any], job: dict[str, Any]) -> Any:
+        return self.pool.submit(TASKS[step], job)
+
+
+@contextmanager
+def workers(dask: str | None) -> Iterator[TaskRunner]:
+    if dask is None:
+        with ThreadPoolTaskRunner(max_workers=threads.count()) as pool:
+            yield TaskRunner(pool)
+        return
+    if find_spec("prefect_dask") is None:
+        raise InputError("The `dask` setting needs prefect-dask. Install whybox with its `dask` extra.")
+    from prefect_dask import DaskTaskRunner
+
+    local = {"n_workers": threads.count(), "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with DaskTaskRunner(cluster_kwargs=local) if dask == "local" else DaskTaskRunner(address=dask) as pool:
+        try:
+            client = pool.client
+            client.wait_for_workers(1, timeout=120)
+        except OSError as error:
+            raise Unavailable(
+                f"No Dask worker answers at {redact(dask)}: {error}. Start one, or unset `dask`."
+            ) from None
+        client.run(threads.set_count, 1)
+        yield TaskRunner(pool, client)

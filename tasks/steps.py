@@ -1,0 +1,80 @@
+"""Each step that Prefect shows as a task, and which of them are retried."""
+
+import logging
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from prefect import State, Task, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas import TaskRun
+
+from whybox.audit.reference import make_reference
+from whybox.core.errors import Unavailable
+from whybox.explain.run.effects import compute_effects
+from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
+from whybox.explain.run.rows import compute_rows
+from whybox.pipeline import adopting, explaining, judging, preparing, publishing, reasons, training, unchanged_audit
+from whybox.tracking import promotion, registry, runs
+
+Step = TypeVar("Step", bound=Callable[..., Any])
+
+TASKS: dict[Callable[..., Any], Task] = {}  # by the function that each runs
+# The waits between tries after a fault that may pass: about two minutes in all.
+RETRY_SECONDS = [float(wait) for wait in os.environ.get("WHYBOX_RETRY_SECONDS", "2,5,10,30,60").split(",")]
+
+log = logging.getLogger("whybox")
+if log.level == logging.NOTSET:
+    log.setLevel(logging.INFO)  # so that PREFECT_LOGGING_EXTRA_LOGGERS=whybox shows the progress in Prefect
+
+
+def _task(step: Step, name: str | None = None, **options: Any) -> Step:
+    # Prefect's cache would hash whole tables, and its results would store them. Fits have checkpoints instead.
+    TASKS[step] = task(step, name=name, cache_policy=NO_CACHE, persist_result=False, **options)
+    return TASKS[step]
+
+
+def _retrying_task(step: Step) -> Step:
+    return _task(step, retries=len(RETRY_SECONDS), retry_delay_seconds=RETRY_SECONDS, retry_condition_fn=_may_pass)
+
+
+def _may_pass(task: Task, task_run: TaskRun, state: State) -> bool:
+    error = state.result(raise_on_failure=False)
+    if isinstance(error, Unavailable):
+        log.warning("%s Trying again.", error)
+    return isinstance(error, Unavailable)
+
+
+# Flows call these.
+ingest = _retrying_task(preparing.ingest)
+validate = _task(preparing.validate)
+split = _task(preparing.split)
+hold_out_all = _task(preparing.hold_out_all, "whole")
+adopt = _retrying_task(adopting.adopt)
+load_champion = _retrying_task(adopting.load_champion)
+version_at = _retrying_task(adopting.version_at)
+judge = _task(judging.judge)
+compare = _task(judging.compare)
+inputs_key = _task(unchanged_audit.inputs_key)
+same_audit = _retrying_task(unchanged_audit.same_audit)
+promote_earlier = _retrying_task(unchanged_audit.promote_earlier)
+
+# Other steps run these, through a `TaskRunner`.
+_task(training.fit)
+_task(training.refit)
+_task(explaining.shap_block)
+_task(reasons.reasons_block)
+_task(compute_collinearity, "collinearity")
+_task(compute_importance, "importance")
+_task(compute_performance, "performance")
+_task(compute_effects, "effects")
+_task(compute_rows, "single rows")
+_task(make_reference, "retraining noise")
+_task(publishing.write_files)
+_retrying_task(runs.start_run)
+_retrying_task(runs.log_record)
+_retrying_task(runs.upload)
+_retrying_task(runs.end_run)
+_retrying_task(registry.register)
+_retrying_task(registry.attach)
+_retrying_task(promotion.promote_over)
