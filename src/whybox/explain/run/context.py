@@ -1,0 +1,114 @@
+"""What a run hands to the methods: the model, its rows and its refits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.core.metrics import DEFAULT_METRIC, Metric
+from whybox.core.rows import Rows
+from whybox.core.weighting import effective_rows, weighted_sample
+from whybox.data.dataset import Dataset, Schema
+from whybox.data.splitting import Split
+from whybox.explain.adapter import EvaluationSet, ModelAdapter
+from whybox.explain.arguments import chosen_metric, lacks_probabilities
+from whybox.explain.settings import ExplainSettings
+
+# With fewer effective held-out rows, scores and importances come from out-of-fold rows.
+ENOUGH_ROWS, ENOUGH_PER_CLASS = 200, 10
+
+
+@dataclass(frozen=True)
+class ExplainContext:
+    """Everything that is known about the model that a run explains."""
+
+    adapter: ModelAdapter
+    held_out: Rows  # which the model has never seen
+    training: Rows | None  # None for a model trained elsewhere
+    folds: tuple[EvaluationSet, ...]  # its cross-validation refits, each with its out-of-fold rows; may be empty
+    out_of_fold: bool  # too few held-out rows: scores and importances come from the folds
+    metric: Metric
+    settings: ExplainSettings
+    seed: int
+
+
+def schema_adapter(model: Any, background: pd.DataFrame, schema: Schema) -> ModelAdapter:
+    """An adapter that names the classes and the target as the data does."""
+    return ModelAdapter.of(model, background, class_names=schema.class_names or None, target=schema.target)
+
+
+class LazyAdapter:
+    """A model and its background to send to workers, each of which builds its own adapter, once."""
+
+    def __init__(self, model: Any, background: pd.DataFrame, schema: Schema) -> None:
+        self._parts = model, background, schema
+
+    @cached_property
+    def adapter(self) -> ModelAdapter:
+        return schema_adapter(*self._parts)
+
+
+def background_of(train: Dataset, size: int, seed: int) -> pd.DataFrame:
+    """A seeded sample of training rows, drawn in proportion to their weights."""
+    generator, size = np.random.default_rng(seed), min(size, len(train))
+    if train.weights is None:
+        indices = generator.choice(len(train), size, replace=False)
+    else:
+        indices = generator.choice(len(train), size, p=train.weights / train.weights.sum())
+    return train.X.iloc[np.sort(indices)].reset_index(drop=True)
+
+
+def sample_of(rows: Dataset, most: int, seed: int) -> Dataset:
+    """A fair sample. Without weights that is the first rows, since those of a split come in a random order."""
+    if rows.weights is None:
+        return rows if len(rows) <= most else rows.take(np.arange(most))
+    positions, weights = weighted_sample(rows.weights, most, seed)
+    return replace(rows.take(positions), weights=weights)
+
+
+def make_context(
+    model: Any,
+    split: Split,
+    refits: Sequence[tuple[Any, Dataset]],
+    metric: Metric,
+    settings: ExplainSettings,
+    seed: int,
+) -> ExplainContext:
+    """`refits` are the cross-validation models with their out-of-fold rows. A model trained elsewhere has none."""
+    schema, held_out = split.train.schema, split.held_out
+    background = background_of(split.train, settings.background, seed)
+    adapter = schema_adapter(model, background, schema)
+    if metric.needs_probabilities and lacks_probabilities(adapter):
+        metric = chosen_metric(adapter, None if metric.name == DEFAULT_METRIC[schema.task] else metric.name)
+    return ExplainContext(
+        adapter=adapter,
+        held_out=sample_of(held_out, settings.max_rows, seed),
+        training=split.train if refits else None,
+        folds=tuple(EvaluationSet(schema_adapter(refit, background, schema), rows) for refit, rows in refits),
+        out_of_fold=bool(refits) and _are_scarce(split),
+        metric=metric,
+        settings=settings,
+        seed=seed,
+    )
+
+
+def effective_held_out(split: Split, position: int | None = None) -> float:
+    """What the held-out rows, or those of one class, are worth. That is little too if the heavy rows all train."""
+
+    def weights_of(rows: Dataset) -> np.ndarray:
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        return weights if position is None else weights[rows.y == position]
+
+    held_out = weights_of(split.held_out)
+    whole = np.concatenate([held_out, weights_of(split.train)])
+    share_of_whole = effective_rows(len(whole), whole) * len(held_out) / max(len(whole), 1)
+    return min(effective_rows(len(held_out), held_out), share_of_whole)
+
+
+def _are_scarce(split: Split) -> bool:
+    return effective_held_out(split) < ENOUGH_ROWS or any(
+        effective_held_out(split, position) < ENOUGH_PER_CLASS for position in range(len(split.train.schema.classes))
+    )
