@@ -67,6 +67,16 @@ class Config(DataSettings):
             )
         return name
 
+    @field_validator("audit")
+    @classmethod
+    def _codes_exist(cls, audit: AuditSettings) -> AuditSettings:
+        for code in audit.codes:
+            from whybox.audit.rules import all_rules  # only where it is needed, since it imports the model libraries
+
+            if code not in all_rules():
+                raise ValueError(f"unknown check {code!r}. {suggest(code, all_rules())}")
+        return audit
+
     @field_validator("models")
     @classmethod
     def _names_differ(cls, models: tuple[ModelSettings, ...]) -> tuple[ModelSettings, ...]:

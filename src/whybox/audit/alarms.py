@@ -12,7 +12,7 @@ MINOR_SHARE = 0.015  # of the importance: a fault in a column with less only war
 ROWS_BUDGET, TARGET_BUDGET = 0.15, 0.2  # of the false alarms; the features share the rest by their importance
 
 # Of several figures that one fault moves, the earliest here tells best what the fault is.
-SPECIFIC = ("unlabelled", "copies", "missing", "frozen", "size", "novel", "outside")
+SPECIFIC = ("unlabelled", "missing", "frozen", "copies", "size", "novel", "outside")
 KINDS = (*SPECIFIC, "swap", "association", "level", "rows", "commonest", "mean")
 VAGUE = KINDS[KINDS.index("level") :]
 
@@ -63,12 +63,14 @@ def readings_of(batch: Batch, shares: Mapping[str, float], rate: float, skipped:
     if batch.new.rows[0] < MIN_BATCH_ROWS:
         return readings
     for at, name in enumerate(past.names):
-        figures = list(column_figures(past, batch.new, at, moves_on=at in batch.moving))[: 1 if name in skipped else None]
+        figures = list(column_figures(past, batch.new, at, moves_on=at in batch.moving))[
+            : 1 if name in skipped else None
+        ]
         readings += [one for series in figures for one in read(series, budget[at] / 2 / len(figures))]
 
     # The column that explains most of what was lost is set aside, so that its partners are not blamed with it.
     associations = Associations(past, batch.new)
-    broken = {one.judged.series.column for one in readings if one.is_alarm and one.kind in SPECIFIC[2:]}
+    broken = {one.judged.series.column for one in readings if one.is_alarm and one.kind in SPECIFIC[1:]}
     active = {at for at, name in enumerate(past.names) if at not in broken and name not in skipped}
     while True:
         found: list[Reading] = []
@@ -106,6 +108,7 @@ def by_cause(readings: Sequence[Reading]) -> list[list[Reading]]:
     for one in sorted((one for one in readings if one.is_alarm), key=order):
         first = next(iter(groups.values()), None)
         # Whatever changes the mix of the rows, or one of several related columns, shifts other columns too.
-        follows = first and one.kind in VAGUE and one.column not in groups
+        # A column that has lost its values makes rows alike.
+        follows = first and one.kind in (*VAGUE, "copies") and one.column not in groups
         (first if first and follows else groups.setdefault(one.column, [])).append(one)
     return list(groups.values())

@@ -61,7 +61,9 @@ class Associations:
         scores, errors = self.found[:, own].sum(axis=1) / usual, np.sqrt(self.variance[:, own].sum(axis=1)) / usual
         typical = _typical(scores)
         enough = typical * (ENOUGH_FOR_TARGET if column == len(self.bins) - 1 else ENOUGH)
-        series = Series("association", column, scores, errors, ALLOWANCE, -1, np.asarray, detail, always=enough, never=LOST)
+        series = Series(
+            "association", column, scores, errors, ALLOWANCE, -1, np.asarray, detail, always=enough, never=LOST
+        )
         return series if typical >= STEADY else None
 
     def blame(self, column: int, partners: Collection[int]) -> float:

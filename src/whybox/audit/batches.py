@@ -28,7 +28,9 @@ class TimedRows:
     unlabelled: np.ndarray  # the times of further rows, which lack the target
 
     def where(self, rows: np.ndarray, unlabelled: np.ndarray | slice = slice(0)) -> "TimedRows":
-        return TimedRows(self.table[rows], None if self.times is None else self.times[rows], self.unlabelled[unlabelled])
+        return TimedRows(
+            self.table[rows], None if self.times is None else self.times[rows], self.unlabelled[unlabelled]
+        )
 
     def between(self, calendar: Calendar, after: float, until: float = np.inf) -> "TimedRows":
         """The rows that are later than one day or period, and no later than another."""
@@ -58,71 +60,83 @@ def history_of(rows: TimedRows, schema: Schema, shares: Mapping[str, float]) -> 
     rows = replace(rows, table=rows.table[[*names, schema.target]])
     calendar = None
     if rows.times is not None and schema.time and not np.isnan(rows.times).all():
-        calendar = Calendar.of(rows.times[~np.isnan(rows.times)], schema.time.is_date)
-        rows = rows.between(calendar, -np.inf)
+        low, high = plausible_times(rows.times)
+        calendar = Calendar.of(rows.times[(rows.times >= low) & (rows.times <= high)], schema.time.is_date)
+        rows = rows.between(calendar, calendar.periods(np.array(low)) - 1, high)
     content = hash_rows(rows.table, rows.table.columns)
-    periods = _periods(rows, calendar, content)
-    return _dated(summarise(rows.table, periods, content, *layout_of(rows.table, periods)), rows, calendar)
+    # Without time, the parts are random. Copies of a row stay together.
+    periods = (
+        content % np.uint64(RANDOM_PARTS) if calendar is None or rows.times is None else calendar.periods(rows.times)
+    )
+    starts = calendar.spanning(periods) if calendar else np.unique(periods)
+    return _dated(summarise(rows.table, periods, content, *layout_of(rows.table, periods), starts), rows, calendar)
 
 
-def summary_like(past: History, rows: TimedRows, schema: Schema) -> History:
-    """Later rows in the periods and bins of the past."""
-    content = hash_rows(rows.table, past.names)
-    periods = np.zeros(len(content)) if past.calendar is None else _periods(rows, past.calendar, content)
+def plausible_times(times: np.ndarray) -> tuple[float, float]:
+    """The range outside which a time is a placeholder or a slip, such as 1900-01-01 or 9999-12-31."""
+    low, high = np.nanquantile(times, [0.02, 0.98], method="nearest")
+    return low - max(high - low, 1), high + max(high - low, 1)
+
+
+def summary_like(past: History, rows: TimedRows, schema: Schema, after: float | None = None) -> History:
+    """Other rows in the periods and bins of the past. The periods begin with the rows', or after that day."""
+    content, calendar = hash_rows(rows.table, past.names), past.calendar
+    periods = np.zeros(len(content)) if calendar is None or rows.times is None else calendar.periods(rows.times)
+    starts = calendar.spanning(periods, after) if calendar else np.zeros(1)
     known = [len(schema.columns[name].levels) for name in past.names]
-    return _dated(summarise(rows.table, periods, content, past.bins, past.pairs, known), rows, past.calendar)
-
-
-def _periods(rows: TimedRows, calendar: Calendar | None, content: np.ndarray) -> np.ndarray:
-    if calendar is None or rows.times is None:
-        return (content % np.uint64(RANDOM_PARTS)).astype(float)  # copies of a row stay together
-    return calendar.periods(rows.times)
+    return _dated(summarise(rows.table, periods, content, past.bins, past.pairs, starts, known), rows, calendar)
 
 
 def _dated(history: History, rows: TimedRows, calendar: Calendar | None) -> History:
     if calendar is None or rows.times is None:
         return replace(history, unlabelled=len(rows.unlabelled) * history.rows / history.rows.sum())
     periods, moments = history.periods, calendar.moments(rows.times)
-    # A period whose rows all lack the target counts with the next one, or else with the last.
-    places = np.searchsorted(periods, calendar.periods(rows.unlabelled)).clip(max=len(periods) - 1)
-    unlabelled = np.bincount(places[calendar.periods(rows.unlabelled) >= periods[0]], minlength=len(periods))
+    # Later periods whose rows all lack the target count with the last.
+    places = np.searchsorted(periods, calendar.periods(rows.unlabelled), "right") - 1
+    unlabelled = np.bincount(places[places >= 0], minlength=len(periods)).astype(float)
     lengths = history.lengths
     if calendar.is_daily:
-        ends = np.minimum(periods + calendar.days_in(periods), moments.max() + 1)
-        lengths = ends - np.maximum(periods, moments.min())
-    end = float(moments.max())
-    return replace(history, calendar=calendar, end=end, unlabelled=unlabelled.astype(float), lengths=lengths)
+        lengths = np.minimum(periods + calendar.days_in(periods), moments.max() + 1) - np.maximum(
+            periods, moments.min()
+        )
+    return replace(history, calendar=calendar, end=float(moments.max()), unlabelled=unlabelled, lengths=lengths)
 
 
 def later_batches(past: History, later: TimedRows, schema: Schema) -> list[Batch]:
     """The rows after the past's end: all together, and their last period by itself if they span several."""
     calendar = past.calendar
     assert calendar is not None
-    new, moving = summary_like(past, later, schema), _moving(past)
+    assert later.times is not None
+    plausible = later.between(calendar, past.end, plausible_times(later.times)[1] + 366 * (calendar.unit != "value"))
+    last_day = (
+        past.periods[-1] if calendar.unit == "value" else past.periods[-1] + calendar.days_in(past.periods)[-1] - 1
+    )
+    # After an extract that ended with its period, the next is taken to be meant to do so too.
+    was_whole = not calendar.is_daily or last_day - past.end < SLACK_DAYS
+    new, moving = summary_like(past, plausible, schema, last_day if was_whole else past.end), moving_columns(past)
     if calendar.is_daily:
-        # After an extract that ended with its month, the next is taken to be meant to do so too.
-        left = past.periods[-1] + calendar.days_in(past.periods[-1:])[0] - 1 - past.end
-        until = new.periods[-1] + calendar.days_in(new.periods[-1:])[0] - 1 if left < SLACK_DAYS else new.end
-        edges = np.r_[past.end + 1, new.periods[1:], until + 1]
-        whole = calendar.days_in(new.periods)
-        new = replace(new, lengths=np.minimum(np.diff(edges), whole))
+        ends = new.periods + calendar.days_in(new.periods)
+        ends = ends if was_whole else np.minimum(ends, new.end + 1)
+        new = replace(new, lengths=(ends - np.maximum(new.periods, past.end + 1)).clip(1))
     count = len(new.periods)
     first, last = calendar.label(new.periods[0]), calendar.label(new.periods[-1])
-    span = min(count, max(1, len(past.periods) // MIN_PERIODS))
+    # A season's first and last rows come a month or two earlier in one year than in another.
+    span = 12 * round(count / 12) if calendar.unit == "month" and count >= 10 else count
+    span = min(span, max(1, len(past.periods) // MIN_PERIODS))
     found = [Batch(first if count == 1 else f"{first} to {last}", past.blocks(span), new.blocks(count), moving, span)]
-    if count > 1 and new.rows[-1] >= MIN_LAST_PERIOD_ROWS:
+    if (new.rows > 0).sum() > 1 and new.rows[-1] >= MIN_LAST_PERIOD_ROWS:
         found.append(Batch(last, past, new.part(count - 1, count), moving))
     return found
 
 
 def undated_batch(name: str, past: History, rows: TimedRows, schema: Schema) -> Batch:
     """Rows that do not follow the past in time, to be judged against all of it together."""
-    own = past.part(len(past.periods) - len(past.crossed), len(past.periods)) if len(past.pairs) else past
+    own = past.part(len(past.periods) - len(past.crossed), len(past.periods))
     past = replace(own.blocks(max(1, len(own.periods) // RANDOM_PARTS)), calendar=None)
     return Batch(name, past, summary_like(past, rows, schema), frozenset())
 
 
-def _moving(past: History) -> frozenset[int]:
+def moving_columns(past: History) -> frozenset[int]:
     """The columns of which the period tells over half of all that there is to know."""
     counts = past.counts[-len(past.crossed) :]
 

@@ -17,13 +17,13 @@ from whybox.explain.column_values import has_distance
 Unit = tuple[str, ...]  # one feature, or a cluster of correlated ones that move together
 
 POINTS = 16
-MIN_ROWS, MAX_ROWS = 16, 100
+MIN_PROBED_ROWS, MAX_PROBED_ROWS = 16, 100
 PROBE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows that lend a unit its values, and the share of the data that each stands for."""
+    """The rows whose values a unit is set to, and the share of the data that each stands for."""
 
     replacements: np.ndarray
     shares: np.ndarray
@@ -83,11 +83,11 @@ def effects_of(
     X = adapter.table(X)
     # The grids' values ride along below the probed rows, so that the model encodes them once and not once per unit.
     points = max(len(grid.replacements) for grid in grids.values())
-    lent = np.zeros((1 + any(len(unit) > 1 for unit in grids), points, X.shape[1]), dtype=int)
+    sources = np.zeros((1 + any(len(unit) > 1 for unit in grids), points, X.shape[1]), dtype=int)
     for unit, grid in grids.items():
         for name in filter(X.__contains__, unit):
-            lent[int(len(unit) > 1), : len(grid.replacements), X.columns.get_loc(name)] = grid.replacements
-    taken = np.vstack([np.repeat(rows[:, None], X.shape[1], axis=1), *lent])
+            sources[int(len(unit) > 1), : len(grid.replacements), X.columns.get_loc(name)] = grid.replacements
+    taken = np.vstack([np.repeat(rows[:, None], X.shape[1], axis=1), *sources])
     bound = adapter.engine.bind(pd.DataFrame({name: X[name].array.take(taken[:, at]) for at, name in enumerate(X)}))
     found = {}
     for unit, grid in grids.items():
@@ -102,8 +102,8 @@ def effects_of(
 def probe_size(adapter: ModelAdapter, units: int) -> tuple[int, int]:
     """The grid points and rows that this model can afford for each unit."""
     each = adapter.affordable_rows("replace", PROBE_SECONDS) // units
-    points = POINTS if each >= POINTS * MIN_ROWS else POINTS // 2
-    return points, int(np.clip(each // points, MIN_ROWS, MAX_ROWS))
+    points = POINTS if each >= POINTS * MIN_PROBED_ROWS else POINTS // 2
+    return points, int(np.clip(each // points, MIN_PROBED_ROWS, MAX_PROBED_ROWS))
 
 
 def differences(old: Effect, new: Effect) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The figures that are followed from period to period, each chosen because some fault moves it and little else does."""
 
 from collections.abc import Callable, Iterator
-
 from dataclasses import replace
 
 import numpy as np
@@ -38,7 +37,7 @@ def row_figures(past: History, new: History) -> Iterator[Series]:
     if past.calendar:
         # Rows that lack their target have not been lost.
         everything, length = rows + unlabelled, lengths[-1]
-        counts, errors = np.log(everything / lengths * length), 1 / np.sqrt(everything)
+        counts, errors = np.log((everything + 0.5) / lengths * length), 1 / np.sqrt(everything + 0.5)
         yield Series("rows", None, counts, errors, ALLOWANCES["rows"], -1, np.exp, counted=_recent(past, new))
     # More rows bring more that agree by coincidence.
     usual = past.rows.max() if past.calendar else past.rows.sum()
@@ -83,7 +82,8 @@ def _recent(past: History, new: History) -> np.ndarray:
     days = new.periods[0] - past.periods
     if past.calendar.unit == "day":
         return recent | (days % 7 == 0)
-    return recent | ((np.diff(past.periods, append=new.periods[0]) < 300) & (np.abs((days + 180) % 365.25 - 180) < 45))
+    is_part_of_a_year = np.diff(past.periods, append=new.periods[0]) < 250
+    return recent | (is_part_of_a_year & (np.abs((days + 180) % 365.25 - 180) < 45))
 
 
 def _shares(

@@ -63,7 +63,9 @@ class ColumnBins:
         distinct = np.unique(present)
         above = np.searchsorted(distinct, cuts if rest is present else [*cuts, counts.index[0]], "right")
         above = np.unique(np.append(above, above[-1:] - (rest is not present))).clip(1, len(distinct) - 1)
-        return cls(name, "ranges", (), tuple(np.unique(rounded_grid(distinct[above] / 2 + distinct[above - 1] / 2))), usual)
+        return cls(
+            name, "ranges", (), tuple(np.unique(rounded_grid(distinct[above] / 2 + distinct[above - 1] / 2))), usual
+        )
 
     def codes(self, values: pd.Series) -> np.ndarray:
         """Each row's bin; BINS for a missing value."""
@@ -83,6 +85,7 @@ class History:
     """The target is the last column. Without a calendar, the periods are random parts of the table."""
 
     calendar: Calendar | None
+    is_borrowed: bool = False  # made from a later table's old rows, for a version that stored none
     end: float  # the latest row's day, or period
     bins: tuple[ColumnBins, ...]
     pairs: np.ndarray  # (pairs, 2): the columns that are crossed
@@ -124,6 +127,8 @@ class History:
         if earlier is None or self.calendar is None or earlier.calendar != self.calendar:
             return self
         old = earlier.part(0, int(np.searchsorted(earlier.periods, self.periods[0])))
+        if not len(old.periods):
+            return self
         sums = np.full((len(old.periods), *self.sums.shape[1:]), np.nan)
         counts = np.full((len(old.periods), *self.counts.shape[1:]), np.nan)
         for at, column in enumerate(self.bins):
@@ -183,14 +188,14 @@ def summarise(
     content: np.ndarray,
     bins: tuple[ColumnBins, ...],
     pairs: np.ndarray,
+    starts: np.ndarray,
     known_levels: Sequence[int] | None = None,
 ) -> History:
-    """`periods` gives each row's period, and `content` a hash of its features. The caller adds what it knows of time.
+    """`periods` gives each row's period among `starts`, and `content` a hash of the row.
 
     `known_levels` says how many of each column's levels are known already. Without it, those of earlier periods are.
     """
-    period, starts = pd.factorize(periods, sort=True)
-    count = len(starts)
+    period, count = np.searchsorted(starts, periods), len(starts)
     codes = [column.codes(table[column.name]).astype(np.int8) for column in bins]
     counts = np.array([np.bincount(period * (BINS + 1) + own, minlength=count * (BINS + 1)) for own in codes])
     known = known_levels or [None] * len(bins)
@@ -206,9 +211,9 @@ def summarise(
         pairs=pairs,
         periods=np.asarray(starts, float),
         lengths=np.ones(count),
-        rows=np.bincount(period).astype(float),
+        rows=np.bincount(period, minlength=count).astype(float),
         unlabelled=np.zeros(count),
-        copies=np.bincount(period, repeated),
+        copies=np.bincount(period, repeated, count),
         sums=np.stack(sums, axis=1),
         counts=counts.reshape(len(bins), count, BINS + 1)[:, :, :BINS].swapaxes(0, 1).astype(float),
         crossed=crossed,

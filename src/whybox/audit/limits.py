@@ -72,11 +72,11 @@ def judged(series: Series, chance: float, *, over_time: bool) -> Judged | None:
     if over_time and len(past) >= MIN_PERIODS:
         # What a period's figure owes to its few rows must not pass for a change in the world.
         shrunk = past - np.clip(past - mean, -errors, errors)
+        counted = slice(None) if series.counted is None or not series.counted[known].any() else series.counted[known]
         steps = np.abs(np.diff(past)) / np.sqrt(2)
         # A single break, such as one that a person has accepted, must not blind the check afterwards.
         typical = np.mean(np.minimum(steps, 3 * np.median(steps)) ** 2) - np.median(errors) ** 2
         drift = np.hypot(series.allowance, STEP_WEIGHT * np.sqrt(max(typical, 0)))
-        counted = slice(None) if series.counted is None or not series.counted[known].any() else series.counted[known]
         trend = shrunk[-1] + (shrunk[-1] - shrunk[-2])  # a movement that is under way may go on
         reached = np.append(shrunk[counted], trend)
         low, high, usual = reached.min(), reached.max(), float(np.median(past[counted]))
@@ -90,4 +90,6 @@ def judged(series: Series, chance: float, *, over_time: bool) -> Judged | None:
         lowest = np.fmin(np.fmax(lowest, np.minimum(series.never, low - z * error)), series.always)
     elif series.side > 0:
         highest = np.fmin(highest, np.maximum(series.never, high + z * error))
-    return Judged(series, -np.inf if series.side > 0 else lowest, np.inf if series.side < 0 else highest, usual, len(past))
+    return Judged(
+        series, -np.inf if series.side > 0 else lowest, np.inf if series.side < 0 else highest, usual, len(past)
+    )

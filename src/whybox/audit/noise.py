@@ -2,6 +2,7 @@
 
 The candidate is refitted on random halves of its training rows. Two such halves share half their rows, and so differ
 as two fresh samples of the whole size would: the halved size doubles the variance, and the overlap halves it again.
+Where the rows have a time, the halves are windows that slide over it, so the noise also holds what drift does.
 """
 
 from dataclasses import dataclass, replace
@@ -21,10 +22,10 @@ from whybox.models.settings import ModelSettings
 
 REFITS = 6
 LINEAR_REFITS = 12  # a slope is one number, so each refit tells less about its noise than about a curve's
-MAX_ROWS = 6500  # in one refit
-MAX_ROWS_IF_SLOW = 3000  # for CatBoost and the user's own estimators
-MAX_CELLS = 250_000
-MIN_ROWS = 1000
+MAX_REFIT_ROWS = 6500  # in one refit
+MAX_SLOW_REFIT_ROWS = 3000  # for CatBoost and the user's own estimators
+MAX_REFIT_CELLS = 250_000
+MIN_REFIT_ROWS = 1000
 # The noise of a smooth model falls with the square root of its rows. That of trees falls more slowly.
 DECAY = 0.25
 
@@ -63,16 +64,17 @@ def measure_noise(
 
     refitted, share, rescale = _plan(candidate or _stand_in(adapter, train, seed), train)
     random, effects, scores = np.random.default_rng(seed), [], []
-    for at in range(LINEAR_REFITS if refitted.name == "linear" else REFITS):
-        part = train.take(_draw(train, share, random))
+    refits = LINEAR_REFITS if refitted.name == "linear" else REFITS
+    for at in range(refits):
+        part = train.take(_draw(train, share, at / (refits - 1), random))
         model = fit_model(replace(refitted, seed=seed + at + 1), part, threads)
-        refit_subject = ModelAdapter.of(model, rows=held_out.X)
-        effects.append(effects_of(refit_subject, held_out.X, grids, rows))
+        refit_adapter = ModelAdapter.of(model, rows=held_out.X)
+        effects.append(effects_of(refit_adapter, held_out.X, grids, rows))
         # A model trained elsewhere is explained on all rows, so the two sides may be the same.
         fresh = slice(None) if candidate else ~np.isin(held_out.keys, part.keys)
         weights = None if held_out.weights is None else held_out.weights[fresh]
-        response = refit_subject.response(X)
-        decisions = refit_subject.decisions(X, response)[fresh] if metric.uses_decisions else None
+        response = refit_adapter.response(X)
+        decisions = refit_adapter.decisions(X, response)[fresh] if metric.uses_decisions else None
         scores.append(metric.score(held_out.y[fresh], response[fresh], weights, decisions))
 
     def spread(unit: Unit) -> tuple[float, ...]:
@@ -82,7 +84,8 @@ def measure_noise(
         return tuple(np.maximum(rescale * among, (rescale if candidate else 1) * beyond).tolist())
 
     size = "halves of" if share == 0.5 else f"samples of about {share * len(train):,.0f} rows, rescaled to all"
-    note = f"Retraining noise is that of {len(effects)} refits on {size} the training rows."
+    windows = "" if train.times is None else ", from earlier and later windows"
+    note = f"Retraining noise is that of {len(effects)} refits on {size} the training rows{windows}."
     if candidate is None:
         note = (
             f"The champion was trained elsewhere, so its retraining noise is a stand-in: {len(effects)} fits of "
@@ -102,8 +105,10 @@ def measure_noise(
 def _plan(candidate: Candidate, train: Dataset) -> tuple[Candidate, float, float]:
     """What to refit, on what share of the rows, and the factor from the refits' noise to that of the whole size."""
     slow = candidate.name == "catboost" or candidate.name not in ESTIMATORS
-    most = min(MAX_ROWS_IF_SLOW if slow else MAX_ROWS, max(MIN_ROWS, MAX_CELLS // train.X.shape[1]))
-    share = min(0.5, most / len(train))
+    max_rows = min(
+        MAX_SLOW_REFIT_ROWS if slow else MAX_REFIT_ROWS, max(MIN_REFIT_ROWS, MAX_REFIT_CELLS // train.X.shape[1])
+    )
+    share = min(0.5, max_rows / len(train))
     shrink = (2 * share) ** DECAY
     if candidate.name in ROUNDS and (rounds := candidate.params.get(ROUNDS[candidate.name][0])):
         candidate = with_rounds(candidate, max(1, round(rounds * shrink)))  # fewer rows bear fewer rounds
@@ -120,13 +125,19 @@ def _stand_in(adapter: ModelAdapter, train: Dataset, seed: int) -> Candidate:
     return candidates_from([ModelSettings.model_validate(name)], train.schema.task, seed)[-1]
 
 
-def _draw(train: Dataset, share: float, random: np.random.Generator) -> np.ndarray:
-    """A random share of the rows. Those with one key go together, and every class keeps a few."""
+def _draw(train: Dataset, share: float, when: float, random: np.random.Generator) -> np.ndarray:
+    """A random share of the rows. Those with one key go together, and every class keeps a few.
+
+    Where time is known they come from one half of it: the earliest if `when` is 0, and the latest if it is 1.
+    """
     codes, distinct = pd.factorize(train.keys)
     if len(distinct) < 100:  # a few kinds of row, each many times: leaving a kind out is no honest retrain
         codes = np.arange(len(codes))
     luck = random.permutation(codes.max() + 1)[codes] / (codes.max() + 1)
     drawn = luck < share
+    if train.times is not None:
+        order = np.argsort(np.lexsort((random.permutation(codes.max() + 1)[codes], train.times))) / len(train)
+        drawn = (luck < 2 * share) & (np.abs(order - 0.25 - when / 2) <= 0.25)
     if train.schema.task != "regression":
         drawn |= pd.Series(luck).groupby(train.y).rank(method="first").to_numpy() <= 3
     return np.flatnonzero(drawn)

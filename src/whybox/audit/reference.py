@@ -1,24 +1,26 @@
 """What a version stores, so that a later one can be judged against it without the old data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from whybox.audit import associations
-from whybox.audit.associations import Associations
+from whybox.audit.batches import TimedRows, history_of
 from whybox.audit.effects import Unit, shares_of
+from whybox.audit.history import History
 from whybox.audit.noise import RefitNoise, measure_noise
 from whybox.core.errors import InputError, listed
 from whybox.core.metrics import metric_for
+from whybox.core.rows import Rows
 from whybox.core.stored import stored
+from whybox.core.weighting import group_sums
 from whybox.data.cleaning import find_columns, find_levels
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.leaks import single_column_scores
 from whybox.data.profile import Profile, profile
 from whybox.data.splitting import Split
-from whybox.data.training_rows import TrainingRowHashes
+from whybox.data.training_rows import TrainingRowHashes, bloom_filter
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.vif import vif
 from whybox.models.candidates import Candidate
@@ -26,41 +28,6 @@ from whybox.models.candidates import Candidate
 STORED_ROWS = 5000
 SCREENED_ROWS = 20_000  # for single-column scores and VIF
 BACKGROUND_ROWS = 100
-
-
-@stored("stored_rows")
-@dataclass(frozen=True, eq=False)
-class StoredRows:
-    """The only part of a reference that holds single rows. Of those it has features, target and weights alone."""
-
-    background: pd.DataFrame
-    X: pd.DataFrame  # held-out rows, in a random order
-    y: np.ndarray
-    weights: np.ndarray | None
-    segments: pd.DataFrame | None  # only those that are features
-
-    @classmethod
-    def of(cls, held_out: Dataset, X: pd.DataFrame, y: np.ndarray, background: pd.DataFrame) -> Self:
-        segments = None if held_out.segments is None else held_out.segments.filter(items=X.columns)
-        return cls(background, X, y, held_out.weights, segments if segments is not None and segments.size else None)
-
-    def dataset(self, schema: Schema, *, background: bool = False) -> Dataset:
-        X = self.background.reset_index(drop=True) if background else self.X
-        blank, nothing = np.zeros(len(X), dtype=np.uint64), pd.DataFrame(index=X.index)
-        columns = {name: schema.columns[name] for name in (*schema.features, schema.target) if name in schema.columns}
-        return Dataset(
-            source="the stored rows",
-            schema=schema.model_copy(update={"id": None, "columns": columns}),
-            X=X,
-            y=np.zeros(len(X), dtype=self.y.dtype) if background else self.y,
-            weights=None if background else self.weights,
-            segments=None if background else self.segments,
-            keys=blank,
-            digests=blank,
-            findings=(),
-            placement=nothing,
-            written=nothing,
-        )
 
 
 @stored("reference")
@@ -73,20 +40,28 @@ class Reference:
     profile: Profile
     memory: TrainingRowHashes | None  # None where the training rows are unknown
     noise: RefitNoise
-    links: Associations
     column_scores: dict[str, float]  # how much of the target each feature predicts alone
     vifs: dict[str, float]
     score: float  # on the held-out rows, with its standard error, and that of a model that ignores every feature
     score_error: float
     baseline: float
-    rows: StoredRows | None
+    history: History | None = None  # None in format 1
+    held_out_keys: np.ndarray = field(default_factory=lambda: bloom_filter(np.empty(0, np.uint64)))
+    # These two alone hold single rows, and of those only features, target and weights.
+    rows: Rows | None = None  # held out, in a random order
+    background: pd.DataFrame | None = None
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each feature's share of the model's reliance on all."""
+        return shares_of(self.noise.sizes)
 
     def with_rows(self, dataset: Dataset) -> Self:
         """With rows of the version's own time from elsewhere. Those that it was trained on serve as background."""
         found = find_columns(dataset.schema.columns, self.schema.features)
         if absent := [name for name in self.schema.features if name not in found]:
             raise InputError(f"{dataset.source} lacks {listed(absent)}. Name the data that the version was made from.")
-        y = target_for(dataset, self.schema)
+        y = target_for(dataset.y, dataset.schema, self.schema)
         seen = self.memory.seen(dataset) if self.memory else np.zeros(len(dataset), dtype=bool)
         random = np.random.default_rng(0)
         fresh = random.permutation(np.flatnonzero(~seen & ~np.isnan(y)))[:STORED_ROWS]
@@ -98,12 +73,20 @@ class Reference:
         trained = random.permutation(np.flatnonzero(seen) if seen.sum() >= BACKGROUND_ROWS else len(dataset))
         background = dataset.take(trained[:BACKGROUND_ROWS]).features_for(self.schema)
         held_out, y = dataset.take(fresh), y[fresh].astype(int if self.schema.classes else float)
-        return replace(self, rows=StoredRows.of(held_out, held_out.features_for(self.schema), y, background))
+        return replace(self, rows=_to_store(held_out, held_out.features_for(self.schema), y), background=background)
+
+
+def _to_store(held_out: Dataset, X: pd.DataFrame, y: np.ndarray) -> Rows:
+    segments = None if held_out.segments is None else held_out.segments.filter(items=X.columns)
+    return Rows(
+        X=X, y=y, weights=held_out.weights, segments=segments if segments is not None and segments.size else None
+    )
 
 
 def make_reference(
     model: Any,
     candidate: Candidate | None,
+    data: Dataset,
     split: Split,
     *,
     background: pd.DataFrame,
@@ -113,7 +96,7 @@ def make_reference(
     threads: int = 1,
     refit: bool = True,
 ) -> Reference:
-    """`candidate` is None for a model trained elsewhere, and `split` is then of the data that it is explained on.
+    """`candidate` is None for a model trained elsewhere, and `data` is then what it is explained on.
 
     `refit=False` saves measuring the noise, for a version that will only ever be a challenger.
     """
@@ -127,10 +110,7 @@ def make_reference(
     typical = np.bincount(train.y, train.weights, len(schema.classes)) if schema.classes else None
     constant = [np.average(train.y, weights=train.weights)] if typical is None else typical / typical.sum()
     ignorant = np.tile(constant[1:] if schema.task == "binary" else constant, (len(held_out), 1))
-
     sample = spaced(train, SCREENED_ROWS)
-    shares = shares_of(noise.sizes)
-    linked = [name for name in sorted(shares, key=lambda name: -shares[name]) if train.X[name].dtype.kind != "M"]
     return Reference(
         schema=schema,
         candidate=candidate,
@@ -139,25 +119,27 @@ def make_reference(
         profile=profile(train),
         memory=TrainingRowHashes.of(train) if candidate else None,
         noise=noise,
-        links=Associations.of(
-            with_target(sample.X[linked[: associations.MAX_COLUMNS]], sample.y, schema), sample.keys, seed
-        ),
         column_scores=single_column_scores(sample.X, sample.y, schema.task).to_dict(),
-        vifs=vifs_of(sample.X),
+        vifs=vif(sample.X).frame().set_index("feature")["vif_per_df"].dropna().to_dict(),
         score=score,
-        score_error=float(np.linalg.norm(influence)),
+        score_error=float(np.linalg.norm(group_sums(influence, held_out.groups))),
         baseline=scoring.score(held_out.y, ignorant, held_out.weights),
-        rows=StoredRows.of(held_out, held_out.X, held_out.y, background),
+        history=history_of(timed_rows(data, schema), schema, shares_of(noise.sizes)),
+        held_out_keys=bloom_filter(np.unique(split.held_out.keys)),
+        rows=_to_store(held_out, held_out.X, held_out.y),
+        background=background,
     )
 
 
-def spaced(dataset: Dataset, most: int) -> Dataset:
+def spaced(dataset: Dataset, max_rows: int) -> Dataset:
     """All rows, or so many at even steps."""
-    return dataset if len(dataset) <= most else dataset.take(np.arange(most) * len(dataset) // most)
+    return dataset if len(dataset) <= max_rows else dataset.take(np.arange(max_rows) * len(dataset) // max_rows)
 
 
-def vifs_of(X: pd.DataFrame) -> dict[str, float]:
-    return vif(X).frame().set_index("feature")["vif_per_df"].dropna().to_dict()
+def timed_rows(data: Dataset, schema: Schema) -> TimedRows:
+    """The data as a version with this schema takes it."""
+    X = data.X if schema.columns is data.schema.columns else data.features_for(schema)
+    return TimedRows(with_target(X, target_for(data.y, data.schema, schema), schema), data.times, data.unlabelled.times)
 
 
 def class_positions(wanted: Schema, among: Schema) -> np.ndarray:
@@ -165,13 +147,13 @@ def class_positions(wanted: Schema, among: Schema) -> np.ndarray:
     return np.array(find_levels(wanted.class_names, among.class_names), dtype=np.intp)
 
 
-def target_for(dataset: Dataset, schema: Schema) -> np.ndarray:
+def target_for(y: np.ndarray, own: Schema, other: Schema) -> np.ndarray:
     """The target as another version knows it, in floats: NaN for a class or a task that it does not have."""
-    if bool(schema.classes) != bool(dataset.schema.classes):
-        return np.full(len(dataset), np.nan)
-    if not schema.classes:
-        return dataset.y
-    positions = class_positions(dataset.schema, schema)[dataset.y]
+    if bool(other.classes) != bool(own.classes):
+        return np.full(len(y), np.nan)
+    if not other.classes:
+        return y
+    positions = class_positions(own, other)[y]
     return np.where(positions < 0, np.nan, positions)
 
 

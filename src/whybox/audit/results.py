@@ -1,23 +1,25 @@
 """What an audit returns: its checks, its verdict, and the evidence that the pictures are drawn from."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from datetime import date
 from typing import Literal
 
 import pandas as pd
 
-from whybox.audit.codes import CHECKS
 from whybox.core.findings import Finding, Severity
 from whybox.core.result import Result
 from whybox.core.stored import stored
 
-Status = Literal["passed", "failed", "warned", "waived", "crashed", "unchecked"]
+Status = Literal["passed", "failed", "warned", "waived", "crashed", "unchecked", "skipped"]
 
 
 @stored("check")
 @dataclass(frozen=True)
 class Check:
-    """One check's outcome. A code has one check for each thing at fault, or a single one that passed."""
+    """One check's outcome. A code has one check for each thing at fault, or a single one that passed.
+
+    It is "skipped" where it does not apply, as a rule that the policy does not set; "unchecked" where it lacks inputs.
+    """
 
     code: str
     status: Status
@@ -29,10 +31,12 @@ class Check:
     severity: Severity | None = None  # of its finding; None if it has none. Exactly the errors fail the audit.
     waiver_reason: str | None = None
     waiver_expires: date | None = None
+    title: str = ""
+    remedy: str = ""
+    cause: str | None = None  # the code of the failure that this follows from
 
-    @property
-    def title(self) -> str:
-        return CHECKS[self.code][0]
+    def measuring(self, value: float | None, limit: float | None) -> "Check":
+        return self if value is None or limit is None else replace(self, value=float(value), limit=float(limit))
 
     @property
     def excess(self) -> float:
@@ -55,15 +59,24 @@ class Audit(Result):
     def findings(self) -> tuple[Finding, ...]:
         """Worst first, and among those the likeliest cause first."""
         return tuple(
-            Finding(check.code, check.severity, check.message, check.features, check.value, check.limit)
+            Finding(check.code, check.severity, check.message, check.features, check.value, check.limit, check.remedy)
             for check in self.checks
             if check.severity
         )
 
     def frame(self) -> pd.DataFrame:
         """A row for each check: its title and its fields."""
-        columns = ["code", "title", *(field.name for field in fields(Check)[1:])]
-        return pd.DataFrame([{**asdict(check), "title": check.title} for check in self.checks], columns=columns)
+        columns = dict.fromkeys(["code", "title", *(field.name for field in fields(Check))])
+        return pd.DataFrame(map(asdict, self.checks), columns=list(columns))
+
+    def waivers(self, expires: date) -> list[dict[str, str]]:
+        """The entries of `audit.waivers` that would let the failures stand, each still without its reason."""
+        causes = [check for check in self.checks if check.status == "failed"]
+        named = {name for check in causes for name in check.features}
+        # What follows from a waived failure is covered with it only if it concerns the same column.
+        rest = [check for check in self.checks if check.cause and named.isdisjoint(check.features)] if causes else []
+        found = dict.fromkeys((check.code, *check.features[:1]) for check in [*causes, *rest])
+        return [dict(zip(("code", "column"), one, strict=False), reason="", expires=str(expires)) for one in found]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -105,3 +118,12 @@ class PairedScores(AuditEvidence):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class OverlaidShares(AuditEvidence):
     """Columns: label, champion, challenger: the share of each version's rows that has a value."""
+
+
+@stored("by_period")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ByPeriod(AuditEvidence):
+    """Columns: period, value, is_new. `low` and `high` bound what the new rows may show, and are NaN where open."""
+
+    low: float
+    high: float

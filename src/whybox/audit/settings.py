@@ -3,27 +3,17 @@
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
-from whybox.audit.codes import CHECKS
-from whybox.core.errors import listed, suggest
+from whybox.core.errors import listed
 from whybox.core.findings import Severity
 from whybox.core.settings import Settings
-
-
-def _known(code: str) -> str:
-    if code not in CHECKS:
-        raise ValueError(f"unknown check {code!r}. {suggest(code, CHECKS)}")
-    return code
-
-
-Code = Annotated[str, AfterValidator(_known)]
 
 
 class Waiver(Settings):
     """Lets one check's finding stand without failing the audit, for a time."""
 
-    code: Code = Field(description="The check to waive.")
+    code: str = Field(description="The check to waive.")
     column: str | None = Field(None, description="Waive it for this column only. Default: for every column.")
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = Field(
         description="Why the finding is acceptable. Shown in the report."
@@ -47,9 +37,12 @@ class AuditSettings(Settings):
     score_tolerance: float | None = Field(
         None, ge=0, description="How far the score may fall, in the metric's unit. Default: from retraining noise."
     )
-    severity: dict[Code, Severity] = Field({}, description="A check's severity, by code. Only an error fails.")
+    false_alarm_rate: float = Field(
+        0.02, ge=1e-6, le=0.5, description="The share of sound batches of new rows that the data checks may fail."
+    )
+    severity: dict[str, Severity] = Field({}, description="A check's severity, by code. Only an error fails.")
     waivers: tuple[Waiver, ...] = Field((), description="Findings to let stand, each with a reason and an expiry date.")
-    accept_unchecked: tuple[Code, ...] = Field(
+    accept_unchecked: tuple[str, ...] = Field(
         (), description="Checks that may crash or lack their inputs without failing the audit."
     )
 
@@ -61,3 +54,8 @@ class AuditSettings(Settings):
 
     def active_waivers(self, today: date) -> tuple[Waiver, ...]:
         return tuple(waiver for waiver in self.waivers if today <= waiver.expires)
+
+    @property
+    def codes(self) -> list[str]:
+        """Those that the settings name."""
+        return [*self.severity, *(waiver.code for waiver in self.waivers), *self.accept_unchecked]

@@ -12,7 +12,6 @@ from whybox.data import table_findings
 from whybox.data.cleaning import find_columns
 from whybox.data.column_reader import ColumnReader, counted
 from whybox.data.dataset import Dataset, Schema, SourceTable, UnlabelledRows
-from whybox.data.timeline import find_time, in_window, on_inferred_time, times_of
 from whybox.data.format_detection import Marks
 from whybox.data.hashing import hash_cells, hash_rows, mix
 from whybox.data.identifiers import on_repeating_id, repeating_id
@@ -22,6 +21,7 @@ from whybox.data.request import Request
 from whybox.data.roles import Roles, placement_of, segments_of, weights_of
 from whybox.data.settings import DataSettings
 from whybox.data.sources import SourceUnavailable, describe
+from whybox.data.timeline import find_time, in_window, on_inferred_time, times_of
 
 __all__ = ["SourceUnavailable", "ingest"]
 
@@ -143,7 +143,9 @@ def _windowed(dataset: Dataset, window: str | None) -> Dataset:
         return dataset
     time = dataset.schema.time
     if time is None or dataset.times is None:
-        raise InputError(f"`window` needs to know when each row of {dataset.source} is from. Name that column in `time`.")
+        raise InputError(
+            f"`window` needs to know when each row of {dataset.source} is from. Name that column in `time`."
+        )
     kept = in_window(dataset.times, time.is_date, window)
     message = f"{(~kept).sum():,} of {len(kept):,} rows lie before the window, or have no time, and were left out."
     finding = Finding("rows_outside_window", "note", message, time.names, int((~kept).sum()))

@@ -150,7 +150,8 @@ class DataSettings(Settings):
     )
     weights: str | None = Field(default=None, description="A column of row weights.")
     time: str | None = Field(
-        default=None, description="The date or ordered number that tells when a row is from, or none. Default: inferred."
+        default=None,
+        description="The date or ordered number that tells when a row is from, or none. Default: inferred.",
     )
     window: str | None = Field(
         default=None, description="Use only the latest rows: a span such as 12 months, or a number of periods."
@@ -170,7 +171,9 @@ class DataSettings(Settings):
     @field_validator("window")
     @classmethod
     def _is_a_span(cls, window: str) -> str:
-        found = re.fullmatch(r"([1-9][0-9]{0,5}) *(?:periods?|(day|week|month|quarter|year)s?)?", window.strip().lower())
+        found = re.fullmatch(
+            r"([1-9][0-9]{0,5}) *(?:periods?|(day|week|month|quarter|year)s?)?", window.strip().lower()
+        )
         if not found:
             raise ValueError(f"{window!r} is no span of time. Write it like 12 months, 90 days, or 6 for six periods")
         return f"{found[1]} {found[2]}s" if found[2] else found[1]

@@ -21,10 +21,14 @@ MAX_DAILY_SPAN = 120  # days: a longer table is cut into months
 
 _PART = re.compile(r"(?i)(.*?)[\W_]*(year|yr|month|mo|mnth)")
 _YEAR = re.compile(r"(?i)((fiscal|survey|calendar|report(ing)?|data)[\W_]*)?(year|yr)|season")
-_COUNTER = re.compile(r"(?i)(t|time|trend|period|wave|step|quarter|month|week|day|date)([\W_]*(no|num|number|index|id))?")
+_COUNTER = re.compile(
+    r"(?i)(t|time|trend|period|wave|step|quarter|month|week|day|date)([\W_]*(no|num|number|index|id))?"
+)
 _NO_EVENT = re.compile(r"(?i)birth|dob|born|expir|due|matur|until|valid.?to|(^|[\W_])end")
 _EVENT = re.compile(r"(?i)^(date|day|week|month|quarter|period|time|timestamp|datetime|ds|dt)$|snapshot|as.?of|event")
-_MONTHS = {name.lower(): number for names in (calendar.month_name, calendar.month_abbr) for number, name in enumerate(names)}
+_MONTHS = {
+    name.lower(): number for names in (calendar.month_name, calendar.month_abbr) for number, name in enumerate(names)
+}
 
 
 @stored("calendar")
@@ -56,6 +60,14 @@ class Calendar:
     def moments(self, times: np.ndarray) -> np.ndarray:
         """Times as exact as is needed to tell new rows from old ones: their day, or else their period."""
         return np.floor(times) if self.is_daily else self.periods(times)
+
+    def spanning(self, periods: np.ndarray, after: float | None = None) -> np.ndarray:
+        """These periods in order. Of dates, with the empty ones between them, and since the day `after`."""
+        if self.unit == "value":
+            return np.unique(periods)
+        first = periods.min() if after is None else min(periods.min(), after + 1)
+        ends = _as_dates(np.array([first, periods.max()])).astype(f"datetime64[{self.unit[0].upper()}]")
+        return np.arange(ends[0], ends[1] + 1).astype("datetime64[D]").astype(float)[-MAX_PERIODS:]
 
     def days_in(self, periods: np.ndarray) -> np.ndarray:
         starts = _as_dates(periods).astype(f"datetime64[{self.unit[0].upper()}]")

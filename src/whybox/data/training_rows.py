@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.errors import listed
+from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.data.cleaning import find_columns
 from whybox.data.dataset import Dataset
@@ -53,22 +54,22 @@ class TrainingRowHashes:
     def as_bloom_filter(self) -> "TrainingRowHashes":
         """Without an entry per row. Trying every possible row then gives false hits that the true ones hide among."""
         chances = tuple(min(1.0, chance + _FILTER_ERROR) for chance in self.chances)
-        return replace(self, chances=chances, hashes=_bloom_filter(self.hashes), id_keys=_bloom_filter(self.id_keys))
+        return replace(self, chances=chances, hashes=bloom_filter(self.hashes), id_keys=bloom_filter(self.id_keys))
 
-    def seen(self, dataset: Dataset) -> np.ndarray:
+    def seen(self, dataset: Rows) -> np.ndarray:
         """Which rows were trained on. Pass many at once: how often a weak signature matches is part of the evidence."""
         return self._search(dataset)[0]
 
-    def doubt(self, dataset: Dataset, changed: Iterable[str] = ()) -> str | None:
+    def doubt(self, dataset: Rows, changed: Iterable[str] = ()) -> str | None:
         """Why training rows may be among those that `seen` does not flag, or None.
 
         Hashes cannot tell fresh rows from rows in which many columns were altered. So name as `changed` the columns
         that are known to be.
         """
-        if self._shares_ids(dataset) and _within(dataset.keys, self.id_keys).mean() > 4 * _FILTER_ERROR:
+        if self._by_id(dataset).mean() > 4 * _FILTER_ERROR:
             return None
         seen, unexplained = self._search(dataset)
-        found = find_columns(dataset.schema.columns, self.columns)
+        found = find_columns(_columns_of(dataset), self.columns)
         altered = {self.columns[place] for place in find_columns(self.columns, changed).values()}
         altered |= set(self.columns) - set(found)
         usable = [names for names, chance in zip(self.signatures, self.chances, strict=True) if chance < _USELESS]
@@ -78,20 +79,27 @@ class TrainingRowHashes:
             return f"The model's training rows cannot be recognised without {listed(sorted(altered))} as it was."
         return None
 
-    def _shares_ids(self, dataset: Dataset) -> bool:
-        return bool(self.id and dataset.schema.id and find_columns([dataset.schema.id], [self.id]))
+    def _by_id(self, dataset: Rows) -> np.ndarray:
+        if (
+            isinstance(dataset, Dataset)
+            and self.id
+            and dataset.schema.id
+            and find_columns([dataset.schema.id], [self.id])
+        ):
+            return within(dataset.keys, self.id_keys)
+        return np.zeros(len(dataset), dtype=bool)
 
-    def _search(self, dataset: Dataset) -> tuple[np.ndarray, bool]:
+    def _search(self, dataset: Rows) -> tuple[np.ndarray, bool]:
         """The rows that are recognised, and whether a signature too weak to say which shows that there are more."""
-        present = list(dataset.schema.columns)
+        present = _columns_of(dataset)
         found = {name: present[place] for name, place in find_columns(present, self.columns).items()}
-        table = dataset.table({found[name] for names in self.signatures for name in names if name in found})
-        seen = _within(dataset.keys, self.id_keys) if self._shares_ids(dataset) else np.zeros(len(dataset), dtype=bool)
+        needed = {found[name] for names in self.signatures for name in names if name in found}
+        table, seen = dataset.table(needed) if isinstance(dataset, Dataset) else dataset.X, self._by_id(dataset)
         unexplained, risk = False, 0.0
         for chance, names in sorted(zip(self.chances, self.signatures, strict=True)):
             if seen.all() or not all(name in found for name in names):
                 continue
-            hits = _within(_signature(table, [found[name] for name in names], names), self.hashes)
+            hits = within(_signature(table, [found[name] for name in names], names), self.hashes)
             noise = np.sqrt(chance * (1 - chance) / (~seen).sum())
             beyond_chance = hits[~seen].mean() > chance + 3 * noise + 0.03
             risk += chance
@@ -102,6 +110,10 @@ class TrainingRowHashes:
         return seen, unexplained
 
 
+def _columns_of(rows: Rows) -> list[str]:
+    return list(rows.schema.columns if isinstance(rows, Dataset) else rows.X)
+
+
 def _signature(table: pd.DataFrame, columns: Iterable[str], names: tuple[str, ...]) -> np.ndarray:
     total = np.zeros(len(table), dtype=np.uint64)
     for column, name in zip(columns, names, strict=True):
@@ -109,16 +121,17 @@ def _signature(table: pd.DataFrame, columns: Iterable[str], names: tuple[str, ..
     return mix(total, "\n".join(names))  # a gap hashes to 0, so signatures would otherwise match each other
 
 
-def _within(values: np.ndarray, stored: np.ndarray) -> np.ndarray:
+def within(values: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    """Which of the values are among sorted hashes, or in a Bloom filter."""
     if stored.dtype == np.uint8:
         bits = np.unpackbits(stored).view(bool)
         return np.all([bits[places] for places in _probes(values, len(bits))], axis=0)
     return stored[np.searchsorted(stored, values).clip(max=len(stored) - 1)] == values
 
 
-def _bloom_filter(hashes: np.ndarray) -> np.ndarray:
-    bits = np.zeros(-(-len(hashes) * _FILTER_BITS // 512) * 512, dtype=bool)
-    for places in _probes(hashes, max(len(bits), 1)):
+def bloom_filter(hashes: np.ndarray) -> np.ndarray:
+    bits = np.zeros((len(hashes) * _FILTER_BITS // 512 + 1) * 512, dtype=bool)
+    for places in _probes(hashes, len(bits)):
         bits[places] = True
     return np.packbits(bits)
 

@@ -1,26 +1,34 @@
-"""Two versions on the same rows: what all checks start from. Each part is worked out when it is first needed."""
+"""What every check starts from: two versions and the new data. Each part is worked out when it is first needed."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from whybox.audit.effects import Effect, Grid, Unit, effects_of, grid_of, probe_size, shares_of, units_of
+from whybox.audit.alarms import Reading, readings_of
+from whybox.audit.batches import moving_columns
+from whybox.audit.effects import Effect, Grid, Unit, effects_of, grid_of, probe_size, units_of
+from whybox.audit.new_rows import NewRows, new_rows_of
 from whybox.audit.reference import Reference, class_positions, spaced, target_for
 from whybox.audit.settings import AuditSettings
-from whybox.audit.wording import number
+from whybox.core.formatting import number
 from whybox.core.metrics import all_classes
-from whybox.core.result import Result
+from whybox.core.rows import Rows
+from whybox.data.cleaning import clean, find_columns
 from whybox.data.dataset import Dataset, Schema
 from whybox.explain.adapter import ModelAdapter
 from whybox.models.candidates import ROUNDS, Candidate
-from whybox.models.fitting import fit_model
 
-CHECKED_ROWS = 100_000  # of the new data, and of its held-out rows
+CHECKED_ROWS = 100_000  # of the new held-out rows
 GRID_ROWS = 5000
 SLIGHT = 0.003  # of all reliance; less where there are many features
+NO_OLD_ROWS = (
+    "The champion was stored without rows, so this was checked on the new rows alone. "
+    "Name a file with the champion's data."
+)
 
 
 @dataclass(frozen=True)
@@ -39,14 +47,14 @@ class SharedRows:
     """The same rows as each version takes them."""
 
     name: str
-    dataset: Dataset
+    rows: Rows
     champion: pd.DataFrame
     challenger: pd.DataFrame
     y: np.ndarray  # in the champion's terms; NaN for a class that it does not know
 
 
 @dataclass(frozen=True)
-class Probe:
+class PairedEffects:
     name: str
     X: pd.DataFrame  # the rows that the grids point into
     grids: dict[Unit, Grid]
@@ -54,23 +62,16 @@ class Probe:
     challenger: dict[Unit, Effect]
 
 
-@dataclass
-class Comparison:
+@dataclass(frozen=True, kw_only=True)
+class Context:
     champion: Version | None
     challenger: Version
     data: Dataset
-    held_out: Dataset
-    train: Dataset | None
+    held_out: Dataset  # the rows of `data` to score on
+    is_retrain: bool  # whether `data` is what the challenger was made from, and `held_out` what it never saw
+    stand_in: Any  # the champion's recipe fitted to the new data, where the challenger is of another kind; or None
     policy: AuditSettings
-    threads: int
-    evidence: dict[str, Result] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    altered: set[str] = field(default_factory=set)  # the columns that the data checks found fault with
-
-    NO_OLD_ROWS = (
-        "The champion was stored without rows, so this was checked on the new rows alone. "
-        "Name a file with the champion's data."
-    )
+    today: date
 
     @property
     def old(self) -> Reference:
@@ -105,11 +106,37 @@ class Comparison:
         return each[:, old.task == "binary" :].reshape(*response.shape[:-1], -1)
 
     @cached_property
-    def sample(self) -> Dataset:
-        """The new data, as far as it is checked."""
-        if len(self.data) > CHECKED_ROWS:
-            self.notes.append(f"At most {CHECKED_ROWS:,} of the {len(self.data):,} new rows were checked and scored.")
-        return spaced(self.data, CHECKED_ROWS)
+    def new_data(self) -> NewRows:
+        return new_rows_of(self.old, self.data)
+
+    @cached_property
+    def over_time(self) -> bool:
+        """Whether the table has grown, or moved on, in time."""
+        return self.champion is not None and self.new_data.over_time
+
+    @cached_property
+    def time_columns(self) -> set[str]:
+        """Dates, and the columns that time determines. Each retrain has other values of them."""
+        found = {name for name, column in self.old.schema.columns.items() if column.kind == "datetime"}
+        if self.over_time and (past := self.new_data.past) and self.data.schema.time:
+            found.update(self.data.schema.time.names, (past.names[at] for at in moving_columns(past)))
+        return found
+
+    @cached_property
+    def absent(self) -> set[str]:
+        """The champion's features that the new data lacks."""
+        return set(self.old.schema.features) - set(find_columns(self.data.schema.columns, self.old.schema.features))
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        """Every figure of the new rows, with the band that the past allows it."""
+        batches, time = self.new_data.batches, self.data.schema.time
+        skipped = self.absent.union(time.names if time and self.over_time else ())
+        shares = {name: max(share, self.new_shares.get(name, 0)) for name, share in self.old_shares.items()}
+        rate = self.policy.false_alarm_rate / max(len(batches), 1)
+        found = (one for batch in batches for one in readings_of(batch, shares, rate, skipped))
+        # In a table that is only there to compare two models on, the number of rows means nothing.
+        return [one for one in found if one.column not in self.absent and (self.is_retrain or one.kind != "rows")]
 
     @cached_property
     def new_rows(self) -> SharedRows:
@@ -120,59 +147,44 @@ class Comparison:
     def old_rows(self) -> SharedRows | None:
         if self.champion is None or self.old.rows is None:
             return None
-        return self.shared("champion's rows", self.old.rows.dataset(self.old.schema))
+        return self.shared("champion's rows", self.old.rows)
 
-    def shared(self, name: str, rows: Dataset) -> SharedRows:
+    def shared(self, name: str, rows: Rows) -> SharedRows:
+        """Rows of the new data, or the champion's stored ones."""
         old, new = self.old, self.new
-        champion = _as_taken(rows, old.schema, old.rows.background if old.rows else None)
+        champion = _as_taken(rows, old.schema, old.background)
         challenger = _as_taken(rows, new.schema, spaced(self.data, 1000).features_for(new.schema))
-        return SharedRows(name, rows, champion, challenger, target_for(rows, old.schema))
+        y = target_for(rows.y, rows.schema, old.schema) if isinstance(rows, Dataset) else rows.y
+        return SharedRows(name, rows, champion, challenger, y)
 
     @cached_property
-    def _old_subject(self) -> ModelAdapter:
+    def old_adapter(self) -> ModelAdapter:
         return ModelAdapter.of(self.old_model, rows=self.new_rows.champion)
 
     def responses(self, rows: SharedRows) -> tuple[np.ndarray, np.ndarray]:
-        return self._old_subject.response(rows.champion), self.aligned(self._subject.response(rows.challenger))
+        return self.old_adapter.response(rows.champion), self.aligned(self.new_adapter.response(rows.challenger))
 
     @cached_property
     def new_responses(self) -> tuple[np.ndarray, np.ndarray]:
         return self.responses(self.new_rows)
 
     @cached_property
-    def _subject(self) -> ModelAdapter:
+    def new_adapter(self) -> ModelAdapter:
         return ModelAdapter.of(self.challenger.model, rows=self.new_rows.challenger)
 
     @cached_property
-    def _same_recipe(self) -> bool:
-        if self.old.candidate and self.new.candidate:
-            return _recipe(self.old.candidate) == _recipe(self.new.candidate)
-        return _estimator_type(self.old_model) is _estimator_type(self.challenger.model)
-
-    @cached_property
     def across_families(self) -> bool:
-        """Whether the effects of two different kinds of model have to be held against each other."""
-        return not self._same_recipe and (self.train is None or self.old.candidate is None)
+        """Whether the effects of two different kinds of model have to be compared."""
+        return self.stand_in is None and not is_same_recipe(self.champion or self.challenger, self.challenger)
 
     @cached_property
-    def _judged(self) -> ModelAdapter:
-        """The challenger, or in its place the champion's recipe fitted to the same data."""
-        if self._same_recipe:
-            return self._subject
-        if self.train is None or self.old.candidate is None:
-            self.notes.append("The versions are different kinds of model, so their effects were given wider limits.")
-            return self._subject
-        self.notes.append(
-            f"The challenger is another kind of model, so reliance and effects are those of the champion's "
-            f"{self.old.candidate.name}, refitted to the new data. Score and policy are the challenger's own."
-        )
-        return ModelAdapter.of(fit_model(self.old.candidate, self.train, self.threads), rows=self.new_rows.challenger)
-
-    @cached_property
-    def probes(self) -> list[Probe]:
+    def effects(self) -> list[PairedEffects]:
         """Both versions' effects: on the new rows, and on the champion's own where it has them."""
         self.require_same_task()
-        noise, champion, found = self.old.noise, self._old_subject, []
+        judged = (
+            self.new_adapter if self.stand_in is None else ModelAdapter.of(self.stand_in, rows=self.new_rows.challenger)
+        )
+        noise, champion, found = self.old.noise, self.old_adapter, []
         for rows in filter(None, (self.new_rows, self.old_rows)):
             old, new = rows.champion.iloc[:GRID_ROWS], rows.challenger.iloc[:GRID_ROWS]
             added = self.added if rows is self.new_rows else []
@@ -180,29 +192,28 @@ class Comparison:
             grids = {unit: grid_of(X, unit, noise.points) for unit in [*noise.sizes, *((name,) for name in added)]}
             effects = partial(effects_of, grids=grids, rows=picked)
             found.append(
-                Probe(rows.name, X, grids, effects(champion, old), effects(self._judged, new, align=self.aligned))
+                PairedEffects(rows.name, X, grids, effects(champion, old), effects(judged, new, align=self.aligned))
             )
-        self.notes.append(
-            f"Effects were probed on {len(picked)} rows, at up to {noise.points} values of each feature. {noise.note}"
-        )
         return found
 
     @cached_property
-    def own_probe(self) -> Probe:
+    def own_effects(self) -> PairedEffects:
         """The effects of the challenger itself on the new rows, with its own outputs."""
-        X = self._subject.table(self.new_rows.challenger.iloc[:GRID_ROWS])
+        X = self.new_adapter.table(self.new_rows.challenger.iloc[:GRID_ROWS])
         units = units_of(list(X.columns), ())
-        points, count = probe_size(self._subject, len(units))
+        points, count = probe_size(self.new_adapter, len(units))
         grids = {unit: grid_of(X, unit, points) for unit in units}
-        return Probe("new rows", X, grids, {}, effects_of(self._subject, X, grids, np.arange(min(count, len(X)))))
+        return PairedEffects(
+            "new rows", X, grids, {}, effects_of(self.new_adapter, X, grids, np.arange(min(count, len(X))))
+        )
 
     @cached_property
     def old_shares(self) -> dict[str, float]:
-        return shares_of(self.old.noise.sizes)
+        return self.old.shares
 
     @cached_property
     def new_shares(self) -> dict[str, float]:
-        return shares_of(self.new.noise.sizes)
+        return self.new.shares
 
     def is_slight(self, name: str) -> bool:
         """Whether neither version makes much use of a column, so that a fault in it only warns."""
@@ -221,14 +232,23 @@ class Comparison:
         return f"{100 * size:.1f} percentage points" if self.old.schema.classes else number(size)
 
 
-def _as_taken(rows: Dataset, schema: Schema, replacements: pd.DataFrame | None) -> pd.DataFrame:
-    """A version's features. Where the rows lack one it is drawn from `donors`: gaps could be new to the model."""
-    X = rows.X if rows.schema is schema else rows.features_for(schema)
-    absent = [name for name in X if name not in rows.schema.columns and X[name].isna().all()]
-    if replacements is None or not absent:
+def _as_taken(rows: Rows, schema: Schema, source: pd.DataFrame | None) -> pd.DataFrame:
+    """A version's features. One that the rows lack is drawn from `source`, since the model may never have seen it missing."""
+    if isinstance(rows, Dataset):
+        X, present = rows.X if rows.schema is schema else rows.features_for(schema), list(rows.schema.columns)
+    else:
+        X, present = clean(rows.X, schema.cleaning(), strict=False), list(rows.X)
+    absent = [name for name in X if name not in present and X[name].isna().all()]
+    if source is None or not absent:
         return X
-    drawn = replacements[absent].sample(len(X), replace=True, random_state=0).set_axis(X.index)
+    drawn = source[absent].sample(len(X), replace=True, random_state=0).set_axis(X.index)
     return pd.concat([X.drop(columns=absent), drawn], axis=1)[X.columns]
+
+
+def is_same_recipe(one: Version, other: Version) -> bool:
+    if one.reference.candidate and other.reference.candidate:
+        return _recipe(one.reference.candidate) == _recipe(other.reference.candidate)
+    return _estimator_type(one.model) is _estimator_type(other.model)
 
 
 def _recipe(candidate: Candidate) -> Candidate:

@@ -1,0 +1,179 @@
+"""The new table as a whole: whether it has moved on, and has kept the rows that the champion knew."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from whybox.audit import rules
+from whybox.audit.checks.periods import LABELS_MISSING, ROWS_LOST
+from whybox.audit.context import Context, is_same_recipe
+from whybox.audit.history import History
+from whybox.audit.rules import Output, Rule, Stage, against_limits
+from whybox.core.errors import listed
+from whybox.core.formatting import percent
+
+DATES_SWAPPED = Rule(
+    "dates_swapped",
+    "Day and month keep their places",
+    "error",
+    Stage.TARGET,  # every figure by period would be wrong too
+    "Export the dates as YYYY-MM-DD, or look for a step that reads them in another locale.",
+)
+STALE_EXTRACT = Rule(
+    "stale_extract",
+    "The table has newer rows than the champion's",
+    "error",
+    Stage.DATA,
+    "Check that the export has run. To retrain on the same rows on purpose, waive it or promote the version yourself.",
+)
+PAST_REWRITTEN = Rule(
+    "past_rewritten",
+    "The rows that the champion knew are unchanged",
+    "error",
+    Stage.DATA,
+    "Look for a backfill, a changed definition, or a join to today's values. Waive it if the correction was meant.",
+)
+
+MIN_TABLE_SHARE = 0.5  # of the champion's rows
+MAX_CHANGED = 0.1  # of the old rows: late labels and corrections are normal in small amounts
+MIN_UNSEEN = 0.01  # the share of rows new to the champion under which the table is its own again
+
+
+@rules.check(STALE_EXTRACT, ROWS_LOST, LABELS_MISSING)
+def check_progress(context: Context) -> Iterator[Output]:
+    new, data, time = context.new_data, context.data, context.data.schema.time
+    past = context.old.history
+    if context.is_retrain and past and context.old.candidate:
+        # The stored periods reach further back than the champion's own table if it inherited some.
+        had = context.old.profile.rows / max(1 - len(context.held_out) / len(data), 0.1)
+        message = f"The table has {len(data):,} rows with a label, where the champion's had about {had:,.0f}."
+        yield ROWS_LOST.compare(1 - len(data) / had, 1 - MIN_TABLE_SHARE, message)
+    if not (context.is_retrain and time and new.shares_calendar and new.past and new.past.calendar):
+        yield STALE_EXTRACT.result("skipped", "It needs a retrain on a table with a `time` column.")
+        return
+    calendar, times = new.past.calendar, data.times
+    assert times is not None
+    end, champions = (calendar.label(day, exact=True) for day in (np.nanmax(times), new.past.end))
+    if new.over_time:
+        yield STALE_EXTRACT.result("passed", f"It ends with {end}, and the champion's with {champions}.")
+    elif waiting := len(new.rows.between(calendar, new.past.end).unlabelled):
+        message = f"None of the {waiting:,} rows after {champions} has a value of {data.schema.target!r}."
+        yield LABELS_MISSING.result("failed", message, (data.schema.target,))
+    elif time.inferred and new.is_new.mean() > MIN_UNSEEN:
+        yield STALE_EXTRACT.result("skipped", f"The table has new rows, but does not grow by {listed(time.names)}.")
+    else:
+        assert context.champion
+        is_meant = end == champions and (
+            bool(context.added) or not is_same_recipe(context.champion, context.challenger)
+        )
+        message = f"The table has no new period: by {listed(time.names)} it ends with {end}, and the champion's with {champions}."
+        yield STALE_EXTRACT.result("warned" if is_meant else "failed", message, time.names)
+
+
+@rules.check(PAST_REWRITTEN, ROWS_LOST)
+def check_past(context: Context) -> Iterator[Output]:
+    """Counts by period are the same if no row has changed, so a difference in them is no matter of chance."""
+    past, now = context.new_data.past, context.new_data.old_part(context.old.schema)
+    if not context.over_time or not context.is_retrain or past is None or now is None or past.is_borrowed:
+        yield PAST_REWRITTEN.result(
+            "skipped", "It needs a retrain on later rows, and a champion's summaries by period."
+        )
+        return
+    # A rolling window cuts into its first period, and the champion's last may have been filled up since.
+    own = past.periods[len(past.periods) - len(past.crossed) :]
+    periods = own[(own > now.periods[0]) & (own < past.periods[-1])]
+    then, again = _at(past, periods), _at(now, periods)
+    if not (rows := then["rows"].sum()):
+        yield PAST_REWRITTEN.result("skipped", "The two tables have no whole period in common.")
+        return
+    assert past.calendar
+    span = f"{past.calendar.label(periods[0])} to {past.calendar.label(periods[-1])}"
+    change = again["all"] - then["all"]
+    # The rows of a table that is sampled anew each time differ by chance.
+    lost, gained = ((side * change - 2 * np.sqrt(then["all"])).clip(0).sum() / rows for side in (-1, 1))
+    worst = past.calendar.label(periods[np.abs(change).argmax()])
+    counts = f"{span} had {then['all'].sum():,.0f} rows and now has {again['all'].sum():,.0f}; {worst} differs most."
+    yield ROWS_LOST.compare(lost, MAX_CHANGED / 2, f"Rows that the champion knew have gone: {counts}")
+    checks = [PAST_REWRITTEN.compare(gained, MAX_CHANGED, f"Old periods have gained rows: {counts}")]
+
+    moved = _moved(again["counts"], then["counts"]) / rows
+    crossed = _moved(again["crossed"], then["crossed"]) / rows
+    for at in range(len(past.names)):
+        # A changed column shows in each of its cross-tables, and its partners in one only.
+        if len(own_pairs := crossed[(past.pairs == at).any(axis=1)]):
+            moved[at] = max(moved[at], own_pairs.min())
+    for at, name in enumerate(past.names):
+        if name not in context.absent:
+            message = f"At least {percent(moved[at])} of the values of {name!r} in {span} differ from the champion's."
+            limit = MAX_CHANGED + 3 * np.quantile(np.delete(moved, at), 0.25)
+            minor = name != past.names[-1] and context.is_slight(name)
+            checks.append(PAST_REWRITTEN.compare(moved[at], limit, message, (name,), "past", minor))
+    yield against_limits("past", checks[1:], "Old values that have changed", "share of the old rows", int(rows))
+    worst_first = sorted(checks, key=lambda check: (check.status != "failed", -check.excess))
+    yield from PAST_REWRITTEN.breaches(worst_first[:1], f"They are unchanged in {span}.", "past")
+
+
+def _at(history: History, periods: np.ndarray) -> dict[str, np.ndarray]:
+    """The counts of these periods; zero where there is no such period."""
+    found = {
+        "rows": history.rows,
+        "all": history.rows + history.unlabelled,
+        "counts": np.dstack([history.counts, history.rows[:, None] - history.sum("present")]),
+        "crossed": history.crossed.reshape(*history.crossed.shape[:2], history.crossed.shape[2] ** 2),
+    }
+    for name, values in found.items():
+        places = pd.Index(history.periods[len(history.periods) - len(values) :]).get_indexer(periods)
+        found[name] = np.concatenate([values, np.zeros((1, *values.shape[1:]))])[places]
+    return found
+
+
+def _moved(now: np.ndarray, then: np.ndarray) -> np.ndarray:
+    """How many rows must have left one cell for another, for each table. Those that came or went do not count."""
+    return np.minimum((now - then).clip(0).sum(axis=2), (then - now).clip(0).sum(axis=2)).sum(axis=0)
+
+
+@rules.check(DATES_SWAPPED)
+def check_dates(context: Context) -> Iterator[Output]:
+    """Days 1 to 12 of a month then become that month's number in each of twelve months, and the later days stay."""
+    new, time, checks = context.new_data, context.data.schema.time, []
+    names = [name for name, column in context.data.schema.columns.items() if column.kind == "datetime"]
+    for name, dates in context.data.table(names).items():
+        if time and name in time.names and new.shares_calendar and new.past and new.past.calendar:
+            # The rows that went astray are in old periods too.
+            dates = dates[dates.dt.year >= pd.Timestamp(new.past.end + 1, unit="D").year]
+            usual = _crowding(context.old.rows.X[name]) if context.old.rows and name in context.old.rows.X else 0.0
+            after = dates[dates > pd.Timestamp(new.past.end + 1, unit="D")]
+            share = max(_crowding(after), _hole(after) if _hole(dates[~dates.index.isin(after.index)]) < 0.5 else 0)
+        elif context.old.rows and name in context.old.rows.X:
+            share, usual = _crowding(dates[new.is_new]), _crowding(context.old.rows.X[name])
+        else:
+            continue
+        message = (
+            f"Day and month seem to be swapped in the new rows of {name!r}: the first twelve days of a month are "
+            "nearly empty, or one day's number recurs across the months."
+        )
+        checks.append(DATES_SWAPPED.compare(share, usual + 0.5, message, (str(name),)))
+    yield from (
+        DATES_SWAPPED.breaches(checks, "They do.")
+        if checks
+        else [DATES_SWAPPED.result("skipped", "No column holds dates.")]
+    )
+
+
+def _crowding(dates: pd.Series) -> float:
+    """Among the dates up to a 12th, the share that have the commonest day's number but lie in other months."""
+    early = dates[dates.dt.day <= 12]
+    if len(early) < 10:
+        return 0.0
+    day = early.dt.day.mode().iloc[0]
+    return float(((early.dt.day == day) & (early.dt.month != day)).mean()) if (dates.dt.day > 12).any() else 0.0
+
+
+def _hole(dates: pd.Series) -> float:
+    """How much of the usual share of days 1 to 12 is lacking from the month that has most rows."""
+    months = dates.dropna().dt.to_period("M")
+    if len(months) < 25:
+        return 0.0
+    days = dates.dropna()[months == months.mode().iloc[0]].dt.day
+    return float(1 - (days <= 12).mean() / (12 / 30)) if days.nunique() > 12 and days.min() <= 12 else 0.0
