@@ -1,7 +1,7 @@
 """How numbers, shares and lists are written in messages, tables and charts."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _MAX_PLAIN = 1e15  # from here on a float no longer holds every digit, so it is written with an exponent
 
@@ -20,6 +20,21 @@ def number(value: float | None, digits: int = 3, *, signed: bool = False) -> str
     if abs(value) < _MAX_PLAIN and (value == int(value) or abs(value) >= 10 ** (digits - 1)):
         return f"{round(value):{sign},}"
     return f"{value:{sign}#,.{digits}g}".removesuffix(".")
+
+
+def number_column(values: Sequence[float | None], digits: int = 4) -> list[str]:
+    """Figures for one column of a table, all with the decimals that the largest needs, so that they line up.
+
+    >>> number_column([0.2223, 0.07576, -0.00001, None]), number_column([1520.4, 3.2])
+    (['0.2223', '0.0758', '0.0000', '–'], ['1,520', '3'])
+    """
+    largest = max((abs(value) for value in values if value is not None and math.isfinite(value)), default=0) or 1
+    if not 1e-4 <= largest < _MAX_PLAIN:
+        return [number(value, digits) for value in values]
+    decimals = max(0, digits - 1 - math.floor(math.log10(largest)))
+    return [
+        f"{value:z,.{decimals}f}" if value is not None and math.isfinite(value) else number(value) for value in values
+    ]
 
 
 def cell_value(value: float) -> str:

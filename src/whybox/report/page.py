@@ -14,7 +14,7 @@ from whybox.report import sentences
 from whybox.report.charts.style import THEME
 from whybox.report.sections import sections
 from whybox.storage.record import Record
-from whybox.system.home import home_or_temporary
+from whybox.system.folders import home_or_temporary
 
 # As many findings as leave room for the answers on the first screen of MLflow's frame.
 FIRST_FINDINGS, FIRST_CHARACTERS = 3, 480

@@ -3,10 +3,10 @@
 from whybox.audit.results import Audit
 from whybox.core.formatting import counted, joined
 from whybox.data.validation import Validation
-from whybox.explain.effects.curves import EffectSurface
+from whybox.explain.effects.grids import EffectSurface
 from whybox.explain.effects.interactions import InteractionStrength
-from whybox.explain.evaluation.scores import Scores
 from whybox.explain.importance.overview import Importance
+from whybox.explain.scores import Scores
 from whybox.models.leaderboard import Leaderboard
 from whybox.models.settings import BASELINE
 from whybox.report import tables

@@ -13,10 +13,10 @@ from whybox.core.findings import SEVERITIES, Finding
 from whybox.core.formatting import counted, joined, number, percent, shortened
 from whybox.core.metrics import METRICS
 from whybox.core.result import Result
-from whybox.explain.collinearity.association import Correlations
-from whybox.explain.effects.curves import EffectCurve
-from whybox.explain.evaluation.scores import Scores
+from whybox.explain.correlation import Correlations
+from whybox.explain.effects.grids import EffectCurve
 from whybox.explain.importance.overview import Importance
+from whybox.explain.scores import Scores
 from whybox.storage.record import Record
 
 SEVERITY_NAMES = {"error": "failure", "warning": "warning", "note": "note"}

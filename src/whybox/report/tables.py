@@ -7,8 +7,8 @@ from whybox.audit.results import Audit, Check
 from whybox.core.formatting import joined, number, percent, shortened
 from whybox.data.profile import Profile
 from whybox.data.validation import Validation
-from whybox.explain.evaluation.scores import Scores
 from whybox.explain.importance.overview import Importance
+from whybox.explain.scores import Scores
 from whybox.models.leaderboard import Leaderboard
 from whybox.report.blocks import Badge, Table
 from whybox.report.charts.feature_axes import may_be_years

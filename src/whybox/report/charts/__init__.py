@@ -20,10 +20,14 @@ def _register_all() -> None:
         import_module(f"{__name__}.{module.name}")
 
 
-def charts_of(result: Result) -> dict[str, Chart]:
-    """The result's charts by kind, the default first."""
+def charts_of_type(result_type: type[Result]) -> dict[str, Chart]:
+    """The charts by kind, the default first."""
     _register_all()
-    return CHARTS.get(type(result), {})
+    return CHARTS.get(result_type, {})
+
+
+def charts_of(result: Result) -> dict[str, Chart]:
+    return charts_of_type(type(result))
 
 
 def specification(result: Result, kind: str | None = None, **options: Any) -> Spec:

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.formatting import number
-from whybox.explain.importance import Correlations, LevelCorrelations, VarianceInflation
-from whybox.explain.importance.importance_findings import HIGH_VIF
+from whybox.explain.correlation import Correlations, LevelCorrelations
+from whybox.explain.run.findings import HIGH_VIF
+from whybox.explain.vif import VarianceInflation
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import (
     BLUE,

@@ -7,8 +7,8 @@ import pandas as pd
 
 from whybox.core.formatting import number, percent, shortened
 from whybox.explain.effects.ale import LocalEffects
-from whybox.explain.effects.curves import EffectCurve
 from whybox.explain.effects.diagram import TreeDiagram
+from whybox.explain.effects.grids import EffectCurve
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
 from whybox.explain.effects.pdp import PartialDependence
 from whybox.report.charts import feature_axes as axes

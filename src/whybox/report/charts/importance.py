@@ -4,14 +4,11 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.formatting import number
-from whybox.explain.importance import (
-    Coefficients,
-    Importance,
-    ModelImportance,
-    PermutationImportance,
-    R2Shares,
-    ShapImportance,
-)
+from whybox.explain.importance.builtin import ModelImportance
+from whybox.explain.importance.overview import Importance, ShapImportance
+from whybox.explain.importance.permutation import PermutationImportance
+from whybox.explain.linear.coefficients import Coefficients
+from whybox.explain.linear.r2_shares import R2Shares
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import (
     BLUE,

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.formatting import number
-from whybox.explain.importance import Calibration, Confusion, Residuals, Scores, SegmentScores, ThresholdCurves
+from whybox.explain.diagnostics import Calibration, Confusion, Residuals, ThresholdCurves
+from whybox.explain.scores import Scores, SegmentScores
 from whybox.models.leaderboard import Leaderboard
 from whybox.models.settings import BASELINE
 from whybox.report.charts.registry import Spec, chart

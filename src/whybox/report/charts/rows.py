@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.formatting import number, shortened
-from whybox.explain.local.changes import WhatIf
+from whybox.explain.local.contributions import RowExplanation, StackedForce
+from whybox.explain.local.lime import LocalSurrogate
 from whybox.explain.local.reasons import Reasons
-from whybox.explain.local.rows import RowExplanation, StackedForce
-from whybox.explain.local.surrogate import LocalSurrogate
+from whybox.explain.local.what_if import WhatIf
 from whybox.report.charts import feature_axes as axes
 from whybox.report.charts.feature_axes import quantity
 from whybox.report.charts.registry import Spec, chart

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.errors import InputError, suggest
-from whybox.explain.shapley.results import ShapInteractions, ShapValues
+from whybox.explain.shapley import ShapInteractions, ShapValues
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import BLUE, GREY, LOWERS, PALETTE, RAISES, ROW_HEIGHT, WIDTH, data, names, quantitative
 
