@@ -39,7 +39,7 @@ def test_kind_28_whole_numbers_stay_whole_and_distinct(random, explain_formula, 
 
 
 @pytest.mark.parametrize("dtype", ["str", "category", object])
-def test_kind_29_a_gap_is_a_point_of_its_own(random, explain_formula, dtype):
+def test_kind_29_a_missing_value_is_a_point_of_its_own(random, explain_formula, dtype):
     level = pd.Series(random.choice(np.array(["p", "q", "r", None]), 300), dtype=dtype)
     X = pd.DataFrame({"x": np.where(random.random(300) < 0.2, np.nan, random.normal(size=300)), "level": level})
     worth = {"p": 1, "q": 5, "r": 2}

@@ -61,7 +61,7 @@ def test_an_encoder_that_refuses_new_numbers_is_given_observed_ones(X):
     assert "refuses new values" in effects.notes[-1]
 
 
-def test_a_gap_is_compared_with_the_rows_own_value(X, explain_formula):
+def test_a_missing_value_is_compared_with_the_rows_own_value(X, explain_formula):
     X["x"] = X["x"].mask(X["n"] < 5)
     table = explain_formula(lambda X: X["x"].fillna(20), X).marginal_effects(X, ["x"]).frame()
     assert table["contrast"][1] == "(missing) vs present"

@@ -24,12 +24,12 @@ from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
 from whybox.explain.engines.predictor import Predictor
-from whybox.explain.importance.shuffling import replacements
+from whybox.explain.importance.shuffling import shuffled_indices
 from whybox.models.candidates import Candidate
 from whybox.models.crossvalidation import fit_fold, folds_of
 from whybox.models.fitting import fit_model
 
-X, Y = zoo.table(gaps=False, task="binary")
+X, Y = zoo.table(missing=False, task="binary")
 X = zoo.numeric(X)
 
 
@@ -95,15 +95,15 @@ def test_every_use_of_a_class_follows_predict_though_the_background_shows_no_thr
     def loss(**changed):
         return metrics.f1_score(Y, own) - metrics.f1_score(Y, model.predict(X.assign(**changed)))
 
-    lenders = replacements(WeightedRows(X=X), None, 0, 0)
+    sources = shuffled_indices(WeightedRows(X=X), None, 0, 0)
     shuffled = explainer.permutation_importance(X, Y, "f1", repeats=1).values[:, 0]
-    assert shuffled == pytest.approx([loss(**{name: X[name].to_numpy()[lenders]}) for name in X])
+    assert shuffled == pytest.approx([loss(**{name: X[name].to_numpy()[sources]}) for name in X])
     typical = explainer.replacement_importance(X, Y, "f1").values[:, 0]
     assert typical == pytest.approx([loss(**{name: X[name].quantile(0.5, "lower")}) for name in X])
 
 
 def test_with_several_classes_the_reasons_are_for_the_decided_one():
-    y = np.array(["low", "mid", "top"])[zoo.table(gaps=False, task="multiclass")[1]]
+    y = np.array(["low", "mid", "top"])[zoo.table(missing=False, task="multiclass")[1]]
     model = Costly().fit(X, y)
     explainer, own, chances = Explainer(model, X[:5]), model.predict(X), model.predict_proba(X)
     row = int(np.argmax(own != model.inner_.predict(X)))

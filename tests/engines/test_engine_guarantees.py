@@ -73,7 +73,7 @@ MODELS = {
 
 def fitted(name, seed, as_array=False):
     task, make = MODELS[name]
-    X, y = zoo.table(seed, rows=90, gaps=False, task=task)
+    X, y = zoo.table(seed, rows=90, missing=False, task=task)
     X = pd.DataFrame(X[["a", "b", "c"]].to_numpy() * 3 + 1, columns=["a", "b", "c"])  # one block, which NumPy can view
     X = X.to_numpy().copy() if as_array else X
     return make().fit(deepcopy(X), y), X, y.copy()

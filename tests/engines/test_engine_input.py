@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 import vl_convert
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from trees import zoo
 
-from whybox import Explainer, InputError
+from whybox import Explainer, InputError, cross_validate
 from whybox.report.charts import specification
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["a", "b", "c"], index=np.arange(40)[::-1])
@@ -93,3 +95,32 @@ def test_charts_draw_hostile_names_and_stay_small():
         spec = specification(result, kind)
         assert len(json.dumps(spec)) < 60_000
         assert "a.b[0]" in vl_convert.vegalite_to_svg(spec)
+
+
+def test_without_a_background_the_first_rows_that_the_model_takes_choose_the_engine():
+    explainer = Explainer(MODEL)
+    with pytest.raises(InputError, match="not known yet"):
+        explainer.affordable_rows("shap")
+    with pytest.raises(InputError, match="needs the columns 'b'"):
+        explainer.response(X[["a", "c"]])
+    assert not hasattr(explainer, "engine")
+    np.testing.assert_allclose(explainer.response(X)[:, 0], MODEL.predict(X))
+    engine = explainer.engine
+    explainer.response(X[:2])
+    assert (explainer.engine, engine.path, explainer.background) == (engine, "linear", None)
+
+
+def test_refits_may_be_models_or_their_explainers():
+    refits = [LinearRegression().fit(X[k::2], X.a[k::2] ** 2) for k in range(2)]
+    bare, wrapped = (
+        Explainer(MODEL).marginal_effects(X, refits=given).frame() for given in (refits, list(map(Explainer, refits)))
+    )
+    pd.testing.assert_frame_equal(bare, wrapped)
+    assert (bare.fit_error > 0).all()
+
+
+def test_cross_validation_keeps_the_callers_index():
+    rows = X.set_axis(np.arange(len(X)) ** 2)
+    model = make_pipeline(FunctionTransformer(lambda part: part.index.to_frame()), LinearRegression())
+    board = cross_validate({"index": model}, rows, 2.0 * rows.index, cv=2).frame().set_index("model")
+    assert board.cv_mean["index"] == pytest.approx(0, abs=1e-6)

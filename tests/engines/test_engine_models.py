@@ -25,9 +25,9 @@ from trees import zoo
 import whybox
 from whybox import Explainer, InputError
 
-LABELLED, AMOUNT = zoo.table(gaps=False)
-X, YES = LABELLED[["a", "b", "c"]], zoo.table(gaps=False, task="binary")[1]
-GRADE = zoo.table(gaps=False, task="multiclass")[1]
+LABELLED, AMOUNT = zoo.table(missing=False)
+X, YES = LABELLED[["a", "b", "c"]], zoo.table(missing=False, task="binary")[1]
+GRADE = zoo.table(missing=False, task="multiclass")[1]
 
 
 def totals(result):

@@ -128,7 +128,7 @@ def test_many_features_are_estimated_by_seeded_permutations():
     ],
 )
 def test_looking_through_transformers(transformer, owners):
-    X = zoo.table(gaps=False)[0].drop(columns="kind")
+    X = zoo.table(missing=False)[0].drop(columns="kind")
     model = make_pipeline(transformer, DecisionTreeRegressor(max_depth=4)).fit(X, 3 * X.b + X.a * X.c)
     explainer = assert_matches_enumeration(model, X, model.predict)
     assert explainer.engine.path == ("general" if owners is None else "tree")
@@ -166,7 +166,7 @@ def test_a_search_is_explained_by_its_best_model():
 
 
 def test_levels_of_the_rows_and_the_background_may_differ():
-    X, y = zoo.table(gaps=False, task="binary")
+    X, y = zoo.table(missing=False, task="binary")
     model = encoded(SVC()).fit(X, y)
     explainer, rows = Explainer(model, X[:5]), X[X.kind == "s"][:2]
     recast = rows.assign(kind=pd.Categorical(["s", "s"]))

@@ -97,7 +97,7 @@ def test_a_chosen_reference_level():
         explainer.coefficients(X, reference={"town": "z"})
 
 
-def test_gaps_dates_and_ordinals_behind_the_runs_encoder():
+def test_missing_values_dates_and_ordinals_behind_the_runs_encoder():
     table = pd.DataFrame(
         {
             "size": X["size"].mask(X.town == "c"),

@@ -61,7 +61,7 @@ def test_a_near_dependency_is_finite_and_a_small_part_of_an_exact_one_is_named()
     assert dependency.equation == "total = 2 × a + 0.0001 × b + 5"
 
 
-def test_correlations_equal_pandas_with_gaps_and_ties():
+def test_correlations_equal_pandas_with_missing_values_and_ties():
     X = mixed().select_dtypes("number").mask(np.random.default_rng(1).random((300, 4)) < [0.2, 0.1, 0, 0])
     result = whybox.correlations(X)
     for measure in ("pearson", "spearman"):
@@ -107,7 +107,7 @@ def test_many_levels_and_rare_values_on_few_rows_make_no_cluster(seed, rows):
     assert whybox.correlations(X).clusters == ()
 
 
-def test_levels_include_the_gaps_of_numbers():
+def test_levels_include_the_missing_values_of_numbers():
     X = mixed().assign(b=lambda X: X.b.mask(X.side == "mid"))
     assert level_correlations(X).frame().round(9).to_numpy().tolist() == [["b", "(missing)", "side", "mid", 1.0]]
 

@@ -33,7 +33,7 @@ def test_each_value_equals_predicting_the_shuffled_table(model, classes):
     result = whybox.Explainer(model).permutation_importance(X, labels, "neg_log_loss", repeats=2, seed=5)
     for (at, repeat), value in np.ndenumerate(result.values):
         shuffled = X.copy()
-        shuffled.iloc[:, at] = X.iloc[shuffling.replacements(WeightedRows(X=X), None, 5, repeat), at].to_numpy()
+        shuffled.iloc[:, at] = X.iloc[shuffling.shuffled_indices(WeightedRows(X=X), None, 5, repeat), at].to_numpy()
         losses = [metrics.log_loss(labels, model.predict_proba(table)) for table in (shuffled, X)]
         assert value == pytest.approx(losses[0] - losses[1], abs=1e-9)
 
@@ -57,7 +57,7 @@ def test_batches_change_no_number(monkeypatch):
     pd.testing.assert_frame_equal(explainer.permutation_importance(X, y, repeats=3).frame(), whole.frame())
 
 
-def test_weights_act_as_repeated_rows_also_in_lending_values():
+def test_weights_act_as_repeated_rows_also_as_sources_of_values():
     X, y = linear()
     explainer, weights = whybox.Explainer(LinearRegression().fit(X, y)), np.where(X.big.abs() > 1, 6, 1)
     again = X.index.repeat(weights)
@@ -66,11 +66,11 @@ def test_weights_act_as_repeated_rows_also_in_lending_values():
     assert weighted["big"] == pytest.approx(repeated["big"], rel=0.03)
 
 
-def test_weighted_donors_stay_in_their_stratum():
+def test_weighted_replacements_stay_in_their_stratum():
     rng = np.random.default_rng(0)
     strata, weights = rng.choice([0, 2, 5], 50), rng.exponential(size=50)
     sample = WeightedRows(X=pd.DataFrame({"x": range(50)}), weights=weights)
-    indices = np.array([shuffling.replacements(sample, strata, 0, repeat) for repeat in range(400)])
+    indices = np.array([shuffling.shuffled_indices(sample, strata, 0, repeat) for repeat in range(400)])
     assert (strata[indices] == strata).all()
     expected = weights / pd.Series(weights).groupby(strata).transform("mean").to_numpy()
     assert np.bincount(indices.ravel(), minlength=50) / 400 == pytest.approx(expected, abs=0.1)
@@ -138,7 +138,7 @@ def test_intervals_cover_the_expected_importance_only_with_refits():
         ({"groups": {"noise": ["big", "twin"]}}, "names both"),
         ({"y": np.ones(3)}, "3 values for 50 rows"),
         ({"y": np.ones(50), "scoring": "r2"}, "not defined"),
-        ({"refits": [None]}, "only one"),
+        ({"refits": [LinearRegression().fit(*linear(50))]}, "only one"),
     ],
 )
 def test_bad_input(options, message):

@@ -84,3 +84,16 @@ def test_a_model_without_probabilities_gets_no_score_that_needs_them():
     assert explainer.permutation_importance(X, THREE).metric == "accuracy"
     with pytest.raises(whybox.InputError, match="probabilities"):
         explainer.calibration(X, THREE)
+
+
+def test_curves_refuse_predictions_that_are_not_numbers():
+    class Failing:
+        classes_ = (0, 1)
+
+        def predict_proba(self, X):
+            chance = np.where(X.x > 8, np.nan, X.x / 10)
+            return np.column_stack([1 - chance, chance])
+
+    X = pd.DataFrame({"x": np.arange(10.0)})
+    with pytest.raises(whybox.InputError, match="not a number in 1 rows"):
+        whybox.Explainer(Failing(), X[:5]).curves(X, np.arange(10) % 2)

@@ -14,7 +14,7 @@ random_models = given(
 
 
 def fitted(family, grouped, seed, task, depth):
-    X, y = zoo.table(seed, gaps=family != "boosting", task=task)
+    X, y = zoo.table(seed, missing=family != "boosting", task=task)
     model = zoo.estimator(family, task, max_depth=min(depth, 7) if family == "catboost" else depth, random_state=seed)
     if grouped:
         return zoo.one_hot(model).fit(X, y), X

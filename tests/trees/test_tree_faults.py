@@ -51,14 +51,14 @@ def rows_beside_thresholds(model, X, dtype):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("family", zoo.FAMILIES)
 def test_01_02_rows_on_and_beside_every_threshold_in_both_precisions(family, dtype):
-    X, y = numeric_table(gaps=False)
+    X, y = numeric_table(missing=False)
     model = zoo.estimator(family, max_depth=3).fit(X, y)
     assert_exact(model, X, rows_beside_thresholds(model, X, dtype))
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_03_the_learned_direction_of_nan(sign):
-    X, _ = numeric_table(gaps=False)
+    X, _ = numeric_table(missing=False)
     y = (sign * X.a > 0).astype(float)
     X.loc[(y > 0) & (X.index % 2 == 0), "a"] = np.nan
     model = DecisionTreeRegressor(max_depth=1).fit(X, y)
@@ -68,12 +68,12 @@ def test_03_the_learned_direction_of_nan(sign):
 
 @pytest.mark.parametrize("family", [name for name in zoo.FAMILIES if name != "boosting"])
 def test_04_nan_that_training_never_saw(family):
-    X, y = numeric_table(gaps=False)
+    X, y = numeric_table(missing=False)
     assert_exact(zoo.estimator(family).fit(X, y), X, X.mask(np.random.default_rng(0).random(X.shape) < 0.4))
 
 
 def test_04_nan_is_refused_where_the_model_refuses_it():
-    X, y = numeric_table(gaps=False)
+    X, y = numeric_table(missing=False)
     with pytest.raises(InputError, match="missing values"):
         Explainer(zoo.estimator("boosting").fit(X, y), X).shap(X.assign(a=np.nan))
 
@@ -177,7 +177,7 @@ def test_14_a_lightgbm_forest_averages():
     ],
 )
 def test_15_trees_that_cannot_be_reproduced_take_the_general_path(family, parameters, reason):
-    X, y = zoo.table(gaps=False)
+    X, y = zoo.table(missing=False)
     model = zoo.estimator(family, **parameters).fit(X, y)
     result = Explainer(model, X[:8]).shap(X[10:11])
     assert "general path" in result.method
@@ -205,7 +205,7 @@ def test_15_trees_that_cannot_be_reproduced_take_the_general_path(family, parame
     ],
 )
 def test_16_17_the_link_recovers_the_prediction(family, task, parameters, scale):
-    X, y = numeric_table(task=task, gaps=False)
+    X, y = numeric_table(task=task, missing=False)
     model = zoo.estimator(family, task, **parameters).fit(X, np.abs(y) + 0.1 if task == "regression" else y)
     explainer = Explainer(model)
     result = explainer.shap(X)
@@ -220,7 +220,7 @@ def test_16_17_the_link_recovers_the_prediction(family, task, parameters, scale)
     ("task", "outputs"), [("regression", ("prediction",)), ("binary", ("1",)), ("multiclass", ("0", "1", "2"))]
 )
 def test_18_one_shape_for_every_library(family, task, outputs):
-    X, y = numeric_table(task=task, gaps=False, rows=60)
+    X, y = numeric_table(task=task, missing=False, rows=60)
     result = Explainer(zoo.estimator(family, task).fit(X, y)).shap(X[:3])
     assert (result.values.shape, result.base_values.shape) == ((3, 4, len(outputs)), (len(outputs),))
     assert result.output_names == outputs
@@ -293,7 +293,7 @@ def test_24_catboost_scale_and_bias():
     assert_exact(model, X)
 
 
-def test_25_rounding_does_not_trip_the_check_but_a_real_gap_does():
+def test_25_rounding_does_not_trip_the_check_but_a_real_missing_value_does():
     X, y = numeric_table()
     assert (
         Explainer(zoo.estimator("xgboost", n_estimators=200, max_depth=2).fit(X, 1e7 * y + 1e9), X).engine.path

@@ -1,6 +1,7 @@
 """Threads, blocks, memory and the compile cache."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -13,7 +14,7 @@ from trees import zoo
 
 from whybox import Explainer, InputError
 from whybox.explain.engines import tree
-from whybox.trees import shapley, threads, warm_up
+from whybox.trees import jit, shapley, threads, warm_up
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +125,7 @@ def test_remembered_rows_follow_a_change_to_the_table(fitted):
     zoo.assert_close(engine.bind(X).raw, zoo.margin(model, X), model)
 
 
-def test_donors_whose_values_the_rows_hold_too(fitted):
+def test_replacements_whose_values_the_rows_hold_too(fitted):
     model, X = fitted
     replacements = pd.DataFrame({"c": [np.nan, X.c.max()], "kind": pd.Categorical(["s", "q"], dtype=X.kind.dtype)})
     found = Explainer(model, X).engine.bind(X).replaced(["c", "kind"], replacements, np.array([[0], [1]]))
@@ -179,3 +180,27 @@ def test_compiling_is_announced_and_cached_where_the_package_cannot_be_written(t
     assert first.stdout == second.stdout == "42\n"
     assert "Compiling the tree engine" in first.stderr
     assert second.stderr == ""
+
+
+def test_code_compiled_from_other_sources_is_never_read(tmp_path):
+    """An upgrade may move the classes that Numba's index names, or change a helper in another file."""
+    package = tmp_path / "kernels"
+    package.mkdir()
+    shutil.copy(jit.__file__, package)
+    (package / "main.py").write_text(
+        "from kernels.jit import kernel\n"
+        "from kernels.parts import Pair, combine\n"
+        "def run(pair): return combine(pair)\n"
+        "print(kernel(run)(Pair(3, 4)))\n"
+    )
+    answers = []
+    for name, sign in (("Old", "+"), ("New", "*")):
+        (package / "parts.py").write_text(
+            "from collections import namedtuple\n"
+            "from kernels.jit import helper\n"
+            f"Pair = {name} = namedtuple({name!r}, 'a b')\n"
+            f"combine = helper(lambda pair: pair.a {sign} pair.b)\n"
+        )
+        command = [sys.executable, "-B", "-m", "kernels.main"]
+        answers.append(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout)
+    assert answers == ["7\n", "12\n"]

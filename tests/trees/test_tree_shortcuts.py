@@ -13,7 +13,7 @@ from trees import oracle, zoo
 from whybox import Explainer
 from whybox.explain.engines import input_columns, tree
 from whybox.explain.importance import shuffling
-from whybox.trees import paths, replace, replacements, threads
+from whybox.trees import paths, prediction, replacements, threads
 
 ROWS = 333  # several words, and a part of one
 MODELS = {
@@ -27,11 +27,14 @@ MODELS = {
 }
 LIMITS = {
     "blocks": (tree, {"REPLACED_ROWS": 100}),
-    "packed and thinned": (tree, {"REPLACED_ROWS": 100, "UNPACKED_BYTES": 0, "THINNED_BYTES": 0, "LENT_BYTES": 0}),
+    "packed and thinned": (
+        tree,
+        {"REPLACED_ROWS": 100, "UNPACKED_BYTES": 0, "THINNED_BYTES": 0, "REPLACEMENT_BYTES": 0},
+    ),
     "no kept starts": (tree, {"START_BYTES": 0}),
-    "no sweeps": (replace, {"MAX_LEAVES_SWEPT": 0}),
-    "few sets at once": (replace, {"SETS_AT_ONCE": 3}),
-    "no merged donors": (replacements, {"MAX_CODES": 0}),
+    "no scans": (prediction, {"MAX_SCANNED_LEAVES": 0}),
+    "few sets at once": (prediction, {"SETS_AT_ONCE": 3}),
+    "no merged replacements": (replacements, {"MAX_CODES": 0}),
 }
 
 
@@ -42,10 +45,10 @@ def fitted(name, task, seed=0):
     return zoo.estimator(family, task, **parameters).fit(X, y), X
 
 
-def changed(rows, names, lenders, indices):
+def changed(rows, names, sources, indices):
     table = rows.iloc[np.tile(np.arange(len(rows)), len(indices))].reset_index(drop=True)
     for name in names:
-        table[name] = lenders[name].array.take(np.broadcast_to(indices, (len(indices), len(rows))).ravel())
+        table[name] = sources[name].array.take(np.broadcast_to(indices, (len(indices), len(rows))).ravel())
     return table
 
 
@@ -70,8 +73,8 @@ def test_every_way_to_replace_columns_gives_the_same_bits_and_the_models_answer(
         return [bound.replaced(*question) for question in asked]
 
     usual = answers()
-    for (names, lenders, indices), found in zip(asked, usual, strict=True):
-        expected = zoo.margin(model, changed(X[:ROWS], names, X if lenders is None else lenders, indices))
+    for (names, sources, indices), found in zip(asked, usual, strict=True):
+        expected = zoo.margin(model, changed(X[:ROWS], names, X if sources is None else sources, indices))
         zoo.assert_close(found.reshape(expected.shape), expected, model)
     for label, (module, limits) in LIMITS.items():
         with mock.patch.multiple(module, **limits):
@@ -85,21 +88,21 @@ def test_every_way_to_replace_columns_gives_the_same_bits_and_the_models_answer(
 def test_the_questions_above_take_every_way(name, one_by_one, monkeypatch):
     model, X = fitted(name, "regression")
     bound = Explainer(model, X).engine.bind(X[:ROWS])
-    ways = {way: mock.Mock(wraps=getattr(replace, way)) for way in ("sweep", one_by_one)}
+    ways = {way: mock.Mock(wraps=getattr(prediction, way)) for way in ("scan", one_by_one)}
     for way, watched in ways.items():
-        monkeypatch.setattr(replace, way, watched)
+        monkeypatch.setattr(prediction, way, watched)
     for question in questions(X, np.random.default_rng(0)):
         bound.replaced(*question)
     assert all(watched.called for watched in ways.values())
 
 
 @pytest.mark.parametrize("name", ["small", "symmetric", "zero is missing"])
-def test_infinite_donors_are_not_taken_for_gaps(name):
+def test_infinite_replacements_are_not_taken_for_missing_values(name):
     model, X = fitted(name, "regression")
-    lenders = pd.DataFrame({"c": [np.inf, np.nan, -np.inf, 0.0, 1e-40, 1e30, -0.0]})
-    indices = np.arange(len(lenders))[:, None]
-    found = Explainer(model, X).engine.bind(X[:ROWS]).replaced(["c"], lenders, indices)
-    zoo.assert_close(found.reshape(-1, 1), zoo.margin(model, changed(X[:ROWS], ["c"], lenders, indices)), model)
+    sources = pd.DataFrame({"c": [np.inf, np.nan, -np.inf, 0.0, 1e-40, 1e30, -0.0]})
+    indices = np.arange(len(sources))[:, None]
+    found = Explainer(model, X).engine.bind(X[:ROWS]).replaced(["c"], sources, indices)
+    zoo.assert_close(found.reshape(-1, 1), zoo.margin(model, changed(X[:ROWS], ["c"], sources, indices)), model)
 
 
 def test_a_huge_leaf_does_not_round_the_small_ones_away():

@@ -29,7 +29,7 @@ FAMILIES = {
 }
 
 
-def table(seed=0, rows=300, gaps=True, task="regression"):
+def table(seed=0, rows=300, missing=True, task="regression"):
     """Three numeric columns and a categorical one, with a target in which they interact."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
@@ -41,7 +41,7 @@ def table(seed=0, rows=300, gaps=True, task="regression"):
         }
     )
     y = X.a * X.b + X.kind.isin(["p", "s"]) * (2 + X.c) + rng.normal(size=rows) / 3
-    if gaps:
+    if missing:
         X.loc[(rng.random(rows) < 0.3) & (y > 1), "c"] = np.nan
     if task != "regression":
         y = pd.qcut(y, 2 if task == "binary" else 3, labels=False)

@@ -5,5 +5,5 @@ from typing import Literal
 Task = Literal["binary", "multiclass", "regression"]
 ColumnKind = Literal["numeric", "categorical", "ordinal", "datetime", "id", "text", "constant"]
 
-# How a gap is shown wherever it stands among a column's values.
+# How a missing value is shown wherever it stands among a column's values.
 MISSING_LABEL = "(missing)"

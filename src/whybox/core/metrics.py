@@ -3,6 +3,7 @@
 A row's influence is the score's derivative by the logarithm of that row's weight. Influences sum to zero, and the sum
 of their squares estimates the score's variance between samples of rows (the infinitesimal jackknife; for ROC AUC this
 is DeLong's variance). So every score, and every difference of scores, has an interval without a bootstrap.
+scikit-learn's metrics give no influences, and take several times as long on each of thousands of shuffles.
 """
 
 from collections.abc import Callable
@@ -21,7 +22,7 @@ Measured = tuple[float, np.ndarray]
 Formula = Callable[[np.ndarray, Any, np.ndarray], Measured]
 
 
-class _Decided(NamedTuple):
+class _Decisions(NamedTuple):
     classes: np.ndarray  # a position per row
     outputs: int  # of the model
 
@@ -88,8 +89,8 @@ class Metric:
             if shares is not None and np.isfinite(response).all():
                 predicted: Any = response
                 if self.uses_decisions:
-                    called = likeliest_class(response) if decisions is None else decisions
-                    predicted = _Decided(called, response.shape[1])
+                    classes = likeliest_class(response) if decisions is None else decisions
+                    predicted = _Decisions(classes, response.shape[1])
                 with np.errstate(divide="ignore", invalid="ignore"):
                     score, derivative = self.formula(y, predicted, shares)
                     if reference:
@@ -111,13 +112,15 @@ def are_probabilities(response: np.ndarray) -> bool:
     return not ((response < -1e-6) | (response > 1 + 1e-6)).any()
 
 
-def tally(hit: np.ndarray, score: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's place among the distinct scores, highest first, and the weight of hits and of misses at each place."""
+def _tally(
+    is_positive: np.ndarray, score: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's place among the distinct scores, highest first, and the positives' and negatives' weight there."""
     order = np.argsort(-score)
     ordered = score[order]
     place = np.zeros(len(score), dtype=np.intp)
     place[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
-    both = np.bincount(2 * place + hit, weights, minlength=2 * place[order[-1]] + 2)
+    both = np.bincount(2 * place + is_positive, weights, minlength=2 * place[order[-1]] + 2)
     return place, both[1::2], both[::2]
 
 
@@ -130,27 +133,27 @@ def _mean(values: np.ndarray, w: np.ndarray) -> Measured:
     return mean, values - mean
 
 
-def _auc(hit: np.ndarray, score: np.ndarray, w: np.ndarray) -> Measured:
-    place, hits, misses = tally(hit, score, w)
-    hits_so_far, misses_so_far = np.cumsum(hits), np.cumsum(misses)
-    all_hits, all_misses = hits_so_far[-1], misses_so_far[-1]
-    misses_below = 1 - (misses_so_far - misses / 2) / all_misses
-    hits_above = (hits_so_far - hits / 2) / all_hits
-    auc = hits @ misses_below / all_hits
-    derivatives = np.column_stack([(hits_above - auc) / all_misses, (misses_below - auc) / all_hits])
-    return auc, derivatives.ravel()[2 * place + hit]
+def _auc(is_positive: np.ndarray, score: np.ndarray, w: np.ndarray) -> Measured:
+    place, positives, negatives = _tally(is_positive, score, w)
+    true_positives, false_positives = np.cumsum(positives), np.cumsum(negatives)
+    all_positives, all_negatives = true_positives[-1], false_positives[-1]
+    negatives_below = 1 - (false_positives - negatives / 2) / all_negatives
+    positives_above = (true_positives - positives / 2) / all_positives
+    auc = positives @ negatives_below / all_positives
+    derivatives = np.column_stack([(positives_above - auc) / all_negatives, (negatives_below - auc) / all_positives])
+    return auc, derivatives.ravel()[2 * place + is_positive]
 
 
-def _average_precision(hit: np.ndarray, score: np.ndarray, w: np.ndarray) -> Measured:
-    place, hits, misses = tally(hit, score, w)
-    called = np.cumsum(hits + misses)
-    precision = _ratio(np.cumsum(hits), called)
-    average = hits @ precision / hits.sum()
+def _average_precision(is_positive: np.ndarray, score: np.ndarray, w: np.ndarray) -> Measured:
+    place, positives, negatives = _tally(is_positive, score, w)
+    predicted = np.cumsum(positives + negatives)
+    precision = _ratio(np.cumsum(positives), predicted)
+    average = positives @ precision / positives.sum()
     # A row also moves the precision at every threshold that it passes.
-    pull = _ratio(hits, called)
-    as_miss = -np.cumsum((pull * precision)[::-1])[::-1]
-    as_hit = as_miss + np.cumsum(pull[::-1])[::-1] + precision - average
-    return average, np.where(hit, as_hit[place], as_miss[place]) / hits.sum()
+    pull = _ratio(positives, predicted)
+    as_negative = -np.cumsum((pull * precision)[::-1])[::-1]
+    as_positive = as_negative + np.cumsum(pull[::-1])[::-1] + precision - average
+    return average, np.where(is_positive, as_positive[place], as_negative[place]) / positives.sum()
 
 
 def _each_against_the_rest(formula: Formula, y: np.ndarray, p: np.ndarray, w: np.ndarray) -> Measured:
@@ -171,26 +174,28 @@ def _brier(y: np.ndarray, p: np.ndarray, w: np.ndarray) -> Measured:
     return _mean(((p - truth) ** 2).sum(axis=1), w)
 
 
-def _accuracy(y: np.ndarray, decided: _Decided, w: np.ndarray) -> Measured:
+def _accuracy(y: np.ndarray, decided: _Decisions, w: np.ndarray) -> Measured:
     right = decided.classes == y
     accuracy = w[right].sum() / w.sum()
     return accuracy, right - accuracy
 
 
-def _share_right(y: np.ndarray, decided: _Decided, w: np.ndarray, *, of_actual: float, macro: bool = False) -> Measured:
-    """A class's right calls over a blend of its actual and its called rows: recall (1), precision (0) or F1 (0.5).
+def _share_right(
+    y: np.ndarray, decided: _Decisions, w: np.ndarray, *, of_actual: float, macro: bool = False
+) -> Measured:
+    """A class's true positives over a blend of its actual and predicted rows: recall (1), precision (0) or F1 (0.5).
 
     It is that of class 1 for a binary model, and otherwise the mean over the classes for which it is defined.
     """
-    called, classes = decided.classes, max(2, decided.outputs)
-    right = called == y
-    size = of_actual * np.bincount(y, w, classes) + (1 - of_actual) * np.bincount(called, w, classes)[:classes]
+    predicted, classes = decided.classes, max(2, decided.outputs)
+    right = predicted == y
+    size = of_actual * np.bincount(y, w, classes) + (1 - of_actual) * np.bincount(predicted, w, classes)[:classes]
     counted = size > 0
     if decided.outputs == 1 and not macro:
         counted[0] = False
     share = _ratio(np.bincount(y, w * right, classes), size) * counted
     gain, loss = _ratio(counted, size), np.append(_ratio(share, size), 0)
-    derivative = right * gain[y] - of_actual * loss[y] - (1 - of_actual) * loss[called]
+    derivative = right * gain[y] - of_actual * loss[y] - (1 - of_actual) * loss[predicted]
     return share.sum() / counted.sum(), derivative / counted.sum()
 
 

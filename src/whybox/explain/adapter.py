@@ -103,8 +103,8 @@ class ModelAdapter:
         values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
         if values.ndim != 1:
             raise InputError(f"y must hold one value per row, but has shape {values.shape}.")
-        if gaps := int(pd.isna(values).sum()):
-            raise InputError(f"y is missing in {gaps:,} rows. Leave those rows out.")
+        if missing := int(pd.isna(values).sum()):
+            raise InputError(f"y is missing in {missing:,} rows. Leave those rows out.")
         classes = self.engine.classes
         if not classes:
             try:

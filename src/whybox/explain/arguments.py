@@ -48,9 +48,9 @@ def chosen_metric(adapter: ModelAdapter, scoring: str | None) -> Metric:
     return metric
 
 
-def checked_count(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+def checked_count(name: str, value: Any, minimum: int) -> int:
+    if not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
     return int(value)
 
 

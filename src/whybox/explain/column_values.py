@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from whybox.core.formatting import cell_value
 from whybox.core.kinds import MISSING_LABEL, ColumnKind
 
 Centre = Literal["median", "mean"]
@@ -34,7 +35,7 @@ def has_distance(series: pd.Series) -> bool:
 
 
 def as_numbers(series: pd.Series) -> np.ndarray:
-    """Numbers as float64 and dates as milliseconds since 1970 on their own clock, with NaN for gaps."""
+    """Numbers as float64 and dates as milliseconds since 1970 on their own clock, with NaN where missing."""
     if kind_of(series) == "datetime":
         series = (series.dt.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(milliseconds=1)
     return series.to_numpy(dtype=float, na_value=np.nan)
@@ -46,7 +47,7 @@ def weighted_quantiles(numbers: np.ndarray, shares: Any, weights: np.ndarray | N
 
 
 def typical_value(series: pd.Series, weights: np.ndarray | None = None, centre: Centre = "median") -> Any:
-    """The median of numbers and dates, or the commonest level; a gap where gaps are the rule.
+    """The median of numbers and dates, or the most common level; missing where most values are.
 
     The median is an observed value, so it fits the column's dtype. The mean, for numbers only, may not.
     """
@@ -66,15 +67,15 @@ def typical_value(series: pd.Series, weights: np.ndarray | None = None, centre: 
 def column_of(values: Sequence[Any] | np.ndarray, like: pd.Series) -> pd.Series:
     """The values under the name and dtype of `like`. The dtype widens only where it cannot hold them."""
     given = pd.Series(list(values), dtype=object, name=like.name)
-    gaps = given.isna()
-    given, dtype = given.mask(gaps, np.nan), like.dtype
+    missing = given.isna()
+    given, dtype = given.mask(missing, np.nan), like.dtype
     if types.is_integer_dtype(dtype) or types.is_bool_dtype(dtype):
         numbers = given.astype(float)
         nullable = isinstance(dtype, pd.api.extensions.ExtensionDtype)
         limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype)) if types.is_integer_dtype(dtype) else None
         low, high = (limits.min, limits.max) if limits else (0, 1)
         held = (numbers % 1 == 0) & numbers.between(low, high)
-        if not (held | (gaps & nullable)).all():
+        if not (held | (missing & nullable)).all():
             return numbers.astype("Float64") if nullable else numbers
     if kind_of(like) == "datetime":
         dates = pd.to_datetime(given)
@@ -83,14 +84,14 @@ def column_of(values: Sequence[Any] | np.ndarray, like: pd.Series) -> pd.Series:
 
 
 def label_of(value: Any) -> str:
-    """A value as people read it: 20 and not 20.0, a date without midnight, a gap by name."""
+    """A value as people read it: 20 and not 20.0, a date without midnight, a missing value by name."""
     if pd.isna(value):
         return MISSING_LABEL
     if isinstance(value, datetime | np.datetime64):
         moment = pd.Timestamp(value)
         return moment.strftime("%Y-%m-%d" if moment == moment.normalize() else "%Y-%m-%d %H:%M:%S")
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value + 0.0:.6g}"
+        return cell_value(float(value))
     return str(value)
 
 
@@ -102,7 +103,7 @@ def labels_of(series: pd.Series) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Levels:
-    """A column as positions in `labels`, the commonest level first. A gap is a level."""
+    """A column as positions in `labels`, the most common level first. A missing value is a level."""
 
     codes: np.ndarray
     labels: tuple[str, ...]
@@ -115,9 +116,9 @@ class Levels:
         order = np.argsort(-counts, kind="stable")
         return cls(np.argsort(order).astype(np.int32)[codes], tuple(map(label_of, values.take(order))), counts[order])
 
-    def pooled(self, most: int, least_rows: int = 1) -> "Levels":
+    def pooled(self, max_levels: int, min_rows: int = 1) -> "Levels":
         """With at most so many levels: the rarest, and those with too few rows, become one."""
-        kept = min(most - 1, int((self.counts >= least_rows).sum()))
+        kept = min(max_levels - 1, int((self.counts >= min_rows).sum()))
         if kept >= len(self.labels) - 1:
             return self
         counts = np.append(self.counts[:kept], self.counts[kept:].sum())
@@ -129,7 +130,7 @@ def is_ordered(column: pd.Series) -> bool:
 
 
 def numbers_of(column: pd.Series) -> np.ndarray:
-    """An ordered column as floats: an ordinal's steps, a date's milliseconds. Gaps and infinities are NaN."""
+    """An ordered column as floats: an ordinal's steps, a date's milliseconds. NaN if missing or infinite."""
     if kind_of(column) == "ordinal":
         return np.where(column.isna(), np.nan, column.cat.codes)
     numbers = as_numbers(column)
@@ -137,8 +138,10 @@ def numbers_of(column: pd.Series) -> np.ndarray:
 
 
 def filled(numbers: np.ndarray) -> np.ndarray:
-    gaps = np.isnan(numbers)
-    return np.where(gaps, 0.0 if gaps.all() else np.median(numbers[~gaps]), numbers) if gaps.any() else numbers
+    missing = np.isnan(numbers)
+    return (
+        np.where(missing, 0.0 if missing.all() else np.median(numbers[~missing]), numbers) if missing.any() else numbers
+    )
 
 
 def indicators(levels: Levels, chosen: Sequence[int] | np.ndarray, rows: slice = slice(None)) -> np.ndarray:

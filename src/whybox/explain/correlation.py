@@ -74,8 +74,8 @@ def correlations(X: Any, y: Any = None, *, weights: Any = None, threshold: float
 
     The association is |Spearman| for two ordered columns, the correlation ratio of the ranks for an ordered and a
     categorical one, and Cramér's V for two categoricals; the last two less what chance gives so many levels. A pair
-    uses the rows where both are present, but a categorical's gap is a level. `.clusters` are the groups whose mean
-    association reaches `threshold`, counting only pairs that chance cannot explain.
+    uses the rows where both are present, but a categorical's missing value is a level. `.clusters` are the groups whose
+    mean association reaches `threshold`, counting only pairs that chance cannot explain.
     """
     if not 0 < threshold <= 1:
         raise InputError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
@@ -90,8 +90,8 @@ def correlations(X: Any, y: Any = None, *, weights: Any = None, threshold: float
         if len(y) != len(table):
             raise InputError(f"y has {len(y):,} values for {len(table):,} rows.")
         table = pd.concat([table, pd.Series(y).reset_index(drop=True)], axis=1, ignore_index=True)
-    most_rows = max(2000, min(MAX_CORRELATED_CELLS // len(features), PAIR_WORK // max(level_pairs, 1)))
-    sample = weighted_rows(table, weights).at_most(most_rows, seed)
+    max_rows = max(2000, min(MAX_CORRELATED_CELLS // len(features), PAIR_WORK // max(level_pairs, 1)))
+    sample = weighted_rows(table, weights).at_most(max_rows, seed)
     pairs = _Pairs([column for _, column in sample.X.items()], sample.shares)
 
     own = slice(len(features))
@@ -107,7 +107,7 @@ def correlations(X: Any, y: Any = None, *, weights: Any = None, threshold: float
         method="Pearson, Spearman, correlation ratio and Cramér's V",
         scale="correlation",
         rows=len(sample),
-        seed=seed if len(table) > most_rows else None,
+        seed=seed if len(table) > max_rows else None,
         notes=(*sample.notes, *pairs.notes),
         features=features,
         categorical=pairs.categorical[own],
@@ -154,7 +154,7 @@ class _Pairs:
         if count := sum(pooled[at] is not levels[at] for at in levels):
             self.notes.append(
                 f"In {count} categorical columns, levels with under {MIN_LEVEL_ROWS} rows or beyond the "
-                f"{MAX_ASSOCIATION_LEVELS} commonest count as one."
+                f"{MAX_ASSOCIATION_LEVELS} most common count as one."
             )
         ordered = np.flatnonzero(~self.categorical)
         ranks = ranks[~self.categorical[signed]]
@@ -182,10 +182,10 @@ class _Pairs:
         spearman, both = _pearson(ranks, shares)
         each = np.diag(both)
         either = each + each[:, None] - both
-        # Spearman ranks the rows that a pair shares, which are not each column's own where their gaps differ.
+        # Spearman ranks the rows that a pair shares, which are not each column's own if others are missing.
         uneven = np.argwhere(np.triu((either - both > 1e-12) & ~np.isnan(spearman)))
         if len(uneven) * max(len(shares), 2000) > PAIR_WORK // 10:
-            self.notes.append("Columns with gaps were ranked once, and not again for the rows that each pair shares.")
+            self.notes.append("Spearman is approximate for columns with missing values: each was ranked only once.")
             uneven = uneven[:0]
         for first, second in uneven:
             shared = shares * (present[first] & present[second])
@@ -247,7 +247,7 @@ def _ranks(places: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _centred(numbers: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Each line less its mean, with zeros for gaps. A constant gives exactly zero."""
+    """Each line less its mean, with zeros for missing values. A constant gives exactly zero."""
     present = ~np.isnan(numbers)
     values = np.where(present, numbers - np.fmin.reduce(numbers, axis=1)[:, None], 0)
     return (values - (values @ shares / (present @ shares).clip(1e-300))[:, None]) * present
@@ -255,16 +255,16 @@ def _centred(numbers: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 def _pearson(numbers: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of (columns, rows), over the rows that each pair shares; and those rows' share of the weight."""
-    values, gaps = _centred(numbers, shares), np.isnan(numbers)
+    values, missing = _centred(numbers, shares), np.isnan(numbers)
     weighted = values * shares
     products = weighted @ values.T
     both, sums = np.ones_like(products), np.zeros_like(products)
     squares = np.diag(products)[:, None] * both
-    if len(gappy := np.flatnonzero(gaps.any(axis=1))):
-        present = (~gaps[gappy]).T.astype(float)
-        both[:, gappy] = (~gaps * shares) @ present
-        both[gappy] = both[:, gappy].T
-        sums[:, gappy], squares[:, gappy] = weighted @ present, (weighted * values) @ present
+    if len(incomplete := np.flatnonzero(missing.any(axis=1))):
+        present = (~missing[incomplete]).T.astype(float)
+        both[:, incomplete] = (~missing * shares) @ present
+        both[incomplete] = both[:, incomplete].T
+        sums[:, incomplete], squares[:, incomplete] = weighted @ present, (weighted * values) @ present
     with np.errstate(divide="ignore", invalid="ignore"):
         variances = squares - sums**2 / both
         spread = np.sqrt(np.where(variances > 1e-12 * squares, variances, np.nan))
@@ -294,15 +294,15 @@ def level_correlations(
 ) -> LevelCorrelations:
     """The pairs of levels, from different columns, whose indicators have a Pearson correlation beyond ±`threshold`.
 
-    A gap is a level, also in a numeric column. A column with two levels is spoken for by its rarer one.
+    A missing value is a level, also in a numeric column. A column with two levels is spoken for by its rarer one.
     """
     table = plain_table(X)
     sample = weighted_rows(table, weights).at_most(checked_limit(max_rows), seed)
     columns, candidates = {}, []
     for name, column in sample.X.items():
         if has_distance(column):
-            gaps = column.isna().to_numpy()
-            levels = Levels(gaps.view(np.int8), ("", MISSING_LABEL), np.bincount(gaps, minlength=2))
+            missing = column.isna().to_numpy()
+            levels = Levels(missing.view(np.int8), ("", MISSING_LABEL), np.bincount(missing, minlength=2))
         else:
             levels = Levels.of(column)
         columns[name] = levels
@@ -311,7 +311,7 @@ def level_correlations(
                 candidates.append((name, code, levels.labels[code], levels.counts[code]))
     notes = [*sample.notes, f"Levels with under {MIN_INDICATOR_ROWS} rows were left out."]
     if len(candidates) > MAX_COMPARED_LEVELS:
-        notes.append(f"Only the {MAX_COMPARED_LEVELS:,} commonest of {len(candidates):,} levels were compared.")
+        notes.append(f"Only the {MAX_COMPARED_LEVELS:,} most common of {len(candidates):,} levels were compared.")
     used = pd.DataFrame(candidates, columns=["feature", "code", "level", "count"])
     used = used.sort_values("count", ascending=False, kind="stable").head(MAX_COMPARED_LEVELS).sort_index()
     codes = {name: group.to_numpy() for name, group in used.groupby("feature", sort=False)["code"]}

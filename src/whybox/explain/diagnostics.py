@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_curve
 
 from whybox.core.errors import InputError
-from whybox.core.metrics import METRICS, tally
+from whybox.core.metrics import METRICS
 from whybox.core.result import Result
 from whybox.core.stored import stored
 from whybox.core.weighting import Z95
@@ -28,7 +29,7 @@ class ThresholdCurves(Result):
     areas: pd.DataFrame
 
     def frame(self) -> pd.DataFrame:
-        """Columns: output, threshold, false_positive_rate, recall, precision, for calling a class at >= threshold."""
+        """Columns: output, threshold, false_positive_rate, recall, precision, if predicted from threshold up."""
         return self.table.copy()
 
 
@@ -36,7 +37,7 @@ class ThresholdCurves(Result):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Calibration(Result):
     table: pd.DataFrame
-    error: float  # the mean gap between predicted and observed, over bins and classes
+    error: float  # the mean distance between predicted and observed, over bins and classes
 
     def frame(self) -> pd.DataFrame:
         """A row per class and bin: output, predicted, observed, low, high (Wilson's 95% interval), share, rows."""
@@ -72,17 +73,19 @@ class Residuals(Result):
 
 
 def curves(seen: Predictions) -> ThresholdCurves:
+    if undefined := int((~np.isfinite(seen.response)).any(axis=1).sum()):
+        raise InputError(f"The model's prediction is not a number in {undefined:,} rows. Leave those rows out.")
     parts, areas, notes = [], [], list(seen.notes)
-    for output, hit, score in _each_class(seen, "Curves"):
-        if hit.all() or not hit.any():
-            notes.append(f"{output!r} has no curve, because {'all' if hit.any() else 'none'} of the rows have it.")
+    for output, is_positive, score in _each_class(seen, "Curves"):
+        if is_positive.all() or not is_positive.any():
+            notes.append(
+                f"{output!r} has no curve, because {'all' if is_positive.any() else 'none'} of the rows have it."
+            )
             continue
-        place, hits, misses = tally(hit, score, seen.weights)
-        thresholds = np.full(len(hits) + 1, np.inf)
-        thresholds[place + 1] = score
-        hits, misses = np.cumsum(np.append(0, hits)), np.cumsum(np.append(0, misses))
-        precision = hits[1:] / (hits + misses)[1:]
-        curve = {"false_positive_rate": misses / misses[-1], "recall": hits / hits[-1]}
+        *rates, thresholds = roc_curve(is_positive, score, sample_weight=seen.weights, drop_intermediate=False)
+        curve = dict(zip(("false_positive_rate", "recall"), rates, strict=True))
+        # Turned to fall by threshold as the ROC curve does, and without the last point, which has no threshold.
+        precision = precision_recall_curve(is_positive, score, sample_weight=seen.weights)[0][-2::-1]
         part = pd.DataFrame(
             {"output": output, "threshold": thresholds, **curve, "precision": np.append(precision[0], precision)}
         )
@@ -91,8 +94,10 @@ def curves(seen: Predictions) -> ThresholdCurves:
             part = part.take(np.unique(np.searchsorted(travelled, np.linspace(0, 2, MAX_THRESHOLDS))))
             notes.append(f"Curves keep up to {MAX_THRESHOLDS} evenly spread thresholds; their areas use all.")
         parts.append(part)
-        area = [METRICS[name].score(hit, score[:, None], seen.weights) for name in ("roc_auc", "average_precision")]
-        areas.append((output, *area, np.average(hit, weights=seen.weights)))
+        area = [
+            METRICS[name].score(is_positive, score[:, None], seen.weights) for name in ("roc_auc", "average_precision")
+        ]
+        areas.append((output, *area, np.average(is_positive, weights=seen.weights)))
     if not parts:
         raise InputError("Curves need rows of at least two classes, and y holds only one.")
     return ThresholdCurves(
@@ -109,10 +114,10 @@ def calibration(seen: Predictions, bins: int = 10) -> Calibration:
     if lacks_probabilities(seen.adapter):
         raise InputError("Calibration needs probabilities, which this model does not give.")
     parts = []
-    for output, hit, score in _each_class(seen, "Calibration curves"):
+    for output, is_positive, score in _each_class(seen, "Calibration curves"):
         code = _bins(score, seen.weights, bins)
         weight = np.bincount(code, seen.weights)
-        predicted, observed = (np.bincount(code, seen.weights * values) / weight for values in (score, hit))
+        predicted, observed = (np.bincount(code, seen.weights * values) / weight for values in (score, is_positive))
         pull = Z95**2 * np.bincount(code, seen.weights**2) / weight**2  # z² over the effective number of rows
         centre, margin = observed + pull / 2, np.sqrt(pull * (observed * (1 - observed)).clip(0) + pull**2 / 4)
         interval = {"low": (centre - margin) / (1 + pull), "high": (centre + margin) / (1 + pull)}
@@ -135,13 +140,13 @@ def confusion(seen: Predictions, threshold: float | None = None) -> Confusion:
         raise InputError("A confusion matrix needs classes, and this model predicts numbers. Use residuals.")
     if threshold is not None and (len(names) != 2 or not 0 <= threshold <= 1):
         raise InputError(f"A threshold needs two classes and a value from 0 to 1, not {threshold!r}.")
-    called = seen.decisions if threshold is None else seen.response[:, 0] >= threshold
+    predicted = seen.decisions if threshold is None else (seen.response[:, 0] >= threshold).astype(int)
     return Confusion(
-        method="the model's own decisions" if threshold is None else f"{names[1]} is called from {threshold:g} up",
+        method="the model's own decisions" if threshold is None else f"{names[1]} is predicted from {threshold:g} up",
         scale="rows" if (seen.weights == 1).all() else "weight of rows",
         rows=len(seen.y),
         notes=seen.notes,
-        values=np.bincount(seen.y * len(names) + called, seen.weights, len(names) ** 2).reshape(len(names), -1),
+        values=confusion_matrix(seen.y, predicted, labels=np.arange(len(names)), sample_weight=seen.weights),
         class_names=names,
     )
 

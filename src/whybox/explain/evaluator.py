@@ -75,9 +75,9 @@ class Evaluator:
     def each_raw(
         self, replacements: pd.DataFrame, indices: np.ndarray | None = None, columns: Sequence[str] = ()
     ) -> Iterator[np.ndarray]:
-        """Raw predictions (rows, outputs), set by set. Without `picks`, set s gives donor s to every row.
+        """Raw predictions (rows, outputs), set by set. Without `indices`, set s gives replacement s to every row.
 
-        The rows take all the donors' columns, unless `columns` names some.
+        The rows take all the replacements' columns, unless `columns` names some.
         """
         indices = np.arange(len(replacements))[:, None] if indices is None else indices
         step = max(1, BATCH_CELLS // self.bound.raw.size)

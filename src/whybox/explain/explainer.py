@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ from whybox.explain.local.what_if import Changes, WhatIf
 from whybox.explain.scores import Predictions, Scores, SegmentScores
 from whybox.explain.shapley import ShapInteractions, ShapValues
 
-Table = ArrayLike | sparse.spmatrix | sparse.sparray  # also a pandas, Polars or PyArrow frame
+Table: TypeAlias = ArrayLike | sparse.spmatrix | sparse.sparray  # also a pandas, Polars or PyArrow frame
 Feature = str | int  # a column's name, or its position
 
 

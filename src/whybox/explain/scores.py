@@ -139,7 +139,7 @@ def segment_scores(seen: Predictions, metric: Metric) -> SegmentScores:
         levels = _segments(column)
         pooled = levels.pooled(MAX_SEGMENTS)
         if pooled is not levels:
-            notes.append(f"In {name!r}, all but the {MAX_SEGMENTS - 1} commonest levels count as one.")
+            notes.append(f"In {name!r}, all but the {MAX_SEGMENTS - 1} most common levels count as one.")
         for code in np.flatnonzero(pooled.counts):
             rows, means = np.flatnonzero(pooled.codes == code), [np.nan, np.nan]
             if seen.response.shape[1] == 1:

@@ -45,8 +45,8 @@ class VarianceInflation(Result):
 def vif(X: Any, *, weights: Any = None, max_rows: int | None = None, seed: int = 0) -> VarianceInflation:
     """For each column 1 / (1 - R²) of its regression on all others and an intercept; infinite where R² is 1.
 
-    A categorical gets the generalised VIF of its levels together (Fox and Monette 1992), with its gaps as a level. An
-    ordinal counts by its steps, and other gaps take the column's median. A constant has no VIF.
+    A categorical gets the generalised VIF of its levels together (Fox and Monette 1992), with its missing values as a
+    level. An ordinal counts by its steps, and other missing values take the column's median. A constant has no VIF.
     """
     table = plain_table(X)
     sample = weighted_rows(table, weights).at_most(checked_limit(max_rows), seed)
@@ -98,12 +98,12 @@ def vif(X: Any, *, weights: Any = None, max_rows: int | None = None, seed: int =
 
 
 class _Design:
-    """Numbers first, so that their dependencies are stated among themselves; then all levels but the commonest."""
+    """Numbers first, so that their dependencies are stated among themselves; then all levels but the most common."""
 
     def __init__(self, table: pd.DataFrame) -> None:
         self._rows = len(table)
         numbers = {name: numbers_of(column) for name, column in table.items() if is_ordered(column)}
-        gappy = [name for name, values in numbers.items() if np.isnan(values).any()]
+        incomplete = [name for name, values in numbers.items() if np.isnan(values).any()]
         levels = {name: Levels.of(column) for name, column in table.items() if name not in numbers}
         self._numbers = {name: whole for name in list(numbers) if np.ptp(whole := filled(numbers.pop(name))) > 0}
         # As many levels as rows would explain every other column away.
@@ -116,12 +116,12 @@ class _Design:
         for name, column in self._levels.items():
             self.owners += [name] * (len(column.labels) - 1)
             self.terms += [f"[{name} = {label}]" for label in column.labels[1:]]
-        remarks = {
-            "Gaps took the median in": gappy,
+        notes = {
+            "Missing values were filled with the median in": incomplete,
             f"The rarest levels count as one, leaving {most}, in": [n for n in levels if len(levels[n].labels) > most],
             "Constants have no VIF:": list(table.columns.difference(self.owners, sort=False)),
         }
-        self.notes = [f"{remark} {listed(names)}." for remark, names in remarks.items() if names]
+        self.notes = [f"{note} {listed(names)}." for note, names in notes.items() if names]
 
     def block(self, rows: slice) -> np.ndarray:
         parts = [values[None, rows] for values in self._numbers.values()]

@@ -1,7 +1,6 @@
 """The run's cross-validation, for estimators and Pipelines that the caller has built."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,36 +15,22 @@ from whybox.core.errors import InputError
 from whybox.core.frames import FrameKind, as_pandas
 from whybox.core.kinds import Task
 from whybox.core.metrics import metric_for
+from whybox.core.rows import Rows
 from whybox.models.candidates import Candidate
 from whybox.models.crossvalidation import Folds, fit_fold
 from whybox.models.leaderboard import Leaderboard, choose
 from whybox.models.settings import BASELINE
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """As much of a Dataset as cross-validation uses."""
-
-    X: pd.DataFrame | pd.Series  # a Series holds documents, for a text vectoriser
-    y: np.ndarray
-    weights: None = None
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def take(self, positions: np.ndarray) -> "_Rows":
-        return _Rows(self.X.iloc[positions], self.y[positions])
-
-
 class _Fitted:
     """The caller's estimator, fitted on the caller's kind of frame and labels. Its classes are shown as positions."""
 
-    def __init__(self, estimator: Any, rows: _Rows, labels: np.ndarray | None, given: Callable[[Any], Any]) -> None:
+    def __init__(self, estimator: Any, rows: Rows, labels: np.ndarray | None, given: Callable[[Any], Any]) -> None:
         # Settings such as `class_weight` and `pos_label` name labels, but XGBoost takes nothing except positions.
         parts = [estimator, *estimator.get_params().values()]
         by_label = labels is not None and not any(type(part).__module__.startswith("xgboost") for part in parts)
         y = labels[rows.y] if labels is not None and by_label else rows.y.copy()
-        self._model, self._given = clone(estimator).fit(given(rows.X.copy()), y), given
+        self._model, self._given = clone(estimator).fit(given(rows.X), y), given
         self._labels = None if labels is None else list(self._model.classes_)
         if labels is not None:
             self.classes_ = np.searchsorted(labels, self._labels) if by_label else np.array(self._labels, np.intp)
@@ -75,19 +60,23 @@ def cross_validate(models: Mapping[str, Any], X: Any, y: Any, *, metric: str | N
         raise InputError(f"y must hold one value for each of {len(X):,} rows, but has shape {y.shape}.")
     labels, positions = np.unique(y, return_inverse=True)
     task: Task = "regression" if not classify else "binary" if len(labels) == 2 else "multiclass"
-    rows: Any = _Rows(X, positions if classify else np.asarray(y, float))
-    sides = tuple(check_cv(cv, rows.y, classifier=classify).split(rows.X, rows.y))
+    # The folds hold row numbers, so that each call gets the caller's own rows, with their index and in a fresh copy.
+    rows = Rows(X=pd.DataFrame({"row": np.arange(len(X))}), y=positions if classify else np.asarray(y, float))
+    sides = tuple(check_cv(cv, rows.y, classifier=classify).split(X, rows.y))
     folds, score = Folds(rows, sides, len(rows), training_score_rows=len(rows)), metric_for(task, metric)
     models = {BASELINE: DummyClassifier() if classify else DummyRegressor(), **models}
 
-    def fit(candidate: Candidate, part: Any) -> Any:
+    def own_rows(numbers: pd.DataFrame) -> Any:
+        return X.iloc[numbers["row"].to_numpy()].copy()
+
+    def fit(candidate: Candidate, part: Rows) -> Any:
         fitted = partial(_Fitted, models[candidate.name], part, labels if classify else None)
         try:
-            return fitted(as_pandas)
+            return fitted(own_rows)
         except Exception:  # most estimators need pandas, but a step may be written for the caller's kind of frame
             if kind is None:
                 raise
-            return fitted(kind.restored)
+            return fitted(lambda numbers: kind.restored(own_rows(numbers)))
 
     candidates = [Candidate(name, "", "trees") for name in models]
     fits = [[fit_fold(one, folds, fold, score, fit)[0] for fold in range(len(sides))] for one in candidates]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from whybox.core.decisions import decisions_in
 from whybox.core.metrics import Metric, all_classes, are_probabilities
+from whybox.core.rows import Rows
 from whybox.core.weighting import weighted_sample
 from whybox.data.dataset import Dataset
 from whybox.data.splitting import Split
@@ -19,12 +20,14 @@ from whybox.models.fitting import fit_model, rounds_of
 
 KEPT_PER_CLASS = 100
 
+AnyRows = TypeVar("AnyRows", bound=Rows)
+
 
 @dataclass(frozen=True)
-class Folds:
+class Folds(Generic[AnyRows]):
     """The rows that candidates are compared on, and the (fit, score) positions of each fold among them."""
 
-    rows: Dataset
+    rows: AnyRows
     positions: tuple[tuple[np.ndarray, np.ndarray], ...]
     training_rows: int  # before sampling
     training_score_rows: int = 5000  # enough to show overfitting
@@ -33,7 +36,7 @@ class Folds:
     def sampled(self) -> bool:
         return len(self.rows) < self.training_rows
 
-    def sides(self, fold: int) -> tuple[Dataset, Dataset]:
+    def sides(self, fold: int) -> tuple[AnyRows, AnyRows]:
         fit, score = self.positions[fold]
         return self.rows.take(fit), self.rows.take(score)
 
@@ -48,14 +51,14 @@ class FoldScore:
     failure: str | None = None
 
 
-def folds_of(split: Split, most_rows: int) -> Folds:
-    """The split's folds, on about `most_rows` of its training rows at the most."""
+def folds_of(split: Split, max_rows: int) -> Folds[Dataset]:
+    """The split's folds, on at most about `max_rows` of its training rows."""
     train = split.train
-    if len(train) <= most_rows:
+    if len(train) <= max_rows:
         return Folds(train, tuple(split.folds), len(train))
-    kept = np.arange(len(train)) < most_rows  # the rows' order is random, so a prefix is a fair sample
+    kept = np.arange(len(train)) < max_rows  # the rows' order is random, so a prefix is a fair sample
     if train.weights is not None:
-        drawn, drawn_weights = weighted_sample(train.weights, most_rows, 0)
+        drawn, drawn_weights = weighted_sample(train.weights, max_rows, 0)
         weights = train.weights.copy()
         weights[drawn] = drawn_weights
         kept, train = np.isin(np.arange(len(train)), drawn), replace(train, weights=weights)
@@ -68,7 +71,7 @@ def folds_of(split: Split, most_rows: int) -> Folds:
 
 
 def fit_fold(
-    candidate: Candidate, folds: Folds, fold: int, metric: Metric, fit: Callable[[Candidate, Dataset], Any] = fit_model
+    candidate: Candidate, folds: Folds, fold: int, metric: Metric, fit: Callable[[Candidate, Any], Any] = fit_model
 ) -> tuple[FoldScore, Pipeline | None]:
     """The candidate's score on one fold, and the model behind it. A failure is reported, not raised."""
     fit_rows, score_rows = folds.sides(fold)
@@ -88,26 +91,26 @@ def fit_fold(
     return FoldScore(score, training_score, seconds, rounds, _converged(candidate, model)), model
 
 
-def score_of(model: Any, rows: Dataset, metric: Metric, classes: int) -> float:
+def score_of(model: Any, rows: Rows, metric: Metric, classes: int) -> float:
     """A classifier's `classes_` must be positions among so many classes. It may lack some."""
     # Each call gets a copy, because a step may write into its input.
     if not classes:
         response, decisions = np.asarray(model.predict(rows.X.copy()), float).reshape(len(rows), 1), None
     else:
         known = np.asarray(model.classes_, np.intp)
-        chances = _chances(model, rows, metric)
+        probabilities = _class_scores(model, rows, metric)
         decisions = None
         if metric.uses_decisions:
-            decisions = known[decisions_in(model.predict(rows.X.copy()), known.tolist(), len(rows), chances)]
+            decisions = known[decisions_in(model.predict(rows.X.copy()), known.tolist(), len(rows), probabilities)]
         response = np.zeros((len(rows), classes))
-        response[:, known] = chances
+        response[:, known] = probabilities
         response = response[:, 1:] if classes == 2 else response
     if not np.isfinite(response).all():
         raise ValueError("some of its predictions are not numbers")
     return float(metric.score(rows.y, response, rows.weights, decisions))
 
 
-def _chances(model: Any, rows: Dataset, metric: Metric) -> np.ndarray:
+def _class_scores(model: Any, rows: Rows, metric: Metric) -> np.ndarray:
     """A column per class of the model: probabilities, or else numbers that rank the rows as it does."""
     if hasattr(model, "predict_proba"):
         scores = np.asarray(model.predict_proba(rows.X.copy()), float).reshape(len(rows), -1)

@@ -1,6 +1,6 @@
 """Where credit is added up: per group within one tree, then per row over all trees.
 
-An account is one output of one player, or of one pair of players. A tree touches few of them.
+An entry is one output of one player, or of one pair of players. A tree touches few of them.
 """
 
 from typing import NamedTuple
@@ -9,27 +9,27 @@ import numpy as np
 
 from whybox.trees.jit import helper, inlined, kernel, unsigned
 
-ROWS_TURNED = 8  # at a time from the ledger's layout to the result's: a cache line of each account
+ROWS_TURNED = 8  # at a time from the accumulator's layout to the result's: a cache line of each entry
 
 
 class Accumulator(NamedTuple):
-    totals: np.ndarray  # (lines, rows), in the order of first use, so that unused accounts take up no memory
-    line_of: np.ndarray  # per account; -1 if no tree has touched it
-    pages: np.ndarray  # (pages, groups): the current tree's credit
-    page_of: np.ndarray  # per account; -1 if the current tree has not touched it
-    account_of: np.ndarray  # per page
-    open_pages: np.ndarray  # one number
+    totals: np.ndarray  # (lines, rows), in the order of first use, so that unused entries take up no memory
+    line_of: np.ndarray  # per entry; -1 if no tree has touched it
+    buffers: np.ndarray  # (buffers, groups): the current tree's credit
+    buffer_of: np.ndarray  # per entry; -1 if the current tree has not touched it
+    entry_of: np.ndarray  # per buffer
+    open_buffers: np.ndarray  # one number
     open_lines: np.ndarray  # one number
 
     @classmethod
-    def empty(cls, accounts: int, rows: int) -> "Accumulator":
+    def empty(cls, entries: int, rows: int) -> "Accumulator":
         return cls(
-            totals=np.empty((accounts, rows)),
-            line_of=np.full(accounts, -1, dtype=np.int64),
-            pages=np.empty((accounts, rows)),
-            page_of=np.full(accounts, -1, dtype=np.int64),
-            account_of=np.empty(accounts, dtype=np.int64),
-            open_pages=np.zeros(1, dtype=np.int64),
+            totals=np.empty((entries, rows)),
+            line_of=np.full(entries, -1, dtype=np.int64),
+            buffers=np.empty((entries, rows)),
+            buffer_of=np.full(entries, -1, dtype=np.int64),
+            entry_of=np.empty(entries, dtype=np.int64),
+            open_buffers=np.zeros(1, dtype=np.int64),
             open_lines=np.zeros(1, dtype=np.int64),
         )
 
@@ -42,32 +42,32 @@ def pair_number(first: int, second: int) -> int:
 
 
 @inlined
-def page(accumulator: Accumulator, account: int, groups: int) -> int:
-    """The number of the account's page, which is cleared when the current tree first asks for it."""
-    if accumulator.page_of[unsigned(account)] < 0:
-        number = accumulator.open_pages[0]
-        accumulator.page_of[account], accumulator.account_of[number] = number, account
-        accumulator.pages[number][:groups] = 0.0
-        accumulator.open_pages[0] += 1
-    return unsigned(accumulator.page_of[unsigned(account)])
+def buffer(accumulator: Accumulator, entry: int, groups: int) -> int:
+    """The number of the entry's buffer, which is cleared when the current tree first asks for it."""
+    if accumulator.buffer_of[unsigned(entry)] < 0:
+        number = accumulator.open_buffers[0]
+        accumulator.buffer_of[entry], accumulator.entry_of[number] = number, entry
+        accumulator.buffers[number][:groups] = 0.0
+        accumulator.open_buffers[0] += 1
+    return unsigned(accumulator.buffer_of[unsigned(entry)])
 
 
 @helper
-def post(accumulator: Accumulator, group_of_row: np.ndarray) -> None:
-    """Add the current tree's credit to each row's totals, and clear the pages."""
-    for number in range(accumulator.open_pages[0]):
-        account = accumulator.account_of[number]
-        if accumulator.line_of[account] < 0:
-            accumulator.line_of[account] = accumulator.open_lines[0]
-            accumulator.totals[accumulator.line_of[account]][:] = 0.0
+def flush(accumulator: Accumulator, group_of_row: np.ndarray) -> None:
+    """Add the current tree's credit to each row's totals, and clear the buffers."""
+    for number in range(accumulator.open_buffers[0]):
+        entry = accumulator.entry_of[number]
+        if accumulator.line_of[entry] < 0:
+            accumulator.line_of[entry] = accumulator.open_lines[0]
+            accumulator.totals[accumulator.line_of[entry]][:] = 0.0
             accumulator.open_lines[0] += 1
-        add_picked(accumulator.totals[accumulator.line_of[account]], accumulator.pages[number], group_of_row, 1.0)
-        accumulator.page_of[account] = -1
-    accumulator.open_pages[0] = 0
+        add_gathered(accumulator.totals[accumulator.line_of[entry]], accumulator.buffers[number], group_of_row, 1.0)
+        accumulator.buffer_of[entry] = -1
+    accumulator.open_buffers[0] = 0
 
 
 @inlined
-def add_picked(target: np.ndarray, source: np.ndarray, indices: np.ndarray, factor: float) -> None:
+def add_gathered(target: np.ndarray, source: np.ndarray, indices: np.ndarray, factor: float) -> None:
     for position in range(len(indices)):
         target[position] += factor * source[indices[position]]
 
@@ -101,7 +101,7 @@ def _write_pairs(
                     continue
                 cells[count], lines[count] = (features[first] * width + features[second]) * outputs + output, line
                 count += 1
-                # Until here, a player's own account has held its whole SHAP value.
+                # Until here, a player's own entry has held its whole SHAP value.
                 own = accumulator.totals[accumulator.line_of[pair_number(first, first) * outputs + output]]
                 for row in range(0 if first == second else len(own)):
                     own[row] -= accumulator.totals[line, row]

@@ -2,7 +2,7 @@
 
 In a tree of up to 64 leaves a split marks the leaves on its left, and the row's leaf is the first that is not marked
 (QuickScorer, Lucchese et al. 2015). In CatBoost's symmetric trees a split marks one bit of the leaf's number. Either
-way the word of the kept columns is found once per row, and that of the replaced ones once per donor, so each
+way the word of the kept columns is found once per row, and that of the replaced ones once per replacement, so each
 prediction costs one OR.
 """
 
@@ -13,9 +13,9 @@ import numpy as np
 from whybox.trees.decisions import mark_right
 from whybox.trees.jit import inlined, kernel, lowest_bit, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
-from whybox.trees.replacements import Donors
+from whybox.trees.replacements import Replacements
 
-MAX_LEVELS = 16  # of a symmetric tree, whose leaves are numbered in two bytes
+MAX_SYMMETRIC_DEPTH = 16  # of a symmetric tree, whose leaves are numbered in two bytes
 
 
 class Marks(NamedTuple):
@@ -26,7 +26,7 @@ class Marks(NamedTuple):
     @classmethod
     def of(cls, forest: Forest) -> "Marks":
         trees = forest.trees
-        symmetric = forest.depth <= MAX_LEVELS and _is_symmetric(trees)
+        symmetric = forest.depth <= MAX_SYMMETRIC_DEPTH and _is_symmetric(trees)
         fits = (np.diff(trees.first_leaf) <= WORD) | symmetric
         marks = cls(symmetric, fits, np.zeros(trees.first_split[-1], dtype=np.int64))
         _find_marks(trees, marks)
@@ -65,14 +65,14 @@ def add_by_words(
     marks: Marks,
     values: np.ndarray,
     X: np.ndarray,
-    replacements: Donors,
+    replacements: Replacements,
     indices: np.ndarray,
     kept: np.ndarray,
     given: np.ndarray,
     own: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Add the leaves of the trees that fit to (outputs, sets, rows). Scratch is per row, but `given` per donor."""
+    """Add the fitting trees' leaves to (outputs, sets, rows). `given` is per replacement, other scratch per row."""
     symmetric = marks.symmetric
     for tree in range(len(marks.fits)):
         if not marks.fits[tree]:
@@ -87,12 +87,12 @@ def add_by_words(
         for part in range(len(values)):
             value, last = values[part][trees.first_leaf[tree] :], -1
             for number in range(len(indices)):
-                total, picked = totals[trees.output[tree] + part, number], indices[number]
-                if affected and len(picked) > 1:
+                total, selected = totals[trees.output[tree] + part, number], indices[number]
+                if affected and len(selected) > 1:
                     for row in range(len(kept)):
-                        total[row] += value[_leaf(kept[row] | given[picked[row]], symmetric)]
+                        total[row] += value[_leaf(kept[row] | given[selected[row]], symmetric)]
                     continue
-                word = given[picked[0]] if affected else 0  # all rows share it, and often the next set does too
+                word = given[selected[0]] if affected else 0  # all rows share it, and often the next set does too
                 if word != last:
                     last = word
                     for row in range(len(kept)):

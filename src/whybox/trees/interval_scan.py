@@ -1,8 +1,8 @@
-"""Each row's prediction with every donor in turn, as steps from one donor to the next.
+"""Each row's prediction with every replacement in turn, as steps from one replacement to the next.
 
 A row can leave its own leaf only for the few that its kept columns allow, and each of those is reached by a run of
-donors, or a few runs. So it takes a step up where a run starts and a step down where it ends. The cost follows the
-number of such leaves, and hardly depends on how many donors or shuffles there are.
+replacements, or a few runs. So it takes a step up where a run starts and a step down where it ends. The cost follows
+the number of such leaves, and hardly depends on how many replacements or shuffles there are.
 """
 
 from typing import NamedTuple
@@ -13,26 +13,91 @@ from whybox.trees.bit_vectors import Marks
 from whybox.trees.decisions import mark_right
 from whybox.trees.jit import count_bits, helper, inlined, kernel, lowest_bit, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
-from whybox.trees.positions import Positions, add_looked_up
-from whybox.trees.replacements import Donors
+from whybox.trees.replacements import Replacements
 from whybox.trees.row_sets import RowSets, list_members
 
 CROWDED = 10  # where more than one row in so many can visit a leaf, going through all rows is quicker than listing
 
 
-def sweep(
+class Positions(NamedTuple):
+    """Where some rows go in every tree. A scan starts from this."""
+
+    leaf: np.ndarray  # (trees, rows)
+    sets: RowSets  # of no rows if the trees are symmetric, because then a leaf tells every decision
+
+    @classmethod
+    def of(cls, forest: Forest, marks: Marks, X: np.ndarray) -> "Positions":
+        rows = X.shape[1]
+        found = cls(
+            np.zeros((len(marks.fits), rows), np.uint16), RowSets.of(forest, X[:, : 0 if marks.symmetric else rows])
+        )
+        if marks.symmetric:
+            _number_leaves(forest.trees, forest.splits, marks, X, np.empty(rows, dtype=np.int64), found.leaf)
+        else:
+            reach = np.tile(found.sets.everyone, (forest.depth + 1, 1))
+            _send_down(forest.trees, found, reach, *np.empty((2, rows), dtype=np.uint32))
+        return found
+
+    @staticmethod
+    def bytes_per_row(forest: Forest, marks: Marks) -> int:
+        return 2 * len(marks.fits) + (0 if marks.symmetric else int(forest.trees.first_split[-1]) // 8)
+
+
+@kernel
+def _number_leaves(
+    trees: Trees, splits: Splits, marks: Marks, X: np.ndarray, words: np.ndarray, leaf: np.ndarray
+) -> None:
+    for tree in range(len(leaf)):
+        words[:], numbers = 0, leaf[tree]
+        for split in range(trees.first_split[tree], trees.first_split[tree + 1]):
+            mark_right(splits, split, X[splits.column[split]], marks.going_right[split], words)
+        for row in range(len(words)):
+            numbers[row] = words[row]
+
+
+@kernel
+def _send_down(trees: Trees, found: Positions, reach: np.ndarray, starts: np.ndarray, members: np.ndarray) -> None:
+    for tree in range(len(found.leaf)):
+        leaf = found.leaf[tree]
+        for node in range(trees.first_node[tree] + 1, trees.first_node[tree + 1]):
+            depth, parent = trees.depth[node], trees.parent[node]
+            above, here, right = reach[depth - 1], reach[depth], found.sets.right[trees.item[parent]]
+            flip = -1 if parent == node - 1 else 0
+            for word in range(len(here)):
+                here[word] = above[word] & (right[word] ^ flip)
+            if trees.right[node] < 0:
+                number = trees.item[node] - trees.first_leaf[tree]
+                for row in members[: list_members(here, starts, members)]:
+                    leaf[row] = number
+
+
+@kernel
+def add_own_leaves(trees: Trees, values: np.ndarray, leaf: np.ndarray, totals: np.ndarray) -> None:
+    """Add to (outputs, rows)."""
+    for tree in range(len(leaf)):
+        for part in range(len(values)):
+            add_looked_up(totals[trees.output[tree] + part], values[part][trees.first_leaf[tree] :], leaf[tree])
+
+
+@helper
+def add_looked_up(totals: np.ndarray, table: np.ndarray, places: np.ndarray) -> None:
+    for row in range(len(totals)):
+        totals[row] += table[places[row]]
+
+
+def scan(
     forest: Forest,
     marks: Marks,
     values: np.ndarray,
     positions: Positions,
     own: np.ndarray,
-    replacements: Donors,
+    replacements: Replacements,
     indices: np.ndarray,
     last_is_own: bool,
 ) -> np.ndarray:
-    """From the rows' `own` totals, (outputs, rows), to (outputs, sets, rows). `picks` is (sets, rows) or (sets, 1).
+    """From the rows' `own` totals, (outputs, rows), to (outputs, sets, rows). `indices` is (sets, rows) or (sets, 1).
 
-    If the last set gives each row its own values, that saves finding the step from there to the first donor.
+    If the last set gives each row its own values, that saves finding the step from there to the first replacement.
     """
     trees, splits, count, (outputs, rows) = forest.trees, forest.splits, replacements.values.shape[1], own.shape
     steps, first = np.zeros((outputs, count, rows), dtype=np.int64), int(last_is_own)
@@ -43,10 +108,10 @@ def sweep(
             trees, values, positions.leaf, words, first, np.empty((2, forest.leaves), dtype=np.int64), steps
         )
     else:
-        lenders = RowSets.of(forest, replacements.values, replacements.place)
-        lenders.everyone[0] &= ~first
-        path = _Path.empty(forest, positions, lenders)
-        _steps(trees, splits, values, positions, replacements.place, lenders, path, steps)
+        candidates = RowSets.of(forest, replacements.values, replacements.place)
+        candidates.everyone[0] &= ~first
+        path = _Path.empty(forest, positions, candidates)
+        _steps(trees, splits, values, positions, replacements.place, candidates, path, steps)
     totals = np.empty((outputs, len(indices), rows), dtype=np.int64)
     _climb(steps, indices, totals)
     totals += own[:, None] - totals[:, -1:] if last_is_own else own[:, None]
@@ -57,7 +122,7 @@ class _Path(NamedTuple):
     # Per depth.
     allowed: np.ndarray  # the rows whose kept columns lead here
     own: np.ndarray  # those that come here with their own values
-    lending: np.ndarray  # the donors whose columns lead here
+    reaching: np.ndarray  # the replacements whose columns lead here
     below_replaced: np.ndarray  # whether a replaced column is tested above
     end: np.ndarray  # the node after the subtree
     # Per node of the tree.
@@ -71,12 +136,12 @@ class _Path(NamedTuple):
     valued: np.ndarray  # the tree for which that is filled in
 
     @classmethod
-    def empty(cls, forest: Forest, positions: Positions, lenders: RowSets) -> "_Path":
+    def empty(cls, forest: Forest, positions: Positions, candidates: RowSets) -> "_Path":
         depth, rows, parts = forest.depth + 1, WORD * len(positions.sets.everyone), len(forest.trees.value)
         return cls(
             allowed=np.tile(positions.sets.everyone, (depth, 1)),
             own=np.tile(positions.sets.everyone, (depth, 1)),
-            lending=np.full((depth, len(lenders.everyone)), -1, dtype=np.int64),
+            reaching=np.full((depth, len(candidates.everyone)), -1, dtype=np.int64),
             below_replaced=np.zeros(depth, dtype=np.bool_),
             end=np.empty(depth, dtype=np.int64),
             tests_replaced=np.empty(2 * forest.leaves, dtype=np.bool_),
@@ -95,7 +160,7 @@ def _steps(
     values: np.ndarray,
     positions: Positions,
     place: np.ndarray,
-    lenders: RowSets,
+    candidates: RowSets,
     path: _Path,
     steps: np.ndarray,
 ) -> None:
@@ -117,15 +182,15 @@ def _steps(
             if not (path.below_replaced[depth] or tests[node - root]):
                 node = path.end[depth]
                 continue
-            _descend(depth, -1 if is_left else 0, replaced, positions.sets.right[split], lenders.right[split], path)
+            _descend(depth, -1 if is_left else 0, replaced, positions.sets.right[split], candidates.right[split], path)
             if trees.right[node] < 0:
-                _step_to_leaf(trees, tree, node, values, positions.leaf[tree], lenders.everyone, path, steps)
+                _step_to_leaf(trees, tree, node, values, positions.leaf[tree], candidates.everyone, path, steps)
             node += 1
 
 
 @inlined
 def _descend(
-    depth: int, flip: int, replaced: bool, rows_right: np.ndarray, donors_right: np.ndarray, path: _Path
+    depth: int, flip: int, replaced: bool, rows_right: np.ndarray, replacements_right: np.ndarray, path: _Path
 ) -> None:
     free = -1 if replaced else 0
     allowed, own, allowed_above, own_above = (
@@ -137,8 +202,8 @@ def _descend(
     for word in range(len(own)):
         coming = rows_right[word] ^ flip
         allowed[word], own[word] = allowed_above[word] & (coming | free), own_above[word] & coming
-    for word in range(len(donors_right)):
-        path.lending[depth, word] = path.lending[depth - 1, word] & (donors_right[word] ^ flip | ~free)
+    for word in range(len(replacements_right)):
+        path.reaching[depth, word] = path.reaching[depth - 1, word] & (replacements_right[word] ^ flip | ~free)
 
 
 @inlined
@@ -148,7 +213,7 @@ def _step_to_leaf(
     node: int,
     values: np.ndarray,
     own_leaf: np.ndarray,
-    swept: np.ndarray,
+    scanned: np.ndarray,
     path: _Path,
     steps: np.ndarray,
 ) -> None:
@@ -171,7 +236,7 @@ def _step_to_leaf(
                 own_value[row] = value[own_leaf[row]]
             path.valued[part] = tree
             _change_all(visitors, here, own_value, change)
-        _add_at_edges(path.lending[depth], swept, rows, change, steps[trees.output[tree] + part])
+        _add_at_edges(path.reaching[depth], scanned, rows, change, steps[trees.output[tree] + part])
 
 
 @helper
@@ -185,13 +250,13 @@ def _change_all(visitors: np.ndarray, here: int, own_value: np.ndarray, change: 
 
 @inlined
 def _add_at_edges(
-    lending: np.ndarray, swept: np.ndarray, rows: np.ndarray, change: np.ndarray, steps: np.ndarray
+    reaching: np.ndarray, scanned: np.ndarray, rows: np.ndarray, change: np.ndarray, steps: np.ndarray
 ) -> None:
-    """Step up where a run of donors starts, and down after it. With no `rows`, `change` is that of all rows."""
+    """Step up where a run of replacements starts, and down after it. With no `rows`, `change` is that of all rows."""
     carry = 0
-    for word in range(len(lending)):
-        inside = lending[word]
-        edges, carry = (inside ^ (inside << 1 | carry)) & swept[word], inside >> WORD - 1 & 1
+    for word in range(len(reaching)):
+        inside = reaching[word]
+        edges, carry = (inside ^ (inside << 1 | carry)) & scanned[word], inside >> WORD - 1 & 1
         while edges:
             bit, edges = lowest_bit(edges), edges & edges - 1
             step, down = steps[word * WORD + bit], (inside >> bit & 1) - 1  # all bits set, or none
@@ -202,8 +267,8 @@ def _add_at_edges(
 
 
 @kernel
-def _symmetric_words(trees: Trees, splits: Splits, marks: Marks, replacements: Donors, words: np.ndarray) -> None:
-    """Per tree: the bits of a leaf's number that the donors decide, and then each donor's word."""
+def _symmetric_words(trees: Trees, splits: Splits, marks: Marks, replacements: Replacements, words: np.ndarray) -> None:
+    """Per tree: the bits of a leaf's number that the replacements decide, and then each replacement's word."""
     for tree in range(len(words)):
         for split in range(trees.first_split[tree], trees.first_split[tree + 1]):
             place = replacements.place[splits.column[split]]
@@ -258,11 +323,11 @@ def _climb(steps: np.ndarray, indices: np.ndarray, totals: np.ndarray) -> None:
             for row in range(len(height)):
                 height[row] += before[row]
         for number in range(len(indices)):
-            total, picked = totals[output, number], indices[number]
-            if len(picked) == 1:
-                height = heights[picked[0]]
+            total, selected = totals[output, number], indices[number]
+            if len(selected) == 1:
+                height = heights[selected[0]]
                 for row in range(len(total)):
                     total[row] = height[row]
             else:
                 for row in range(len(total)):
-                    total[row] = heights[picked[row], row]
+                    total[row] = heights[selected[row], row]

@@ -1,11 +1,9 @@
-"""How kernels are compiled: on first use, announced, and cached on disk.
-
-Numba notices a change only in the file of the kernel itself. After editing a helper that a kernel in another file
-calls, delete this package's `__pycache__`.
-"""
+"""How kernels are compiled: on first use, announced, and cached on disk."""
 
 import logging
 from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,6 +14,10 @@ from numba.extending import intrinsic, register_jitable
 # Kernels allocate nothing, so they need no reference counts, which would make every array view cost an atomic write.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
+# Numba notices a change only in a kernel's own file, and before it does, it unpickles an index that may name classes
+# which have since moved. It names its files after the function, so with this in the name it never opens an old one.
+_SOURCES_DIGEST = sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()[:8]
+
 # An index of this type spares the test for a negative one. With a signed number its sum would be a float.
 unsigned: Any = np.uint64
 signed: Any = np.int64
@@ -23,6 +25,7 @@ signed: Any = np.int64
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. The cache lies beside the package, or else in the user's cache folder."""
+    function.__qualname__ += f"_{_SOURCES_DIGEST}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither can be written

@@ -30,7 +30,7 @@ class Trees(NamedTuple):
     first_split: np.ndarray
     first_leaf: np.ndarray
     output: np.ndarray
-    most_players: np.ndarray  # on any one path
+    max_players: np.ndarray  # on any one path
     # Per node.
     right: np.ndarray  # -1 at a leaf
     item: np.ndarray  # the node's split, or at a leaf its number
@@ -91,7 +91,7 @@ def lay_out(ensemble: Ensemble, owners: np.ndarray) -> Forest:
         first_split=whole(count + 1),
         first_leaf=whole(count + 1),
         output=ensemble.output,
-        most_players=whole(count),
+        max_players=whole(count),
         right=whole(size),
         item=whole(size),
         parent=whole(size),
@@ -116,7 +116,7 @@ def lay_out(ensemble: Ensemble, owners: np.ndarray) -> Forest:
         divisor=float(ensemble.divisor),
         mean=total / ensemble.divisor,
         depth=int(trees.depth.max()),
-        path_players=int(trees.most_players.max()),
+        path_players=int(trees.max_players.max()),
         key_words=int(np.diff(trees.first_split).max()) // WORD + 1,
         leaves=int(np.diff(trees.first_leaf).max()),
     )
@@ -207,7 +207,7 @@ def _weigh(trees: Trees, splits: Splits, tree: int, weight: np.ndarray, total: n
             weight[node - root] = weight[parent - root] * trees.share[node]
             trees.players[node] = max(trees.players[parent], trees.slot[parent] + 1)
         if trees.right[node] < 0:
-            trees.most_players[tree] = max(trees.most_players[tree], trees.players[node])
+            trees.max_players[tree] = max(trees.max_players[tree], trees.players[node])
             for output in range(len(trees.value)):
                 total[trees.output[tree] + output] += weight[node - root] * trees.value[output, trees.item[node]]
             continue

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.background import Background
 from whybox.trees.jit import inlined, signed, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
+from whybox.trees.row_sets import Background
 
 # Dropping pays with few groups, or with many leaves.
 FEW_GROUPS = 8
@@ -53,8 +53,8 @@ def start_path(trees: Trees, tree: int, groups: int, background: Background, pat
     """Stand at the root. Returns whether groups will be dropped."""
     path.live[0], path.end[0], root = groups, trees.first_node[tree + 1], path.failed[0]
     leaves = trees.first_leaf[tree + 1] - trees.first_leaf[tree]
-    pruned = (groups <= FEW_GROUPS or leaves >= MANY_LEAVES) and trees.most_players[tree] < WORD
-    for word in range(trees.most_players[tree] // WORD + 1):
+    pruned = (groups <= FEW_GROUPS or leaves >= MANY_LEAVES) and trees.max_players[tree] < WORD
+    for word in range(trees.max_players[tree] // WORD + 1):
         root[word][:groups] = 0
     for group in range(groups if pruned else 0):
         root[GROUP, group], root[EVEN, group], root[ODD, group] = group, background.everyone[0], -1
@@ -97,7 +97,7 @@ def step_down(
         if live == 0:
             return 0
     else:
-        for word in range(trees.most_players[tree] // WORD + 1):
+        for word in range(trees.max_players[tree] // WORD + 1):
             own_mark = mark if word == trees.slot[parent] // WORD else 0
             _follow_all(path.failed[above, word], key[:live], mask, mask & flip, own_mark, path.failed[here, word])
     path.live[here], path.slot[here], path.player[slot] = live, slot, splits.player[split]

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.accumulator import Accumulator, add_picked, page, pair_number, post
-from whybox.trees.background import Background
+from whybox.trees.accumulator import Accumulator, add_gathered, buffer, flush, pair_number
 from whybox.trees.decisions import Groups, group_rows
 from whybox.trees.jit import count_bits, inlined, kernel, signed, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 from whybox.trees.paths import EVEN, GROUP, Path, back_up, fewest_failures, start_path, step_down
+from whybox.trees.row_sets import Background
 
 MAX_FOR_LOOK_UP = 16  # players; on longer paths few rows share a pattern
 
@@ -64,7 +64,7 @@ def add_credit(
     accumulator: Accumulator,
 ) -> None:
     for tree in range(len(trees.output)):
-        if trees.most_players[tree] == 0:
+        if trees.max_players[tree] == 0:
             continue
         count = group_rows(trees, splits, tree, X, groups)
         pruned = start_path(trees, tree, count, background, path)
@@ -84,7 +84,7 @@ def add_credit(
             else:
                 _visit(trees, tree, here, live, background, pairs, outputs, pruned, path, leaf, accumulator)
         back_up(depth, 0, path)
-        post(accumulator, groups.of_row)
+        flush(accumulator, groups.of_row)
 
 
 @inlined
@@ -164,12 +164,12 @@ def _hand_out(
         for first in range(trees.players[node] if value else 0):
             for second in range(first + 1 if pairs else 1):
                 who = pair_number(path.player[first], path.player[second]) if pairs else path.player[first]
-                credit = accumulator.pages[page(accumulator, who * outputs + output, groups)]
+                credit = accumulator.buffers[buffer(accumulator, who * outputs + output, groups)]
                 if pruned:
                     for place in range(live):
                         credit[unsigned(group[place])] += value * leaf.credit[cell + pattern_of[place]]
                 else:
-                    add_picked(credit, leaf.credit[cell:], pattern_of, value)
+                    add_gathered(credit, leaf.credit[cell:], pattern_of, value)
                 cell += unsigned(patterns)
 
 

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.accumulator import Accumulator, page, pair_number, post
+from whybox.trees.accumulator import Accumulator, buffer, flush, pair_number
 from whybox.trees.decisions import Groups, group_rows
 from whybox.trees.jit import inlined, kernel, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
@@ -30,9 +30,9 @@ LANES = 128  # rows that go through a tree together: enough to vectorise, few en
 @cache
 def rules(players: int) -> np.ndarray:
     """[n, 0] holds the n points of the rule on [0, 1] and [n, 1] their weights, for each n that `players` can need."""
-    most = (players + 1) // 2
-    table = np.zeros((most + 1, 2, most))
-    for count in range(1, most + 1):
+    max_points = (players + 1) // 2
+    table = np.zeros((max_points + 1, 2, max_points))
+    for count in range(1, max_points + 1):
         points, weights = np.polynomial.legendre.leggauss(count)
         table[count, :, :count] = (points + 1) / 2, weights / 2
     return table
@@ -78,7 +78,7 @@ def add_credit(
     accumulator: Accumulator,
 ) -> None:
     for tree in range(len(trees.output)):
-        points = (trees.most_players[tree] + 1) // 2
+        points = (trees.max_players[tree] + 1) // 2
         if points == 0:
             continue
         count = group_rows(trees, splits, tree, X, groups)
@@ -104,7 +104,7 @@ def add_credit(
                     stack,
                     accumulator,
                 )
-        post(accumulator, groups.of_row)
+        flush(accumulator, groups.of_row)
 
 
 @inlined
@@ -134,8 +134,8 @@ def _pass(
         while done != root and trees.parent[done] != done - 1:  # a right child completes its parent
             done = trees.parent[done]
             player = splits.player[trees.item[done]]
-            account = (pair_number(player, player) if pairs else player) * outputs + output
-            credit = accumulator.pages[page(accumulator, account, groups)][start:]
+            entry = (pair_number(player, player) if pairs else player) * outputs + output
+            credit = accumulator.buffers[buffer(accumulator, entry, groups)][start:]
             _ascend(trees, done, trees.value[part], t, weights, pairs, stack, lanes, credit)
             if pairs:
                 _pair_up(trees, splits, done, t, stack, accumulator, outputs, output, groups, start, start + lanes)
@@ -192,15 +192,15 @@ def _ascend(
         flow, mean = stack.flow[depth, point], stack.mean[depth, own_side, point]
         for lane in range(lanes):
             low = right_scale * right_mean[lane]
-            gap = left_scale * left_mean[lane] - low
-            pulled = pull[lane] * gap
-            mean[lane] = low + share * gap + lean * pulled
+            difference = left_scale * left_mean[lane] - low
+            pulled = pull[lane] * difference
+            mean[lane] = low + share * difference + lean * pulled
             credit[lane] += gain * flow[lane] * pulled
         if pairs:
             kept = stack.gain[point]
             for lane in range(lanes):
-                gap = left_scale * left_mean[lane] - right_scale * right_mean[lane]
-                kept[lane] = gain * flow[lane] * pull[lane] * gap
+                difference = left_scale * left_mean[lane] - right_scale * right_mean[lane]
+                kept[lane] = gain * flow[lane] * pull[lane] * difference
 
 
 @inlined
@@ -233,7 +233,7 @@ def _pair_up(
             for point in range(len(t)):
                 _add(if_met, stack.gain[point], 0.5 * (1 - share) / (share * (1 - t[point]) + t[point]))
             pair = pair_number(splits.player[trees.item[node]], splits.player[trees.item[above]])
-            credit = accumulator.pages[page(accumulator, pair * outputs + output, groups)][start:end]
+            credit = accumulator.buffers[buffer(accumulator, pair * outputs + output, groups)][start:end]
             side, wanted = stack.side[trees.depth[above]], 1.0 if above == below - 1 else -1.0
             for lane in range(len(credit)):
                 met, failed = if_met[lane], if_failed[lane]

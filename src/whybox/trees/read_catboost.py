@@ -2,15 +2,96 @@
 
 import json
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from flatbuffers import number_types as types
+from flatbuffers.table import Table
 
-from whybox.trees import cbm
 from whybox.trees.ensemble import CATEGORY, MISSING_LEFT, Ensemble, Nodes, category_bits, numbers
 from whybox.trees.libraries import Unsupported
+
+
+class _FloatFeature(NamedTuple):
+    column: int
+    borders: np.ndarray
+    missing_is_true: bool
+
+
+class _OneHotFeature(NamedTuple):
+    column: int
+    hashes: np.ndarray  # of the levels that splits name
+
+
+@dataclass(frozen=True)
+class _Model:
+    """A split's number counts through all floats' borders, and then through all one-hot hashes."""
+
+    floats: list[_FloatFeature]
+    one_hot: list[_OneHotFeature]
+    has_counters: bool
+    has_text: bool  # or embeddings
+    sizes: np.ndarray  # per tree: its levels if the trees are symmetric, and else its nodes
+    splits: np.ndarray  # per level, the lowest first, or per node
+    steps: np.ndarray  # (nodes, 2): how far on each child stands, or 0 where the row stops; empty if symmetric
+    leaf_of_node: np.ndarray  # where a row that stops there finds its value
+    values: np.ndarray  # (leaves, outputs)
+    weights: np.ndarray
+
+
+def _parse(content: bytes) -> _Model:
+    """CatBoost's own model file, which it writes 25 times as fast as JSON.
+
+    After eight bytes of header it is a FlatBuffer. A field's number is its place in CatBoost's `model.fbs` or
+    `features.fbs`, and FlatBuffers never reuses one.
+    """
+    body = content[8:]
+    core = Table(body, Table(body, 0).Indirect(0))
+    trees = Table(body, core.Indirect(core.Pos + _field(core, 1)))
+    outputs = _whole(trees, 0, default=0)
+    labelled = {_whole(feature, 0): _whole(feature, 1) for feature in _tables(trees, 4)}
+    return _Model(
+        floats=[
+            _FloatFeature(_whole(feature, 2), _array(feature, 3, types.Float32Flags), _whole(feature, 5, 0, 1) == 2)
+            for feature in _tables(trees, 5)
+        ],
+        one_hot=[
+            _OneHotFeature(labelled[_whole(feature, 0)], _array(feature, 1, types.Uint32Flags))
+            for feature in _tables(trees, 6)
+        ],
+        has_counters=bool(_tables(trees, 7)),
+        has_text=any(_tables(trees, number) for number in (12, 13, 18)),
+        sizes=_array(trees, 2, types.Int32Flags),
+        splits=_array(trees, 1, types.Int32Flags),
+        steps=_array(trees, 10, types.Uint32Flags).view("<u2").reshape(-1, 2),
+        leaf_of_node=_array(trees, 11, types.Uint32Flags) // outputs,
+        values=_array(trees, 8, types.Float64Flags).reshape(-1, outputs),
+        weights=_array(trees, 9, types.Float64Flags),
+    )
+
+
+def _field(table: Table, number: int) -> int:
+    """Where the field stands in its table, or 0 if it is left out."""
+    return table.Offset(4 + 2 * number)
+
+
+def _whole(table: Table, number: int, default: int = -1, size: int = 4) -> int:
+    field = _field(table, number)
+    return table.Get(types.Int32Flags if size == 4 else types.Int8Flags, table.Pos + field) if field else default
+
+
+def _array(table: Table, number: int, kind: Any) -> np.ndarray:
+    field = _field(table, number)
+    return table.GetVectorAsNumpy(kind, field) if field else np.zeros(0, dtype=types.to_numpy_type(kind))
+
+
+def _tables(table: Table, number: int) -> list[Table]:
+    field = _field(table, number)
+    start, count = (table.Vector(field), table.VectorLen(field)) if field else (0, 0)
+    return [Table(table.Bytes, table.Indirect(start + 4 * place)) for place in range(count)]
 
 
 def predicts_variance(estimator: Any) -> bool:
@@ -19,7 +100,7 @@ def predicts_variance(estimator: Any) -> bool:
 
 
 def read_catboost(estimator: Any) -> Ensemble:
-    model = cbm.parse(_export(estimator, "cbm"))
+    model = _parse(_export(estimator, "cbm"))
     if model.has_counters:
         raise Unsupported("it uses CatBoost's counter features (set one_hot_max_size above the number of levels)")
     if model.has_text:
@@ -51,7 +132,7 @@ def _export(estimator: Any, form: str, pool: Any = None) -> bytes:
         return path.read_bytes()
 
 
-def _tests(model: cbm.Model, codes: dict[int, int]) -> tuple[np.ndarray, ...]:
+def _tests(model: _Model, codes: dict[int, int]) -> tuple[np.ndarray, ...]:
     """The column, threshold and rule of each split, with the side that CatBoost calls false on the left."""
     features = [
         *((each.column, each.borders, 0 if each.missing_is_true else MISSING_LEFT) for each in model.floats),
@@ -63,7 +144,7 @@ def _tests(model: cbm.Model, codes: dict[int, int]) -> tuple[np.ndarray, ...]:
     return np.repeat(columns, counts), np.concatenate(thresholds), np.repeat(rules, counts)
 
 
-def _symmetric(model: cbm.Model) -> tuple[np.ndarray, ...]:
+def _symmetric(model: _Model) -> tuple[np.ndarray, ...]:
     """Each tree's size, and each node's left child, right child, split and leaf. Trees stand level by level."""
     leaves = 2 ** model.sizes.astype(np.int64)
     sizes = 2 * leaves - 1
@@ -75,7 +156,7 @@ def _symmetric(model: cbm.Model) -> tuple[np.ndarray, ...]:
     return sizes, left, right, split, np.cumsum(~inner) - 1
 
 
-def _stepped(model: cbm.Model) -> tuple[np.ndarray, ...]:
+def _stepped(model: _Model) -> tuple[np.ndarray, ...]:
     """As `_symmetric`. Where only one side of a node stops, that side becomes a leaf of its own."""
     trees = []
     for start, size in zip(np.cumsum(model.sizes) - model.sizes, model.sizes, strict=True):

@@ -78,7 +78,7 @@ def read_lightgbm(estimator: Any) -> Ensemble:
 def _splits(threshold: np.ndarray, decision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`decision` holds a bit for categorical, one for the default side, and two for what counts as missing."""
     is_category, default_left, missing = decision & 1 > 0, decision & 2 > 0, decision >> 2 & 3
-    # A column that had no gaps in training compares NaN as zero.
+    # A column that had no missing values in training compares NaN as zero.
     missing_left = np.where(missing == 0, threshold >= 0, default_left)
     rule = np.where(is_category, CATEGORY, MISSING_LEFT * missing_left + ZERO_IS_MISSING * (missing == 1))
     # Values next to zero are rounded to zero, so they all go where zero goes.

@@ -32,7 +32,7 @@ def read_sklearn(estimator: Any) -> Ensemble:
         return _histogram_boosting(estimator)
     if splits_categories(estimator):
         raise Unsupported("its trees split on sets of levels (`categorical_features`)")
-    prepare = partial(_prepare, allow_gaps=estimator.__sklearn_tags__().input_tags.allow_nan)
+    prepare = partial(_prepare, allow_missing=estimator.__sklearn_tags__().input_tags.allow_nan)
     if family == "GradientBoosting":
         if estimator.init not in (None, "zero"):
             raise Unsupported("its boosting starts from another model")
@@ -60,9 +60,9 @@ def _tree(tree: Any, scale: float) -> Nodes:
     )
 
 
-def _prepare(X: Any, allow_gaps: bool) -> np.ndarray:
+def _prepare(X: Any, allow_missing: bool) -> np.ndarray:
     X = numbers(X, np.float32)
-    if not allow_gaps and np.isnan(X).any():
+    if not allow_missing and np.isnan(X).any():
         raise InputError("The rows have missing values, which this model cannot predict. Fill them, as in training.")
     return X
 

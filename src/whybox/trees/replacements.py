@@ -1,4 +1,4 @@
-"""The rows that lend their values to replaced columns, with those merged that no split tells apart."""
+"""The values that replaced columns take, with those merged that no split tells apart."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,31 +12,31 @@ from whybox.trees.layout import Forest
 MAX_CODES = 2**16
 
 
-class Donors(NamedTuple):
+class Replacements(NamedTuple):
     place: np.ndarray  # per used column: its row in `values`, or -1 if it is kept
-    values: np.ndarray  # (replaced columns, donors)
+    values: np.ndarray  # (replaced columns, replacements)
 
     @classmethod
-    def of(cls, forest: Forest, columns: np.ndarray, values: np.ndarray) -> "Donors":
+    def of(cls, forest: Forest, columns: np.ndarray, values: np.ndarray) -> "Replacements":
         place = np.full(len(forest.columns), -1, dtype=np.int64)
         place[columns] = np.arange(len(columns))
         return cls(place, np.ascontiguousarray(values))
 
-    def picked(self, indices: np.ndarray) -> tuple["Donors", np.ndarray]:
-        """No more donors than are picked, and the picks among those."""
+    def selected(self, indices: np.ndarray) -> tuple["Replacements", np.ndarray]:
+        """No more replacements than the indices use, and the indices among those."""
         if indices.shape[1] == 1:
             wanted, places = np.unique(indices, return_inverse=True)
         elif self.values.shape[1] > indices.size:
             wanted, places = indices.ravel(), np.arange(indices.size).reshape(indices.shape)
         else:
             return self, indices
-        return Donors(self.place, self.values.take(wanted, axis=1)), places.astype(np.uint32)
+        return Replacements(self.place, self.values.take(wanted, axis=1)), places.astype(np.uint32)
 
 
-def distinct(forest: Forest, columns: np.ndarray, blocks: Iterable[np.ndarray]) -> tuple[Donors, np.ndarray]:
-    """One donor of each kind, in rising order, and each donor's kind. If kinds are very many, each stays its own.
+def distinct(forest: Forest, columns: np.ndarray, blocks: Iterable[np.ndarray]) -> tuple[Replacements, np.ndarray]:
+    """One replacement of each kind, in rising order, and each one's kind. With very many kinds, none is merged.
 
-    Each block of (columns, donors) is thinned out as it comes, so a million rows of dummies never exist at once.
+    Each block of (columns, replacements) is thinned out as it comes, so a million rows of dummies never exist at once.
     """
     thinned = [_distinct(forest, columns, values) for values in blocks]
     if len(thinned) == 1:
@@ -46,7 +46,7 @@ def distinct(forest: Forest, columns: np.ndarray, blocks: Iterable[np.ndarray]) 
     return replacements, np.concatenate([kinds[start:][own] for start, (_, own) in zip(starts, thinned, strict=True)])
 
 
-def _distinct(forest: Forest, columns: np.ndarray, values: np.ndarray) -> tuple[Donors, np.ndarray]:
+def _distinct(forest: Forest, columns: np.ndarray, values: np.ndarray) -> tuple[Replacements, np.ndarray]:
     splits, tests = forest.splits, forest.trees.first_split[-1]
     kinds, count = np.zeros(values.shape[1], dtype=np.intp), 1
     scratch = np.empty(len(kinds), dtype=np.uint32)
@@ -57,13 +57,13 @@ def _distinct(forest: Forest, columns: np.ndarray, values: np.ndarray) -> tuple[
         if count * (len(cuts) + 1) > MAX_CODES:
             kinds, count = _renumbered(kinds)
         if count * (len(cuts) + 1) > MAX_CODES:
-            return Donors.of(forest, columns, values), np.arange(len(kinds), dtype=np.uint32)
+            return Replacements.of(forest, columns, values), np.arange(len(kinds), dtype=np.uint32)
         _refine(kinds, cuts, np.ascontiguousarray(given), scratch)
         count *= len(cuts) + 1
     kinds, count = _renumbered(kinds)
     examples = np.empty(count, dtype=np.intp)
     examples[kinds] = np.arange(len(kinds))
-    return Donors.of(forest, columns, values[:, examples]), kinds.astype(np.uint32)
+    return Replacements.of(forest, columns, values[:, examples]), kinds.astype(np.uint32)
 
 
 @kernel
@@ -86,3 +86,22 @@ def _refine(kinds: np.ndarray, cuts: np.ndarray, values: np.ndarray, below: np.n
 def _renumbered(codes: np.ndarray) -> tuple[np.ndarray, int]:
     so_far = np.cumsum(np.bincount(codes) > 0)
     return so_far[codes] - 1, int(so_far[-1])
+
+
+class Packed:
+    """A block of (used columns, rows) in about a byte per cell. A value comes back as one that no split tells apart."""
+
+    def __init__(self, forest: Forest, X: np.ndarray) -> None:
+        self._shape, self._columns = X.shape, []
+        for column, values in enumerate(X):
+            examples, kinds = distinct(forest, np.array([column]), [values[None]])
+            self._columns.append((examples.values[0], kinds.astype(np.min_scalar_type(examples.values.size))))
+        self.nbytes = sum(examples.nbytes + kinds.nbytes for examples, kinds in self._columns)
+
+    def __getitem__(self, columns: np.ndarray | slice) -> np.ndarray:
+        wanted = np.arange(self._shape[0])[columns]
+        X = np.empty((len(wanted), self._shape[1]))
+        for column, values in zip(wanted, X, strict=True):
+            examples, kinds = self._columns[column]
+            examples.take(kinds, out=values, mode="clip")  # the default mode would write through a buffer
+        return X

@@ -1,8 +1,10 @@
 """Rows as sets: a row is a bit in a word, so that 64 rows cost one instruction."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import beta
 
 from whybox.trees.decisions import goes_right
 from whybox.trees.ensemble import MISSING_LEFT
@@ -78,3 +80,21 @@ def list_members(words: np.ndarray, starts: np.ndarray, members: np.ndarray) -> 
 def _keep(words: np.ndarray, starts: np.ndarray, live: int, bits: int, start: int) -> int:
     words[live], starts[live] = bits, start
     return live + unsigned(bits != 0)
+
+
+class Background(NamedTuple):
+    """Some of the background's rows, prepared for one forest."""
+
+    everyone: np.ndarray  # (words,)
+    right: np.ndarray  # (splits, words): the rows that go right
+    weight: np.ndarray  # [p + 2, q + 2] is p! q! / (p + q + 1)! over the whole background's rows; 0 if p or q < 0
+
+    @classmethod
+    def of(cls, forest: Forest, X: np.ndarray, all_rows: int) -> "Background":
+        return cls(*RowSets.of(forest, X), _orderings(forest.path_players) / all_rows)
+
+
+@cache
+def _orderings(players: int) -> np.ndarray:
+    sizes = np.arange(players + 1) + 1.0
+    return np.pad(beta(sizes[:, None], sizes), (2, 0))

@@ -6,10 +6,10 @@ import numpy as np
 
 from whybox.trees import patterns, quadrature
 from whybox.trees.accumulator import Accumulator, write_pairs
-from whybox.trees.background import Background
 from whybox.trees.decisions import Groups
 from whybox.trees.layout import WORD, Forest
 from whybox.trees.paths import Path
+from whybox.trees.row_sets import Background
 
 BACKGROUND_BYTES = 32 * 2**20  # of one prepared part
 
@@ -27,7 +27,7 @@ class Shapley:
         forest, slots = self._forest, self._forest.path_players
         path = (forest.depth + 2) * (slots // WORD + 4) + slots * (slots + 1 if pairs else 1)
         background_words = 0 if self._first_part is None else len(self._first_part.everyone)
-        return 8 * ((2 if pairs else 4) * self._accounts(pairs) + forest.key_words + background_words + path + 11)
+        return 8 * ((2 if pairs else 4) * self._entries(pairs) + forest.key_words + background_words + path + 11)
 
     def fill_values(self, X: np.ndarray, out: np.ndarray) -> None:
         """`out` is (rows, features, outputs), and holds zeros."""
@@ -40,13 +40,13 @@ class Shapley:
         """`out` is (rows, features, features, outputs), and holds zeros."""
         write_pairs(self._credit(X, pairs=True), self._forest.features, self._forest.divisor, out)
 
-    def _accounts(self, pairs: bool) -> int:
+    def _entries(self, pairs: bool) -> int:
         players = len(self._forest.features)
         return self._outputs * (players * (players + 1) // 2 if pairs else players)
 
     def _credit(self, X: np.ndarray, pairs: bool) -> Accumulator:
         forest, rows = self._forest, X.shape[1]
-        accumulator, groups = Accumulator.empty(self._accounts(pairs), rows), Groups.empty(forest, rows)
+        accumulator, groups = Accumulator.empty(self._entries(pairs), rows), Groups.empty(forest, rows)
         if self._background is None:
             rule, stack = quadrature.rules(forest.path_players), quadrature.Stack.empty(forest)
             quadrature.add_credit(

@@ -45,10 +45,10 @@ def _usable_cores() -> int:
     return cpu_count()
 
 
-def blocks(rows: int, most: int, least: int) -> list[slice]:
-    """Even blocks of at most `most` rows, as many for each thread, unless that makes them smaller than `least`."""
-    threads = max(1, min(count(), rows // max(1, least)))
-    number = -(-rows // (max(1, most) * threads)) * threads
+def blocks(rows: int, max_rows: int, min_rows: int) -> list[slice]:
+    """Even blocks of at most `max_rows`, as many for each thread, unless that makes them smaller than `min_rows`."""
+    threads = max(1, min(count(), rows // max(1, min_rows)))
+    number = -(-rows // (max(1, max_rows) * threads)) * threads
     size = -(-rows // number)
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 

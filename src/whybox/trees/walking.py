@@ -5,7 +5,7 @@ import numpy as np
 from whybox.trees.decisions import goes_right
 from whybox.trees.jit import helper, kernel, lowest_bit, unsigned
 from whybox.trees.layout import WORD, Splits, Trees
-from whybox.trees.replacements import Donors
+from whybox.trees.replacements import Replacements
 
 
 @kernel
@@ -15,7 +15,7 @@ def add_by_walking(
     chosen: np.ndarray,
     values: np.ndarray,
     X: np.ndarray,
-    replacements: Donors,
+    replacements: Replacements,
     indices: np.ndarray,
     waiting: np.ndarray,
     totals: np.ndarray,
@@ -33,7 +33,7 @@ def _walk(
     tree: int,
     values: np.ndarray,
     X: np.ndarray,
-    replacements: Donors,
+    replacements: Replacements,
     indices: np.ndarray,
     first: int,
     waiting: np.ndarray,
@@ -41,7 +41,7 @@ def _walk(
 ) -> None:
     count, first_output = min(WORD, len(indices) - first), trees.output[tree]
     for row in range(X.shape[1]):
-        pick = min(row, indices.shape[1] - 1)
+        index = min(row, indices.shape[1] - 1)
         waiting[0, 0], waiting[0, 1], pending = trees.first_node[tree], -1 if count == WORD else (1 << count) - 1, 1
         while pending:
             pending -= 1
@@ -55,7 +55,7 @@ def _walk(
                     given, going, rest = replacements.values[replacements.place[column]], 0, sets
                     while rest:
                         bit = lowest_bit(rest)
-                        going |= int(goes_right(splits, split, given[indices[first + bit, pick]])) << bit
+                        going |= int(goes_right(splits, split, given[indices[first + bit, index]])) << bit
                         rest &= rest - 1
                     right = going == sets
                     if going and not right:

@@ -4,7 +4,7 @@ import numpy as np
 
 from whybox.trees.ensemble import Ensemble, Nodes
 from whybox.trees.layout import WORD, Forest, lay_out
-from whybox.trees.replace import Replacer
+from whybox.trees.prediction import Replacer
 from whybox.trees.shapley import Shapley
 
 

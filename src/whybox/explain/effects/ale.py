@@ -37,9 +37,9 @@ class LocalEffects(EffectCurve):
 class Bins:
     """A feature's values in the order in which effects accumulate."""
 
-    edges: pd.Series  # without the gap
+    edges: pd.Series  # without the missing value
     position: np.ndarray  # per row: 2.25 is a quarter of the way from edge 2 to edge 3; NaN for a row on no step
-    gap: pd.Series  # the gap as a value, or empty
+    missing: pd.Series  # one missing value, or empty
     notes: tuple[str, ...]
 
     @property
@@ -99,19 +99,19 @@ class Binner:
 
 
 def ale(evaluator: Evaluator, column: pd.Series, binned: Bins) -> LocalEffects:
-    values = pd.concat([binned.edges, binned.gap], ignore_index=True)
+    values = pd.concat([binned.edges, binned.missing], ignore_index=True)
     curve, variance = np.zeros((2, len(values), evaluator.bound.raw.shape[1]))
     edges = len(binned.edges)
     if edges and len(values) > 1:
-        placed, gaps = ~np.isnan(binned.position), column.isna().to_numpy()
+        placed, missing = ~np.isnan(binned.position), column.isna().to_numpy()
         position, weights = binned.position[placed], evaluator.weights[placed]
         mass = _mass_at_edges(position, weights, edges)
         middle = int(np.searchsorted(np.cumsum(mass), 0.5))
-        # A gap has no neighbours, so its rows step from the middle of the curve to the gap.
+        # A missing value has no neighbours, so its rows step to it from the middle of the curve.
         on_line = has_distance(column)
         own = np.nan_to_num(binned.position).astype(int)
         ends = np.array([binned.upper - 1, binned.upper] if on_line else [own - 1, own + 1]).clip(0, edges - 1)
-        ends[:, gaps] = [[middle], [len(values) - 1]]
+        ends[:, missing] = [[middle], [len(values) - 1]]
         below, above = evaluator.each(values.to_frame(), ends)
 
         if on_line:
@@ -124,9 +124,9 @@ def ale(evaluator: Evaluator, column: pd.Series, binned: Bins) -> LocalEffects:
         centred = summed - mass @ summed
         means, variances = _bin_means(changes, bins, weights, edges - 1)
         curve[:edges], variance[:edges] = centred @ means, centred**2 @ variances
-        if len(binned.gap):
-            shares = evaluator.weights[gaps] / evaluator.weights[gaps].sum()
-            change, change_variance = mean_and_variance((above - below)[gaps], shares)
+        if len(binned.missing):
+            shares = evaluator.weights[missing] / evaluator.weights[missing].sum()
+            change, change_variance = mean_and_variance((above - below)[missing], shares)
             curve[-1], variance[-1] = curve[middle] + change, variance[middle] + change_variance
     notes = binned.notes
     if evaluator.scale == "response" and evaluator.adapter.class_names and np.ptp(curve, axis=0).max() > 1:
@@ -174,7 +174,7 @@ def pair_ale(evaluator: Evaluator, first: str | int, second: str | int, bins: in
     if min(shape) < 1 or not used.any():
         raise NoCells(
             f"The ALE of {columns[0].name!r} with {columns[1].name!r} needs two values of each, and rows where both "
-            "are present. Use pair_dependence, which also shows gaps."
+            "are present. Use pair_dependence, which also shows missing values."
         )
     corners = [(one.upper - i) * len(other.edges) + other.upper - j for i in (0, 1) for j in (0, 1)]
     both, first_only, second_only, neither = evaluator.each(crossed(one.edges, other.edges), np.array(corners))
@@ -190,7 +190,9 @@ def pair_ale(evaluator: Evaluator, first: str | int, second: str | int, bins: in
     surface -= (midpoints(midpoints(surface, 0), 1) * mass).sum(axis=(0, 1)) / mass.sum()
 
     left_out = (
-        (f"{np.sum(~used):,} rows with a gap, a rare level or no weight are left out.",) if not used.all() else ()
+        (f"{np.sum(~used):,} rows with a missing value, a rare level or weight 0 are left out.",)
+        if not used.all()
+        else ()
     )
     return PairLocalEffects(
         **evaluator.about("second-order accumulated local effects"),

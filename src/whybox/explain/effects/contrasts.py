@@ -16,8 +16,8 @@ from whybox.explain.engines.input_columns import completed
 from whybox.explain.evaluator import Evaluator
 
 _TINY = 1e-3  # of a standard deviation
-_TRIAL_ROWS = 64
-_SHARED_CELLS = 1_000_000  # of the picks and donors that wait for one call to the pipeline
+_SMOOTHNESS_ROWS = 64
+_SHARED_CELLS = 1_000_000  # of the indices and replacements that wait for one call to the pipeline
 _DAY = 86_400_000
 
 
@@ -26,7 +26,7 @@ class Contrasts:
     """Sets of replaced values for one feature. Each set after the first is compared with the first."""
 
     feature: str
-    replacements: pd.DataFrame  # may hold other features too: see `sharing_donors`
+    replacements: pd.DataFrame  # may hold other features too: see `sharing_replacements`
     indices: np.ndarray  # (sets, rows) or (sets, 1)
     labels: tuple[str, ...]
     weights: np.ndarray  # per row; zero where the contrast does not apply
@@ -66,7 +66,7 @@ class Planner:
         else:
             yield _between_observed(column[counted].iloc[first], observed, own, weights, spread)
         if column.isna().any():
-            yield self._to_gap(column, weights)
+            yield self._to_missing(column, weights)
 
     def _between_levels(self, column: pd.Series, reference: Any) -> Iterator[Contrasts]:
         grid = choose_grid(column, self._data.weights, MAX_GRID_LEVELS)
@@ -85,7 +85,7 @@ class Planner:
                 str(column.name), replacements, np.arange(len(replacements))[:, None], labels, self._evaluator.weights
             )
 
-    def _to_gap(self, column: pd.Series, weights: np.ndarray) -> Contrasts:
+    def _to_missing(self, column: pd.Series, weights: np.ndarray) -> Contrasts:
         own = self._evaluator.column(str(column.name))
         codes, distinct = pd.factorize(own)
         replacements = column_of([*distinct, None], own).to_frame()
@@ -93,27 +93,29 @@ class Planner:
         return Contrasts(str(column.name), replacements, indices, (f"{MISSING_LABEL} vs present",), weights)
 
     @cached_property
-    def _trial(self) -> Evaluator:
+    def _few_rows(self) -> Evaluator:
         X = self._data.X
-        return Evaluator.of(self._data.adapter, X.iloc[:: -(-len(X) // _TRIAL_ROWS)], scale="raw")
+        return Evaluator.of(self._data.adapter, X.iloc[:: -(-len(X) // _SMOOTHNESS_ROWS)], scale="raw")
 
     def _is_smooth(self, column: pd.Series, step: float) -> bool:
-        """Whether halving a tiny step halves the change. On a staircase it changes nothing, or everything."""
+        """Whether halving a tiny step halves the change. On a step function it changes nothing, or everything."""
         if self._data.adapter.engine.path == "tree" or kind_of(column) != "numeric":
             return False
-        own = as_numbers(self._trial.column(str(column.name)))
+        own = as_numbers(self._few_rows.column(str(column.name)))
         own = np.where(np.isfinite(own), own, column.median())
         replacements = pd.DataFrame({column.name: (own + step * np.array([[-0.5], [0.5], [-0.25], [0.25]])).ravel()})
         try:
-            low, high, half_low, half_high = self._trial.each(replacements, np.arange(len(replacements)).reshape(4, -1))
+            low, high, half_low, half_high = self._few_rows.each(
+                replacements, np.arange(len(replacements)).reshape(4, -1)
+            )
         except ValueError:  # how an encoder refuses a number that it took for a level
             self.notes.append(f"The model refuses new values of {column.name!r}, so its steps join observed ones.")
             return False
         return bool(np.abs(high - low - 2 * (half_high - half_low)).sum() < 0.02 * np.abs(high - low).sum())
 
 
-def sharing_donors(planned: Iterable[Contrasts]) -> Iterator[Contrasts]:
-    """The same contrasts with their donors side by side, so that one call to a pipeline encodes many features'."""
+def sharing_replacements(planned: Iterable[Contrasts]) -> Iterator[Contrasts]:
+    """The same contrasts with their replacements side by side, so that one call to a pipeline encodes them all."""
     batch: dict[str, Contrasts] = {}
     longest = 0
     for contrasts in planned:
@@ -126,7 +128,7 @@ def sharing_donors(planned: Iterable[Contrasts]) -> Iterator[Contrasts]:
 
 
 def _side_by_side(batch: dict[str, Contrasts]) -> list[Contrasts]:
-    """Shorter columns repeat their values, which no pick reaches."""
+    """Shorter columns repeat their values, which no index reaches."""
     rows = np.arange(max((len(each.replacements) for each in batch.values()), default=0))
     replacements = pd.DataFrame(
         {

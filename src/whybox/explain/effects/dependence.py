@@ -23,7 +23,7 @@ class Scatter:
     feature: str
     kind: str
     labels: np.ndarray
-    positions: np.ndarray  # a number, milliseconds, or the level's place in its order; NaN for a gap
+    positions: np.ndarray  # a number, milliseconds, or the level's place in its order; NaN for a missing value
 
 
 @stored("shap_dependence")
@@ -147,7 +147,7 @@ class Partners:
 
 
 def _bins(column: pd.Series, count: int) -> np.ndarray:
-    """About `count` quantile bins, or twice as many of the commonest levels. Gaps have their own."""
+    """About `count` quantile bins, or twice as many of the most common levels. Missing values have their own."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     if not has_distance(column) or len(distinct) <= count:
         rank = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))

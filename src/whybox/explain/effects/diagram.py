@@ -93,18 +93,18 @@ class _Splitter:
         self._encoding = encoding
         self._encoded = encoding.encode(completed(self._values.to_frame(), [name], evaluator.X))
 
-    def sides(self, index: int, threshold: float, gaps_left: bool, reaching: Any) -> list[tuple[str, np.ndarray]]:
+    def sides(self, index: int, threshold: float, missing_left: bool, reaching: Any) -> list[tuple[str, np.ndarray]]:
         """For the left and the right child: the condition in words, and which values reach it."""
         encoded = self._encoded[:, index]
-        left = np.where(np.isnan(encoded), bool(gaps_left), encoded.astype(np.float32) <= threshold)
+        left = np.where(np.isnan(encoded), bool(missing_left), encoded.astype(np.float32) <= threshold)
         masks = [reaching & left, reaching & ~left]
         present = [mask & self._present for mask in masks]
-        gap = [bool((mask & ~self._present).any()) for mask in masks]
-        if any(has and not kept.any() for has, kept in zip(gap, present, strict=True)):
-            words = [f"{self._name} is {'missing' if has else 'present'}" for has in gap]
+        missing = [bool((mask & ~self._present).any()) for mask in masks]
+        if any(has and not kept.any() for has, kept in zip(missing, present, strict=True)):
+            words = [f"{self._name} is {'missing' if has else 'present'}" for has in missing]
         else:
             words = self._words(index, threshold, left, present)
-            words = [text + " (or missing)" * has for text, has in zip(words, gap, strict=True)]
+            words = [text + " (or missing)" * has for text, has in zip(words, missing, strict=True)]
         return list(zip(words, masks, strict=True))
 
     def _words(self, index: int, threshold: float, left: np.ndarray, present: list[np.ndarray]) -> list[str]:

@@ -26,7 +26,7 @@ class FeatureAxis:
 
     feature: str
     kind: str
-    # value, label, position (a number, milliseconds, or a place in the order; NaN for the gap), and the share of the
+    # value, label, position (a number, milliseconds, or a place in the order; NaN if missing), and the share of the
     # rows that hold exactly this value
     points: pd.DataFrame
     density: pd.DataFrame  # low, high, share: a histogram over the grid's range; empty for levels
@@ -45,10 +45,10 @@ class FeatureGrid:
 def choose_grid(
     column: pd.Series, weights: np.ndarray, points: int, *, ends: bool = False, levels: int = MAX_GRID_LEVELS
 ) -> FeatureGrid:
-    """Observed values in order, then the gap if there is one.
+    """Observed values in order, then the missing value if there is one.
 
     Numbers and dates get every distinct value, or about `points` quantiles, which with `ends` span the whole range.
-    Other columns get their commonest `levels`.
+    Other columns get their most common `levels`.
     """
     checked_count("points", points, 2)
     counted = np.flatnonzero(column.notna().to_numpy() & (weights > 0))
@@ -61,7 +61,7 @@ def choose_grid(
         first = np.unique(codes, return_index=True)[1]
         chosen = np.sort(np.argsort(-np.bincount(codes, weights[counted]), kind="stable")[:levels])
         if len(first) > levels:
-            notes.append(f"Only the {levels} commonest of the {len(first):,} levels of {column.name!r} are used.")
+            notes.append(f"Only the {levels} most common of the {len(first):,} levels of {column.name!r} are used.")
     rows = np.concatenate([counted[first[chosen]], np.flatnonzero(column.isna().to_numpy() & (weights > 0))[:1]])
     if len(rows) == 1 and not notes:
         notes.append(f"{column.name!r} is {label_of(column.iloc[rows[0]])} in every row, so it has no effect to show.")
@@ -83,7 +83,7 @@ def _spread(mass: np.ndarray, points: int, ends: bool) -> np.ndarray:
 
 
 def given_values(values: Any, column: pd.Series) -> pd.Series:
-    """Values that the user named for a column, in its dtype. None, NaN and the gap's label all mean a gap."""
+    """Values that the user named for a column, in its dtype. None, NaN and "(missing)" are all missing."""
     values = [None if isinstance(value, str) and value == MISSING_LABEL else value for value in values]
     if not values:
         raise InputError(f"No value was given for {column.name!r}. Give at least one.")
@@ -104,18 +104,18 @@ def places(column: pd.Series, values: pd.Series) -> np.ndarray:
     """Each row's place among distinct values, or -1."""
     codes, distinct = pd.factorize(column)
     place = {value: index for index, value in enumerate(values) if not pd.isna(value)}
-    gap = next(iter(np.flatnonzero(values.isna())), -1)
-    return np.array([*(place.get(value, -1) for value in distinct), gap])[codes]
+    missing = next(iter(np.flatnonzero(values.isna())), -1)
+    return np.array([*(place.get(value, -1) for value in distinct), missing])[codes]
 
 
 def axis_of(column: pd.Series, values: pd.Series, weights: np.ndarray) -> FeatureAxis:
-    gaps = values.isna().to_numpy()
+    missing = values.isna().to_numpy()
     if has_distance(column):
         positions, numbers = as_numbers(values), as_numbers(column)
         shares = np.array([weights @ (np.isnan(numbers) if np.isnan(at) else numbers == at) for at in positions])
         bars = _histogram(numbers, weights, np.unique(positions[np.isfinite(positions)]))
     else:
-        positions = np.where(gaps, np.nan, np.arange(len(values)))
+        positions = np.where(missing, np.nan, np.arange(len(values)))
         shares = np.bincount(places(column, values) + 1, weights, len(values) + 1)[1:]
         bars = np.empty((0, 3))
     # Plain values, so that a stored result does not carry all of a Categorical's levels.

@@ -14,7 +14,7 @@ from whybox.core.stored import stored
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.arguments import require_choice
 from whybox.explain.column_values import Centre, column_of, typical_value
-from whybox.explain.effects.contrasts import Contrasts, Planner, holds_codes, sharing_donors
+from whybox.explain.effects.contrasts import Contrasts, Planner, holds_codes, sharing_replacements
 from whybox.explain.effects.grids import EffectCurve, axis_of, banded
 from whybox.explain.engines.input_columns import completed
 from whybox.explain.evaluator import Evaluator, mean_and_variance
@@ -49,8 +49,8 @@ def typical_row(evaluator: Evaluator, centre: Centre) -> pd.DataFrame:
     require_choice("centre", centre, ("mean", "median"))
     cells = []
     for _, column in evaluator.X.items():
-        levelled = column.nunique() < 3 or holds_codes(evaluator, column)
-        value = typical_value(column.astype("category") if levelled else column, evaluator.weights, centre)
+        categorical = column.nunique() < 3 or holds_codes(evaluator, column)
+        value = typical_value(column.astype("category") if categorical else column, evaluator.weights, centre)
         cells.append(column_of([value], column))
     return pd.concat(cells, axis=1)
 
@@ -77,7 +77,7 @@ def marginal_effects(
         for contrasts in planner.of(column, steps.get(column.name), references.get(column.name))
     )
     records = []
-    for contrasts in sharing_donors(planned):
+    for contrasts in sharing_replacements(planned):
         found = averager.differences(contrasts)
         band = banded(found.estimate, found.row_variance + found.fit_variance)
         numbers = np.dstack([*band.values(), np.sqrt(found.row_variance), np.sqrt(found.fit_variance)])
@@ -234,17 +234,17 @@ class _Regression:
                 raise NotValid("the model has as many coefficients as rows")
             self.covariance *= np.sum((training.y - mean[:, 0]) ** 2) / spare
         self._design = design if fitted is evaluator else self._designed(self._encoding.encode(evaluator.X))
-        self._donors, self._donated = None, design
+        self._replacements, self._replaced_design = None, design
 
     def gradient(self, contrasts: Contrasts, indices: np.ndarray, pull: np.ndarray) -> np.ndarray:
-        """Of `pull @ raw predictions` in the coefficients, where the rows take these donors' values."""
-        if (replacements := contrasts.replacements) is not self._donors:
+        """Of `pull @ raw predictions` in the coefficients, where the rows take these replacements' values."""
+        if (replacements := contrasts.replacements) is not self._replacements:
             whole = completed(replacements, list(replacements), self._X)
-            self._donors, self._donated = replacements, self._designed(self._encoding.encode(whole))
+            self._replacements, self._replaced_design = replacements, self._designed(self._encoding.encode(whole))
         owned = np.append(self._encoding.owners == self._X.columns.get_loc(contrasts.feature), False)
         gradient = pull @ self._design
         gradient[owned] = (
-            np.bincount(np.broadcast_to(indices, pull.shape), pull, len(replacements)) @ self._donated[:, owned]
+            np.bincount(np.broadcast_to(indices, pull.shape), pull, len(replacements)) @ self._replaced_design[:, owned]
         )
         return gradient
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from whybox.explain.engines.encoding import Encoding, dense
 from whybox.explain.engines.general import GeneralEngine
-from whybox.explain.engines.input_columns import mixed, telling_rows
+from whybox.explain.engines.input_columns import mixed, rows_to_check
 from whybox.explain.engines.interface import Engine
 from whybox.explain.engines.linear import LinearEngine, is_constant, is_linear
 from whybox.explain.engines.predictor import Predictor
@@ -17,15 +17,17 @@ from whybox.models.wrappers import without_rescaling
 from whybox.trees.libraries import Unsupported
 from whybox.trees.read import is_trees, read
 
-MAX_CELLS = 5_000_000  # of the encoded rows that are checked
+MAX_CHECKED_CELLS = 5_000_000  # of the encoded rows that are checked
 
 
 def choose_engine(predictor: Predictor, table: pd.DataFrame) -> tuple[Engine, Encoding | None]:
     """The engine, checked on some rows of the table, and the pipeline's encoding if it can be traced."""
-    rows = telling_rows(table)
+    rows = rows_to_check(table)
     try:
         encoding = Encoding(predictor, rows)
-        rows = rows[: max(2, MAX_CELLS // max(1, len(encoding.owners)))]  # text can become a million sparse columns
+        rows = rows[
+            : max(2, MAX_CHECKED_CELLS // max(1, len(encoding.owners)))
+        ]  # text can become a million sparse columns
         transformed = _checked_transform(predictor, encoding, rows)
     except Unsupported as reason:
         predictor.settle(rows, predictor.transform(rows))
@@ -87,10 +89,10 @@ def _check(found: np.ndarray, expected: np.ndarray, precision: float, largest_te
     """Rounding grows with the terms that are added up, so the tolerance does too."""
     if found.shape != expected.shape:
         raise Unsupported(f"the model gives {expected.shape[1]} outputs where {found.shape[1]} were read")
-    gaps = np.abs(found - expected)
-    if not gaps.max() <= precision * max(np.abs(expected).max(), largest_term):
-        worst = np.unravel_index(gaps.argmax(), gaps.shape)
+    errors = np.abs(found - expected)
+    if not errors.max() <= precision * max(np.abs(expected).max(), largest_term):
+        worst = np.unravel_index(errors.argmax(), errors.shape)
         raise Unsupported(
             f"the model as read gives {found[worst]:.9g} where its own prediction is {expected[worst]:.9g} "
-            f"(the worst of {len(gaps)} checked rows)"
+            f"(the worst of {len(errors)} checked rows)"
         )

@@ -10,7 +10,7 @@ import pandas as pd
 from whybox.core.decisions import likeliest_class
 from whybox.core.errors import InputError
 from whybox.core.metrics import all_classes
-from whybox.explain.engines.input_columns import mixed, stacked, with_donated
+from whybox.explain.engines.input_columns import mixed, stacked, with_replaced
 from whybox.explain.engines.interface import BoundRows, Engine, Game, Job
 from whybox.explain.engines.predictor import Predictor
 
@@ -37,8 +37,8 @@ class ModelEngine(Engine):
     def decisions(self, response: np.ndarray, rows: Callable[[np.ndarray], pd.DataFrame]) -> np.ndarray:
         decisions, asked = likeliest_class(response), np.arange(len(response))
         if not self.asks_for_decisions:
-            chances = all_classes(response)
-            near_the_top = chances >= chances[asked, decisions][:, None] - TIE
+            probabilities = all_classes(response)
+            near_the_top = probabilities >= probabilities[asked, decisions][:, None] - TIE
             asked = np.flatnonzero(np.count_nonzero(near_the_top, axis=1) > 1)
         step = max(1, CELLS_PER_CALL // len(self.features))
         for start in range(0, len(asked), step):
@@ -102,7 +102,7 @@ class _GeneralRows(BoundRows):
         step = max(1, CELLS_PER_CALL // X.shape[1])
         for start in range(0, indices.size, step):
             sets, rows = np.divmod(np.arange(start, min(start + step, indices.size)), len(X))
-            changed = with_donated(X, rows, columns, replacements, indices[sets, rows])
+            changed = with_replaced(X, rows, columns, replacements, indices[sets, rows])
             answer[start : start + step] = self._engine.raw(changed)
         return answer.reshape(*indices.shape, self.raw.shape[1])
 

@@ -17,6 +17,7 @@ from whybox.core.frames import FrameKind, as_pandas
 from whybox.trees import threads
 from whybox.trees.libraries import library_of
 
+MAX_CHECKED_ROWS = 256
 COPIED_ROWS = 4000  # at a time
 
 
@@ -197,31 +198,33 @@ def mixed(table: pd.DataFrame, sources: np.ndarray) -> pd.DataFrame:
     )
 
 
-def with_donated(
+def with_replaced(
     table: pd.DataFrame, rows: np.ndarray, columns: Sequence[str], replacements: pd.DataFrame, indices: np.ndarray
 ) -> pd.DataFrame:
-    """These rows of the table, of which the n-th takes `columns` from donor `picks[n]`."""
+    """These rows of the table, of which the n-th takes `columns` from replacement `indices[n]`."""
     changed = table.take(rows).reset_index(drop=True)
     for name in columns:
         changed[name] = replacements[name].take(indices).reset_index(drop=True)
     return changed
 
 
-def telling_rows(table: pd.DataFrame, most: int = 256) -> pd.DataFrame:
-    """Rows on which to check an engine: those with each column's first gap and rarest levels, then evenly spaced."""
-    if len(table) <= most:
+def rows_to_check(
+    table: pd.DataFrame,
+) -> pd.DataFrame:
+    """Rows on which to check an engine: each column's first missing value and rarest levels, then evenly spaced."""
+    if len(table) <= MAX_CHECKED_ROWS:
         return table
     wanted = table.isna().to_numpy().argmax(axis=0).tolist()
     for name, dtype in table.dtypes.items():
         if not pd.api.types.is_numeric_dtype(dtype):
             codes = pd.factorize(table[name], use_na_sentinel=False)[0]
             wanted += [int((codes == code).argmax()) for code in np.bincount(codes).argsort(kind="stable")[:3]]
-    spaced = np.linspace(0, len(table) - 1, most, dtype=int).tolist()
-    return table.take(list(dict.fromkeys(wanted + spaced))[:most]).reset_index(drop=True)
+    spaced = np.linspace(0, len(table) - 1, MAX_CHECKED_ROWS, dtype=int).tolist()
+    return table.take(list(dict.fromkeys(wanted + spaced))[:MAX_CHECKED_ROWS]).reset_index(drop=True)
 
 
 def completed(replacements: pd.DataFrame, columns: Sequence[str], example: pd.DataFrame) -> pd.DataFrame:
-    """Whole rows that a pipeline can encode: the donors' `columns`, and the example's first row elsewhere."""
+    """Whole rows that a pipeline can encode: the replacements' `columns`, and the example's first row elsewhere."""
     whole = example.take(np.zeros(len(replacements), dtype=np.intp)).reset_index(drop=True)
     for name in columns:
         whole[name] = replacements[name].reset_index(drop=True)

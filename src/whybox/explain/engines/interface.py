@@ -20,11 +20,12 @@ class BoundRows(ABC):
 
     @abstractmethod
     def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
-        """Raw predictions (sets, rows, outputs), where in set s row r takes `columns` from donor `picks[s, r]`.
+        """Raw predictions (sets, rows, outputs), where in set s row r takes `columns` from replacement `indices[s, r]`.
 
-        `donors` needs only those columns; None means these rows themselves. `picks` is (sets, rows), or (sets, 1)
-        to give every row the same donor. A call to a pipeline is slow, so an engine may encode all the features in
-        `donors` at once and remember them: to ask about each in turn, pass the same unchanged table again.
+        `replacements` needs only those columns; None means these rows themselves. `indices` is (sets, rows), or (sets,
+        1) to give every row the same replacement. A call to a pipeline is slow, so an engine may encode all the
+        features in `replacements` at once and remember them: to ask about each in turn, pass the same unchanged table
+        again.
         """
 
 

@@ -87,22 +87,22 @@ class _LinearRows(BoundRows):
         self._engine, self._X = engine, X
         self._terms = engine.terms(X)
         self.raw = self._terms.sum(axis=1) + engine.intercept
-        self._last_lent: tuple[pd.DataFrame | None, np.ndarray] = None, self._terms
+        self._last_encoded: tuple[pd.DataFrame | None, np.ndarray] = None, self._terms
 
-    def _lent(self, replacements: pd.DataFrame) -> np.ndarray:
-        last, terms = self._last_lent
+    def _terms_of(self, replacements: pd.DataFrame) -> np.ndarray:
+        last, terms = self._last_encoded
         if replacements is not last:
             terms = self._engine.terms(
                 completed(replacements, list(self._X.columns.intersection(replacements.columns)), self._X)
             )
-            self._last_lent = replacements, terms
+            self._last_encoded = replacements, terms
         return terms
 
     def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
         positions = [self._engine.positions[name] for name in dict.fromkeys(columns)]
         own = given = self._terms[:, positions].sum(axis=1)
         if replacements is not None:
-            given = self._lent(replacements)[:, positions].sum(axis=1)
+            given = self._terms_of(replacements)[:, positions].sum(axis=1)
         if not own.any() and not given.any():
             return np.repeat(self.raw[None], len(indices), axis=0)
         # Summing the kept terms afresh, and not subtracting from `raw`, lets equal rows tie exactly.

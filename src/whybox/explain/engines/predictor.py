@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from whybox.core.decisions import decisions_in, likeliest_class
 from whybox.core.errors import InputError
+from whybox.core.formatting import number
 from whybox.core.frames import as_pandas
 from whybox.core.kinds import Task
 from whybox.core.metrics import are_probabilities
@@ -262,8 +263,8 @@ def _numbers(answer: Any, rows: int) -> np.ndarray:
 
 def _not_probabilities(response: np.ndarray) -> InputError:
     return InputError(
-        f"The model gives values from {np.nanmin(response):.3g} to {np.nanmax(response):.3g} as probabilities. "
-        "Make its `predict_proba` give numbers from 0 to 1, or offer scores as `decision_function`."
+        f"The model gives values from {number(np.nanmin(response))} to {number(np.nanmax(response))} as "
+        "probabilities. Make its `predict_proba` give numbers from 0 to 1, or offer scores as `decision_function`."
     )
 
 

@@ -15,8 +15,8 @@ from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
 from whybox.trees.ensemble import Ensemble
 from whybox.trees.layout import WORD, lay_out
-from whybox.trees.packing import Packed
-from whybox.trees.replace import Replacer, Start
+from whybox.trees.prediction import Replacer, Start
+from whybox.trees.replacements import Packed
 from whybox.trees.shapley import Shapley
 
 BLOCK_ROWS = 8000  # not a power of two, whose strides would collide in the cache
@@ -25,8 +25,8 @@ SCRATCH_BYTES = 400 * 2**20  # for all threads together
 UNPACKED_BYTES = 128 * 2**20  # of encoded rows that `bind` keeps as they are; more are packed
 KEPT_BYTES = 320 * 2**20  # of packed rows; the rest is encoded again for each question
 START_BYTES = 64 * 2**20  # of what `bind` keeps about the rows' ways through the trees
-LENT_BYTES = 64 * 2**20
-THINNED_BYTES = 16 * 2**20  # of donors, from which on they are thinned out block by block
+REPLACEMENT_BYTES = 64 * 2**20
+THINNED_BYTES = 16 * 2**20  # of replacements, from which on they are thinned out block by block
 MAX_REMEMBERED = 50_000  # rows that the engine keeps bound from one method to the next
 
 
@@ -62,10 +62,10 @@ class TreeEngine(ModelEngine):
     def select(self, transformed: Any) -> np.ndarray:
         return self.forest.select(self._prepare(transformed))
 
-    def blocks(self, rows: int, bytes_per_row: int = 0, most: int = BLOCK_ROWS) -> list[slice]:
+    def blocks(self, rows: int, bytes_per_row: int = 0, max_rows: int = BLOCK_ROWS) -> list[slice]:
         fitting = SCRATCH_BYTES // (threads.count() * (bytes_per_row + 24 * self._width))
         # A thread is worth starting for about a million visits to a node.
-        return threads.blocks(rows, min(most, fitting), least=max(32, 1_000_000 // len(self.forest.trees.right)))
+        return threads.blocks(rows, min(max_rows, fitting), min_rows=max(32, 1_000_000 // len(self.forest.trees.right)))
 
     def fill(
         self, X: pd.DataFrame, out: np.ndarray, work: Callable[[np.ndarray, np.ndarray], None], bytes_per_row: int = 0
@@ -116,10 +116,10 @@ class _TreeRows(BoundRows):
     def __init__(self, engine: TreeEngine, X: pd.DataFrame) -> None:
         self._engine, self.X = engine, X
         replacer = engine.replacer
-        self._blocks = engine.blocks(len(X), replacer.scratch_bytes, most=REPLACED_ROWS)
+        self._blocks = engine.blocks(len(X), replacer.scratch_bytes, max_rows=REPLACED_ROWS)
         self._kept = list(self._worth_keeping(engine.encoded(X, self._blocks)))
         self._first_rows: dict[str, pd.Series] = {}
-        self._last_lent: tuple[pd.DataFrame | None, np.ndarray] = None, np.empty(0)
+        self._last_encoded: tuple[pd.DataFrame | None, np.ndarray] = None, np.empty(0)
         self._starts: dict[int, Start | None] = {}
         self.raw = np.empty((len(X), engine.outputs))
 
@@ -160,7 +160,7 @@ class _TreeRows(BoundRows):
         available = rows if replacements is None else len(replacements)
         # The kernels check no bounds.
         if indices.shape[1] not in (1, rows) or (indices.size and not 0 <= indices.min() <= indices.max() < available):
-            raise IndexError(f"picks of shape {indices.shape} do not fit {rows} rows and {available} donors")
+            raise IndexError(f"indices of shape {indices.shape} do not fit {rows} rows and {available} replacements")
         if not (len(used) and indices.size):
             return np.repeat(self.raw[None], len(indices), axis=0)
         question = engine.replacer.question(used, self._given(columns, used, replacements))
@@ -177,23 +177,23 @@ class _TreeRows(BoundRows):
     def _given(
         self, columns: Sequence[str], used: np.ndarray, replacements: pd.DataFrame | None
     ) -> Iterable[np.ndarray]:
-        """The donors' encoded columns, in blocks. Values that these rows hold too need no call to the slow pipeline."""
-        engine, (last, lent) = self._engine, self._last_lent
+        """The replacements' encoded columns, in blocks. Values found in these rows need no call to the pipeline."""
+        engine, (last, encoded_values) = self._engine, self._last_encoded
         own = (encoded[used] for encoded in self._encoded())
         if replacements is None:
             return own if 8 * len(used) * len(self.X) > THINNED_BYTES else [np.hstack(list(own))]
         if replacements is last:
-            return [lent[used]]
+            return [encoded_values[used]]
         twins = {engine.positions[name]: self._twins(name, replacements[name]) for name in columns}
         if any(rows is None for rows in twins.values()):
-            small = 8 * len(engine.owners) * len(replacements) <= LENT_BYTES
+            small = 8 * len(engine.owners) * len(replacements) <= REPLACEMENT_BYTES
             names = list(self.X.columns.intersection(replacements.columns)) if small else columns
             parts = (completed(replacements.iloc[block], names, self.X) for block in engine.blocks(len(replacements)))
             if not small:
                 return (engine.encode(part)[used] for part in parts)
-            lent = np.hstack([engine.encode(part) for part in parts])
-            self._last_lent = replacements, lent
-            return [lent[used]]
+            encoded_values = np.hstack([engine.encode(part) for part in parts])
+            self._last_encoded = replacements, encoded_values
+            return [encoded_values[used]]
         held = zip(np.hstack(list(own)), engine.owners[used], strict=True)
         return [np.array([values[twins[owner]] for values, owner in held])]
 

@@ -172,9 +172,9 @@ def _side_by_side(results: dict[str, Any], clusters: Sequence[Sequence[str]], no
     ranks = values.rank(method="min", ascending=False)
     compared = ranks.columns.intersection(COMPARED)
     best = ranks[compared].where(shares[compared] >= MIN_SHARE).min(axis=1)
-    gap = ranks[compared].max(axis=1) - best
+    places = ranks[compared].max(axis=1) - best
     apart = shares[compared].max(axis=1) >= MIN_RATIO * shares[compared].min(axis=1)
-    table["methods_disagree"] = (best <= LEADING) & (gap >= np.maximum(MIN_PLACES, best)) & apart
+    table["methods_disagree"] = (best <= LEADING) & (places >= np.maximum(MIN_PLACES, best)) & apart
     parts = {"value": values, "share": shares, "rank": ranks}
     by_method = pd.DataFrame({name: part.rename(columns=METHODS).stack() for name, part in parts.items()})
     if by_shap is not None:

@@ -12,7 +12,7 @@ from whybox.core.rows import Rows
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import Levels, indicators, is_ordered, numbers_of
 from whybox.explain.correlation import Correlations
-from whybox.explain.engines.input_columns import with_donated
+from whybox.explain.engines.input_columns import with_replaced
 from whybox.trees import threads
 
 CELLS_PER_BATCH = 4_000_000
@@ -28,7 +28,7 @@ MIN_GAIN = 12  # in rows' worth of variance: about the most that the best split 
 
 @dataclass(frozen=True)
 class Move:
-    """Columns to shuffle together: among all rows, or within `strata`. With a `donor` they take its one row."""
+    """Columns to shuffle together: among all rows, or within `strata`. With a `replacement` they take its one row."""
 
     columns: tuple[str, ...]
     strata: np.ndarray | None = None
@@ -78,12 +78,12 @@ def losses(
     values, influence = np.zeros((len(moves), repeats)), np.zeros((len(moves), width))
     rounding = 1e-13 * np.abs(rows.raw).max()
 
-    def decided(raw: np.ndarray, move: Move, lenders: np.ndarray) -> np.ndarray | None:
+    def decided(raw: np.ndarray, move: Move, sources: np.ndarray) -> np.ndarray | None:
         if not metric.uses_decisions:
             return None
-        lending = sample.X if move.replacement is None else move.replacement
+        source_rows = sample.X if move.replacement is None else move.replacement
         return adapter.engine.decisions(
-            response(raw), lambda some: with_donated(sample.X, some, move.columns, lending, lenders[some])
+            response(raw), lambda some: with_replaced(sample.X, some, move.columns, source_rows, sources[some])
         )
 
     def loss(predicted: tuple[np.ndarray, np.ndarray | None]) -> tuple[float, np.ndarray]:
@@ -109,45 +109,45 @@ def losses(
     step = max(1, CELLS_PER_BATCH // rows.raw.size)
     for start in range(0, repeats, step):
         batch = range(start, min(start + step, repeats))
-        among_all = np.array([replacements(sample, None, seed, repeat) for repeat in batch])
+        among_all = np.array([shuffled_indices(sample, None, seed, repeat) for repeat in batch])
         for at, move in enumerate(moves):
             if move.replacement is not None:
                 continue
             indices, pulls = among_all, np.zeros(count)
             if move.strata is not None:
-                indices = np.array([replacements(sample, move.strata, seed, repeat) for repeat in batch])
+                indices = np.array([shuffled_indices(sample, move.strata, seed, repeat) for repeat in batch])
             raws = rows.replaced(move.columns, None, indices)
             # Decided here, because the model's own code may not be safe on several threads.
-            shuffled = [(raw, decided(raw, move, lenders)) for raw, lenders in zip(raws, indices, strict=True)]
+            shuffled = [(raw, decided(raw, move, sources)) for raw, sources in zip(raws, indices, strict=True)]
             scored = threads.mapped(loss, shuffled) if count >= MIN_FOR_THREADS else map(loss, shuffled)
-            for repeat, lenders, (value, pull) in zip(batch, indices, scored, strict=True):
+            for repeat, sources, (value, pull) in zip(batch, indices, scored, strict=True):
                 values[at, repeat] = value
-                # A row counts twice: as the one that is changed, and as the one that lends its values.
+                # A row counts twice: as the one that is changed, and as the one whose values another row takes.
                 pulls += pull
-                np.add.at(pulls, lenders, pull)
+                np.add.at(pulls, sources, pull)
             influence[at] += np.bincount(bucket, pulls, width) / repeats
     return Losses(baseline, values, influence, count, sample.effective_rows)
 
 
-def replacements(sample: Rows, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:
-    """For each row, the row of its stratum that lends it values: a permutation, where the weights are equal.
+def shuffled_indices(sample: Rows, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:
+    """For each row, the row of its stratum whose values it takes: a permutation, where the weights are equal.
 
-    Otherwise rows lend in proportion to their weight (systematic sampling), as if a weight of 2 were two rows.
+    Otherwise rows are drawn in proportion to their weight (systematic sampling), as if a weight of 2 were two rows.
     """
     rng = np.random.default_rng([seed, repeat])
-    lenders = rng.permutation(len(sample))
+    sources = rng.permutation(len(sample))
     if strata is None and sample.weights is None:
-        return lenders
+        return sources
     strata = np.zeros(len(sample), dtype=np.int16) if strata is None else strata
-    lenders = lenders[np.argsort(strata[lenders], kind="stable")]
+    sources = sources[np.argsort(strata[sources], kind="stable")]
     if sample.weights is not None:
-        stratum = strata[lenders]
+        stratum = strata[sources]
         spacing = (np.bincount(strata, sample.weights) / np.bincount(strata).clip(1))[stratum]
         points = np.cumsum(spacing) - spacing * rng.uniform(0.001, 0.999, strata.max() + 1)[stratum]
-        lenders = lenders[np.searchsorted(np.cumsum(sample.weights[lenders]), points).clip(max=len(sample) - 1)]
-    takers = rng.permutation(len(sample))
-    indices = np.empty_like(lenders)
-    indices[takers[np.argsort(strata[takers], kind="stable")]] = lenders
+        sources = sources[np.searchsorted(np.cumsum(sample.weights[sources]), points).clip(max=len(sample) - 1)]
+    targets = rng.permutation(len(sample))
+    indices = np.empty_like(sources)
+    indices[targets[np.argsort(strata[targets], kind="stable")]] = sources
     return indices
 
 
@@ -176,7 +176,7 @@ def similar_rows(X: pd.DataFrame, related: Correlations, seed: int) -> list[np.n
 
 
 def _block(column: pd.Series) -> np.ndarray:
-    """(rows, parts): ranks with gaps below all values, or an indicator per level."""
+    """(rows, parts): ranks, with missing values lowest, or an indicator per level."""
     if is_ordered(column):
         return pd.Series(numbers_of(column)).rank(pct=True).fillna(-0.5).to_numpy(np.float32)[:, None]
     levels = Levels.of(column).pooled(MAX_STRATA_LEVELS)

@@ -211,8 +211,8 @@ class _Feature:
         return bool(np.abs(effect - np.interp(x, x[ends], effect[ends])).max() <= STRAIGHT * np.ptp(effect))
 
     def _slope(self, numbers: np.ndarray, unit: str) -> Iterator[_Term]:
-        gaps = np.isnan(numbers)
-        ordered = np.argsort(numbers, kind="stable")[: (~gaps).sum()]
+        missing = np.isnan(numbers)
+        ordered = np.argsort(numbers, kind="stable")[: (~missing).sum()]
         if not len(ordered):
             return
         start, end, contrast = ordered[0], ordered[-1], f"per {unit}"
@@ -223,13 +223,15 @@ class _Feature:
         if distance := numbers[end] - numbers[start]:
             rise, seen = self._effect[end] - self._effect[start], numbers
             if len(self._owned) == 1 and rise and not self.curved:
-                # The spread of the column as the model sees it, with the value that fills its gaps.
-                seen = np.where(gaps, numbers[start] + (self._effect - self._effect[start]) * distance / rise, numbers)
+                # The spread of the column as the model sees it, with the value that fills its missing values.
+                seen = np.where(
+                    missing, numbers[start] + (self._effect - self._effect[start]) * distance / rise, numbers
+                )
             known = ~np.isnan(seen)
             yield _Term(contrast, start, end, distance, float(_sd(seen[known], self._sample.shares[known])))
         middle = ordered[(len(ordered) - 1) // 2]
-        if gaps.any() and len(self._owned) != 1:
-            yield self._versus(int(gaps.argmax()), MISSING_LABEL, middle, label_of(self._column.iloc[middle]))
+        if missing.any() and len(self._owned) != 1:
+            yield self._versus(int(missing.argmax()), MISSING_LABEL, middle, label_of(self._column.iloc[middle]))
 
     def _against(self, levels: Levels, examples: np.ndarray, base: int) -> Iterator[_Term]:
         for at in np.delete(np.arange(len(examples)), base):

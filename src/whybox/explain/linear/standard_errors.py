@@ -1,4 +1,8 @@
-"""Standard errors of an unpenalised linear, logistic or Poisson fit, where they are valid."""
+"""Standard errors of an unpenalised linear, logistic or Poisson fit, where they are valid.
+
+The tests hold these against statsmodels. It is not used here, because it takes four times as long or more, needs the
+whole encoded table in memory, and gives finite errors for coefficients that an exact dependency leaves undetermined.
+"""
 
 import numpy as np
 from scipy import linalg, special

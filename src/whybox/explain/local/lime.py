@@ -53,7 +53,9 @@ def lime(
 
     random = np.random.default_rng(seed)
     sources = random.integers(1, len(pool), (samples, features)) * (random.random((samples, features)) < 0.5)
-    sources[np.isnan(np.take_along_axis(offset, sources, axis=0))] = 0  # a gap is at no distance from a number
+    sources[np.isnan(np.take_along_axis(offset, sources, axis=0))] = (
+        0  # a missing value is at no distance from a number
+    )
     sources[0] = 0
     predicted = evaluator.on_scale(adapter.engine.raw(mixed(pool, sources)))
     index = output_index(adapter.outputs, output, decided_output(adapter, pool.iloc[:1]))

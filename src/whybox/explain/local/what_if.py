@@ -66,7 +66,7 @@ def what_if(evaluator: Evaluator, scenarios: Sequence[Changes], positions: np.nd
 
 
 def _predicted(evaluator: Evaluator, changed: list[pd.DataFrame]) -> np.ndarray:
-    """Scenarios that change different features share a table of donors, and so one call to the pipeline."""
+    """Scenarios that change different features share a table of replacements, and so one call to the pipeline."""
     after, waiting = np.empty((len(changed), *evaluator.bound.raw.shape)), dict(enumerate(changed))
     while waiting:
         batch, taken = {}, set[str]()

@@ -61,11 +61,11 @@ def background_of(train: Dataset, size: int, seed: int) -> pd.DataFrame:
     return train.X.iloc[np.sort(indices)].reset_index(drop=True)
 
 
-def sample_of(rows: Dataset, most: int, seed: int) -> Dataset:
+def sample_of(rows: Dataset, max_rows: int, seed: int) -> Dataset:
     """A fair sample. Without weights that is the first rows, since those of a split come in a random order."""
     if rows.weights is None:
-        return rows if len(rows) <= most else rows.take(np.arange(most))
-    positions, weights = weighted_sample(rows.weights, most, seed)
+        return rows if len(rows) <= max_rows else rows.take(np.arange(max_rows))
+    positions, weights = weighted_sample(rows.weights, max_rows, seed)
     return replace(rows.take(positions), weights=weights)
 
 

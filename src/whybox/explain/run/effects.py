@@ -19,8 +19,8 @@ from whybox.explain.evaluator import Evaluator
 from whybox.explain.run.context import ExplainContext
 from whybox.explain.shapley import ShapValues, shap_interactions
 
-FEATURES, PAIRS, LEVELS, POINTS = 15, 3, 20, 20
-MEANS = 2  # the features with levels that also get marginal means
+MAX_EFFECT_FEATURES, MAX_EFFECT_PAIRS, MAX_CURVE_LEVELS, CURVE_POINTS = 15, 3, 20, 20
+MAX_MARGINAL_MEANS = 2  # the features with levels that also get marginal means
 _ICE_ROWS, _SCATTER_ROWS = 50, 500
 _SECONDS = 0.8  # for each of the curves, the marginal effects, H², SHAP interactions and the pairs
 _MIN_EFFECT_ROWS = 30
@@ -40,7 +40,7 @@ def compute_effects(
     effects = _Effects(context)
     named = [str(column.name) for column in effects.whole.columns(context.settings.features or ranking)]
     varying = [name for name in named if effects.whole.X[name].nunique(dropna=False) > 1]
-    features = named if context.settings.features else varying[:FEATURES]
+    features = named if context.settings.features else varying[:MAX_EFFECT_FEATURES]
     notes = []
     if len(features) < len(ranking):
         which = "those that the config names" if context.settings.features else "the main ones that vary in these rows"
@@ -52,10 +52,10 @@ def compute_effects(
     if features:
         results |= effects.marginal(features, notes)
         results |= effects.curves(features, shap, {name for names in clusters if len(names) > 1 for name in names})
-        levelled = [name for name in features if not has_distance(effects.whole.X[name])]
-        results |= {f"marginal_means/{name}": effects.means(name) for name in levelled[:MEANS]}
+        categorical = [name for name in features if not has_distance(effects.whole.X[name])]
+        results |= {f"marginal_means/{name}": effects.means(name) for name in categorical[:MAX_MARGINAL_MEANS]}
     varying = [name for name in ranking if effects.whole.X[name].nunique(dropna=False) > 1]
-    return results | effects.interactions(varying[:FEATURES])
+    return results | effects.interactions(varying[:MAX_EFFECT_FEATURES])
 
 
 class _Effects:
@@ -89,8 +89,8 @@ class _Effects:
 
     def means(self, name: str) -> Result:
         refits = [fold.adapter for fold in self.context.folds]
-        evaluator = self.sample(LEVELS * (1 + len(refits)) * MEANS, 1000)
-        levels = choose_grid(self.whole.X[name], self.whole.weights, POINTS, levels=LEVELS)
+        evaluator = self.sample(MAX_CURVE_LEVELS * (1 + len(refits)) * MAX_MARGINAL_MEANS, 1000)
+        levels = choose_grid(self.whole.X[name], self.whole.weights, CURVE_POINTS, levels=MAX_CURVE_LEVELS)
         means = marginal_means(
             evaluator.using(self.adapter, "response"), name, list(levels.values), "response", None, refits
         )
@@ -98,16 +98,16 @@ class _Effects:
 
     def curves(self, features: list[str], shap: ShapValues, correlated: set[str]) -> dict[str, Result]:
         # ALE takes two predictions a row where a PDP takes twenty, and needs rows in every bin.
-        few, many = self.sample(POINTS * len(features), 2000), self.sample(4 * len(features), 10_000)
+        few, many = self.sample(CURVE_POINTS * len(features), 2000), self.sample(4 * len(features), 10_000)
         binner, shap_weights = Binner(many), self.whole.weights[: shap.rows]
         partners = Partners(shap, shap_weights) if shap_weights.any() else None
-        bins = min(POINTS, max(2, len(many.X) // 8))
+        bins = min(CURVE_POINTS, max(2, len(many.X) // 8))
         results: dict[str, Result] = {}
         for name in features:
-            grid = choose_grid(self.whole.X[name], self.whole.weights, POINTS, levels=LEVELS)
+            grid = choose_grid(self.whole.X[name], self.whole.weights, CURVE_POINTS, levels=MAX_CURVE_LEVELS)
             curves: dict[str, Result] = {
                 "pdp": self.noted(partial_dependence(few, few.X[name], grid, _ICE_ROWS)),
-                "ale": self.noted(ale(many, many.X[name], binner.of(many.X[name], bins, LEVELS))),
+                "ale": self.noted(ale(many, many.X[name], binner.of(many.X[name], bins, MAX_CURVE_LEVELS))),
             }
             for kind in ("ale", "pdp") if name in correlated else ("pdp", "ale"):
                 results[f"{kind}/{name}"] = curves[kind]
@@ -124,18 +124,18 @@ class _Effects:
         values = shap_interactions(adapter, self.whole.X.iloc[:rows]) if rows else None
         if len(candidates) > 1:
             most = min(6, len(candidates))
-            sweeps = len(candidates) + most * (most + 1) // 2
+            passes = len(candidates) + most * (most + 1) // 2
             strength = interaction_strength(
                 self.whole.using(adapter, "raw"),
                 candidates,
                 most=most,
-                max_rows=min(200, max(_MIN_EFFECT_ROWS, int((self.budget / sweeps) ** 0.5))),
+                max_rows=min(200, max(_MIN_EFFECT_ROWS, int((self.budget / passes) ** 0.5))),
                 shap=values or False,
                 seed=self.context.seed,
             )
             left_out = ("SHAP interaction values would take too long on this model.",) * (values is None)
             results["interaction_strength"] = replace(strength, notes=strength.notes + left_out)
-            pairs = pairs or list(strength.pairs[:PAIRS])
+            pairs = pairs or list(strength.pairs[:MAX_EFFECT_PAIRS])
         for number, pair in enumerate(pairs, 1):
             # The feature on a line goes along the axis, and the other into the colour.
             first, second = sorted(pair, key=lambda name: not has_distance(self.whole.column(name)))
@@ -146,7 +146,7 @@ class _Effects:
                 local = pair_ale(many.using(adapter, "raw"), first, second)
                 results[f"pair_ale/{number}"] = self.noted(local)
             except NoCells:
-                note = "The pair has no ALE: one feature has a single value apart from its gaps, or they never meet."
+                note = "The pair has no ALE: one feature is constant where present, or no row has both."
                 results[f"pair_pdp/{number}"] = replace(joint, notes=(*joint.notes, note))
             if values is not None:
                 columns = Evaluator.of(adapter, values.data).pair(first, second)

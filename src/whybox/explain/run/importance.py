@@ -136,7 +136,7 @@ def _plan(context: ExplainContext, clusters: int) -> tuple[PermutationPlan, list
         ]
         notes.append(f"{context.metric.label} is not defined on these rows, so {metric.label} is used.")
     refits = [fold.adapter for fold in folds]
-    # A refit may call no row positive, which leaves it without a precision.
+    # A refit may predict no row as positive, which leaves it without a precision.
     if metric.name == "precision":
         refits = [fit for fit in refits if fit.measure(metric, common.X, common.y, common.weights)[0] >= 0]
     totals = [float(own.weights.sum()) for _, own in scored if own.weights is not None] or None

@@ -62,23 +62,26 @@ def compute_rows(context: ExplainContext, shap: ShapValues) -> dict[str, Result]
 def _choose(
     adapter: ModelAdapter, held_out: Rows, response: np.ndarray, weights: np.ndarray
 ) -> dict[str, tuple[int, str]]:
-    def least(cost: np.ndarray) -> int:
+    def lowest(cost: np.ndarray) -> int:
         return int(np.where(weights > 0, cost, np.inf).argmin())
 
     regression = adapter.engine.task == "regression"
     level = response.max(axis=1)
     middle = typical_value(pd.Series(level), weights)
     what = "prediction" if response.shape[1] == 1 else "confidence"
-    chosen = {"typical": (least(np.abs(level - middle)), f"The row with the median {what}")}
+    chosen = {"typical": (lowest(np.abs(level - middle)), f"The row with the median {what}")}
     if regression:
-        return chosen | {"worst": (least(-np.abs(level - held_out.y)), "The row with the largest error")}
-    chances = all_classes(response)
-    decided = adapter.decisions(held_out.X, response)[:, None] == np.arange(chances.shape[1])
-    lead = chances[decided] - np.where(decided, -np.inf, chances).max(axis=1)
+        return chosen | {"worst": (lowest(-np.abs(level - held_out.y)), "The row with the largest error")}
+    probabilities = all_classes(response)
+    decided = adapter.decisions(held_out.X, response)[:, None] == np.arange(probabilities.shape[1])
+    lead = probabilities[decided] - np.where(decided, -np.inf, probabilities).max(axis=1)
     # Under a threshold, the row nearest to it is the one whose decided class leads least, or trails most.
     return chosen | {
-        "borderline": (least(lead), "The closest call"),
-        "worst": (least(chances[np.arange(len(chances)), held_out.y]), "The row whose class was thought least likely"),
+        "borderline": (lowest(lead), "The closest call"),
+        "worst": (
+            lowest(probabilities[np.arange(len(probabilities)), held_out.y]),
+            "The row whose class was thought least likely",
+        ),
     }
 
 

@@ -72,11 +72,11 @@ def make_context(name, rows=900):
 
 
 @cache
-def surveyed_once(name, out_of_fold):
-    return surveyed(replace(make_context(name), out_of_fold=out_of_fold))
+def computed_once(name, out_of_fold):
+    return computed(replace(make_context(name), out_of_fold=out_of_fold))
 
 
-def surveyed(context):
+def computed(context):
     X, y = context.held_out.X, pd.Series(context.held_out.y, name=COPY)
     data, of_data = compute_collinearity(X, y, context.held_out.weights, 0)
     model, of_model = compute_importance(context, shapley.shap(context.adapter, X[:100]), data["correlations"].clusters)
@@ -86,7 +86,7 @@ def surveyed(context):
 @pytest.mark.parametrize("out_of_fold", [False, True])
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
 def test_a_run_finds_what_was_planted(task, out_of_fold):
-    context, (results, findings) = make_context(task), surveyed_once(task, out_of_fold)
+    context, (results, findings) = make_context(task), computed_once(task, out_of_fold)
     headline, found = results["importance"], {finding.code: finding.features for finding in findings}
     table = headline.frame()
     assert set(table.feature[:2]) < {MAIN, COPY, KIND}
@@ -104,12 +104,12 @@ def test_a_run_finds_what_was_planted(task, out_of_fold):
 
 
 def test_a_model_from_elsewhere_says_that_it_has_no_refits():
-    results, _ = surveyed(replace(make_context("regression"), folds=(), training=None))
+    results, _ = computed(replace(make_context("regression"), folds=(), training=None))
     assert any("rows alone" in note for note in results["importance"].notes)
 
 
 def test_a_model_that_ignores_its_input_has_no_clear_feature():
-    assert "no_clear_feature" in [finding.code for finding in surveyed(make_context("baseline"))[1]]
+    assert "no_clear_feature" in [finding.code for finding in computed(make_context("baseline"))[1]]
 
 
 def test_a_slow_model_is_kept_within_its_budget(monkeypatch):
@@ -155,7 +155,7 @@ def test_a_forests_bias_shows_as_a_disagreement():
 
 @pytest.mark.parametrize("name", ["regression", "binary", "multiclass"])
 def test_every_chart_draws_and_fits(name):
-    results = surveyed_once(name, False)[0]
+    results = computed_once(name, False)[0]
     wanted = {
         "binary": ["model_importance", "curves"],
         "multiclass": ["coefficients", "shap_importance", "curves", "calibration", "confusion"],
@@ -175,5 +175,9 @@ def test_every_code_is_documented():
         r'(?:Finding|_few)\(\s*"(\w+)",\s*"(\w+)"',
         Path(inspect.getfile(importance_findings)).read_text(encoding="utf-8"),
     )
-    page = (Path(__file__).parents[2] / "docs/findings/importance.md").read_text(encoding="utf-8")
-    assert set(codes) == set(re.findall(r"^\| `(\w+)` \| (\w+) \|", page, re.MULTILINE))
+    docs = Path(__file__).parents[2] / "docs/findings"
+    own, of_data = (
+        set(re.findall(r"^\| `(\w+)` \| (\w+) \|", (docs / page).read_text(encoding="utf-8"), re.MULTILINE))
+        for page in ("importance.md", "data.md")
+    )
+    assert set(codes) - of_data == own

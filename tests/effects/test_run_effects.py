@@ -1,4 +1,4 @@
-"""Both surveys on awkward data, with every result stored and every chart drawn."""
+"""A run's effects and single rows on awkward data, with every result stored and every chart drawn."""
 
 import json
 from xml.etree import ElementTree
@@ -44,7 +44,7 @@ def awkward_table(rows=1200):
     return X, (signal + 2 * (X["joined"].dt.year > 2020) + random.normal(size=rows) / 2).to_numpy()
 
 
-def surveyed(estimator, classes, held_out, columns=None, **settings):
+def computed(estimator, classes, held_out, columns=None, **settings):
     X, y = awkward_table()
     X = X[columns or X.columns]
     y = pd.qcut(y, classes, labels=False) if classes else y
@@ -62,20 +62,20 @@ def surveyed(estimator, classes, held_out, columns=None, **settings):
 
 SMALL = {"n_estimators": 15, "num_leaves": 8, "verbose": -1, "n_jobs": 1}
 CASES = {
-    "binary": lambda: surveyed(LGBMClassifier(**SMALL), 2, 200, rows=(150,)),
-    "seven classes": lambda: surveyed(DecisionTreeClassifier(max_depth=4, random_state=0), 7, 200),
-    "25 rows": lambda: surveyed(Ridge(), 0, 25, features=("empty", "same", "town"), pairs=(("empty", "plan"),)),
-    "one feature": lambda: surveyed(LGBMRegressor(**SMALL), 0, 25, ["joined"]),
+    "binary": lambda: computed(LGBMClassifier(**SMALL), 2, 200, rows=(150,)),
+    "seven classes": lambda: computed(DecisionTreeClassifier(max_depth=4, random_state=0), 7, 200),
+    "25 rows": lambda: computed(Ridge(), 0, 25, features=("empty", "same", "town"), pairs=(("empty", "plan"),)),
+    "one feature": lambda: computed(LGBMRegressor(**SMALL), 0, 25, ["joined"]),
 }
 
 
 @pytest.fixture(scope="module")
-def surveys():
+def runs():
     return {name: build() for name, build in CASES.items()}
 
 
-def test_the_survey_finds_the_pair_and_leads_with_ale_in_a_cluster(surveys):
-    results = surveys["binary"]
+def test_a_run_finds_the_pair_and_leads_with_ale_in_a_cluster(runs):
+    results = runs["binary"]
     keys = list(results)
     assert keys.index("ale/grade") < keys.index("pdp/grade")
     assert keys.index("pdp/plan") < keys.index("ale/plan")
@@ -88,8 +88,8 @@ def test_the_survey_finds_the_pair_and_leads_with_ale_in_a_cluster(surveys):
     assert worst.caption.endswith("class 0." if worst.prediction > 0.5 else "class 1.")
 
 
-def test_named_features_and_pairs_are_shown_even_if_there_is_nothing_to_see(surveys):
-    results = surveys["25 rows"]
+def test_named_features_and_pairs_are_shown_even_if_there_is_nothing_to_see(runs):
+    results = runs["25 rows"]
     assert "every row" in " ".join(results["pdp/same"].notes)
     assert "no ALE" in results["pair_pdp/1"].notes[-1]
     assert "pdp/plan" not in results
@@ -98,13 +98,13 @@ def test_named_features_and_pairs_are_shown_even_if_there_is_nothing_to_see(surv
 @pytest.mark.parametrize("settings", [{"features": ("grad",)}, {"pairs": (("plan", "grad"),)}, {"rows": (25,)}])
 def test_settings_that_name_nothing_are_refused(settings):
     with pytest.raises(InputError, match=r"Did you mean 'grade'|from 0 to 24"):
-        surveyed(Ridge(), 0, 25, ["grade", "plan"], **settings)
+        computed(Ridge(), 0, 25, ["grade", "plan"], **settings)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_every_chart_is_small_and_fits(surveys, name):
+def test_every_chart_is_small_and_fits(runs, name):
     drawn = set()
-    for key, result in surveys[name].items():
+    for key, result in runs[name].items():
         assert len(result.frame()) or key == "interaction_strength"
         for kind in charts_of(result):
             spec = specification(result, kind)
@@ -117,17 +117,17 @@ def test_every_chart_is_small_and_fits(surveys, name):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_results_come_back_from_storage_unchanged(surveys, name, tmp_path):
-    archive.save(surveys[name], tmp_path / "results.zip")
+def test_results_come_back_from_storage_unchanged(runs, name, tmp_path):
+    archive.save(runs[name], tmp_path / "results.zip")
     for key, result in archive.load(tmp_path / "results.zip").items():
-        pd.testing.assert_frame_equal(result.frame(), surveys[name][key].frame())
+        pd.testing.assert_frame_equal(result.frame(), runs[name][key].frame())
 
 
-def test_results_with_a_row_of_values_are_not_known_to_be_safe(surveys):
-    withheld = {key.split("/")[0] for key, result in surveys["binary"].items() if type(result) not in KEPT}
+def test_results_with_a_row_of_values_are_not_known_to_be_safe(runs):
+    withheld = {key.split("/")[0] for key, result in runs["binary"].items() if type(result) not in KEPT}
     assert withheld == {"dependence", "pair_dependence", "row", "what_if", "lime", "stacked_force"}
 
 
-def test_plot_gives_a_valid_altair_chart(surveys):
-    for result in {type(result): result for result in surveys["seven classes"].values()}.values():
+def test_plot_gives_a_valid_altair_chart(runs):
+    for result in {type(result): result for result in runs["seven classes"].values()}.values():
         assert "title" in result.plot().to_dict(validate=False)
