@@ -1,4 +1,4 @@
-"""The full matrix of faults: every signal at every stage, 30 kills at random moments, outages, and a lost worker.
+"""The full matrix of faults: every signal at every step, 30 kills at random moments, outages, and a lost worker.
 
 Usage: python benchmarks/faults.py [pytest options]    (needs the `test` extra; about 15 minutes on two cores)
 """

@@ -117,7 +117,7 @@ def why() -> None:
 
 
 def generated(rows: int, columns: int, file: Path) -> None:
-    """A binary target of ten columns. A fifth of the columns are categorical, and some have gaps."""
+    """A binary target of ten columns. A fifth of the columns are categorical, and some have missing values."""
     random = np.random.default_rng(0)
     values = random.normal(size=(rows, columns)).astype(np.float32)
     odds = values[:, :10] @ np.linspace(1, 0.1, 10) + values[:, 1] * values[:, 2] + np.sin(2 * values[:, 3])

@@ -29,7 +29,7 @@ NONE = {"pip_requirements": []}
 
 
 def awkward(rows=600, seed=0):
-    """With a level that whybox would read as a gap, and one that it would trim."""
+    """With a level that whybox would read as missing, and one that it would trim."""
     return loans(rows, seed).rename(columns={"income": "net income"}).replace({"plan": {"basic": "?", "plus": " plus"}})
 
 

@@ -68,7 +68,8 @@ def test_mypy_knows_the_public_names_and_their_signatures(tmp_path):
     shutil.copytree(ROOT / "src/whybox", tmp_path / "whybox")  # laid out as the wheel is
     for folder in ("flows", "tasks", "conf"):
         shutil.copytree(ROOT / folder, tmp_path / "whybox" / folder)
-    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    # The flows' signatures pass through Prefect's decorator, which the project's own settings do not follow.
+    (tmp_path / "pyproject.toml").write_text((ROOT / "pyproject.toml").read_text().replace('"prefect.*", ', ""))
     mistakes = {
         "whybox.nonsense": "attr-defined",
         "whybox.os": "attr-defined",
@@ -76,6 +77,8 @@ def test_mypy_knows_the_public_names_and_their_signatures(tmp_path):
         "whybox.load(3)": "arg-type",
         "whybox.load('uri').nonsense": "attr-defined",
         "whybox.Explainer()": "call-arg",
+        "whybox.flows.audit('a.yaml', nonsense=True)": "call-overload",
+        "whybox.flows.run('a.yaml')['nonsense']": "typeddict-item",
         "rejected.summary['nonsense']": "typeddict-item",
     }
     right = [f"{package}.{name}" for package, names in PUBLIC.items() for name in names]
