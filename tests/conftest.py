@@ -22,6 +22,17 @@ settings.register_profile(
 )
 settings.load_profile("whybox")
 
+SLOW_FIXTURES = {"prefect_server", "shared_data", "browser"}
+SLOW_FOLDERS = {"faults"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_slow = SLOW_FIXTURES.intersection(item.fixturenames) or item.path.parent.name in SLOW_FOLDERS
+        if is_slow and not item.get_closest_marker("quick"):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def shared_data():
@@ -47,12 +58,12 @@ def prefect_server(tmp_path_factory):
     from prefect.events.worker import EventsWorker
     from prefect.settings import temporary_settings
 
-    from whybox.flows.server import LocalServer
+    from whybox.cli.local_server import LocalServer
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WHYBOX_HOME", str(tmp_path_factory.mktemp("server")))
         server = LocalServer()
-    assert server.adopt()
+    assert server.activate()
     url = os.environ.pop("PREFECT_API_URL")
     server.wait()
     with temporary_settings({"PREFECT_API_URL": url, "PREFECT_LOGGING_TO_API_ENABLED": False}):

@@ -24,7 +24,7 @@ from whybox.data.splitting import split
 from whybox.models.candidates import candidates_from
 from whybox.models.fitting import fit_model
 from whybox.models.settings import ModelSettings
-from whybox.tasks.checkpoints import Checkpoints
+from whybox.pipeline.checkpoints import Checkpoints
 from whybox.tracking.packaging import read_model, save_model
 
 KEY = "sk-4f9a1c77e02b"

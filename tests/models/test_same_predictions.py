@@ -171,6 +171,7 @@ def test_a_column_that_is_wholly_missing_is_missing_everywhere(trained, tmp_path
     assert differing(found, trained.fitted.predict_proba(X)[:, 1]) == []
 
 
+@pytest.mark.quick
 def test_a_registered_version_serves_and_explains_its_own_training_file(cli, tmp_path):
     file = messy_file(2, tmp_path / "rows.csv")
     cli("run", file, "--target", "outcome", "--models", "linear")

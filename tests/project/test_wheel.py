@@ -6,10 +6,13 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 FOLDERS = {"src/whybox": "whybox", "flows": "whybox/flows", "tasks": "whybox/tasks", "conf": "whybox/conf"}
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_under_one_name_and_runs_the_demo(tmp_path):
     source, expected = tmp_path / "source", set()
     for folder, installed in FOLDERS.items():

@@ -13,6 +13,7 @@ from whybox.models.encoding import power_of_two
 from whybox.tracking.serving import numeric_predictions, predictions_agree
 
 CHECK_ROWS = 16
+REPEATS = 32  # of their predictions, to find an estimator that is random only now and then
 _EPOCH, _MAX_SECONDS = pd.Timestamp("2000-01-01"), 6e9  # two centuries either way, which any pandas can hold
 
 log = logging.getLogger(__name__)
@@ -56,12 +57,12 @@ def _near(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 def _repeatable_predictions(estimator: Any, encoded: np.ndarray, classify: bool) -> list[Any] | None:
     try:
-        first, *repeats = (numeric_predictions(estimator, encoded, classify) for _ in range(3))
+        first, again = (numeric_predictions(estimator, np.vstack([encoded] * n), classify) for n in (1, REPEATS))
     except Exception as error:  # noqa: BLE001  (a user's estimator may refuse values that training did not have)
         reason = f"raises {type(error).__name__} on made-up rows"
     else:
         declared = hasattr(estimator, "__sklearn_tags__") and estimator.__sklearn_tags__().non_deterministic
-        if not declared and all(predictions_agree(repeat, first) for repeat in repeats):
+        if not declared and predictions_agree(again, np.concatenate([first] * REPEATS)):
             return list(first.tolist())
         reason = "is not deterministic"
     log.warning("%s %s, so its predictions will not be checked when it is loaded.", type(estimator).__name__, reason)
