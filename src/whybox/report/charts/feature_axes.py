@@ -1,10 +1,10 @@
 """Pieces shared by the charts that lay a feature's values, or several classes, along an axis."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from whybox.core.errors import InputError, suggest
 from whybox.core.formatting import percent
@@ -60,12 +60,12 @@ def may_be_years(low: float, high: float) -> bool:
     return 1000 <= low <= high < 3000
 
 
-def tick_format(positions: Any, kind: str) -> Spec:
+def tick_format(positions: np.ndarray | tuple[float, float], kind: str) -> Spec:
     """To add to the axis or legend of a feature's values."""
     return {"format": "~f"} if kind == "numeric" and may_be_years(np.nanmin(positions), np.nanmax(positions)) else {}
 
 
-def exact(positions: np.ndarray, kind: str) -> Any:
+def exact(positions: np.ndarray, kind: str) -> np.ndarray | ExtensionArray:
     """Dates as whole milliseconds, which are written out in full where other numbers are shortened."""
     return pd.array(np.round(positions), dtype="Int64") if kind == "datetime" else positions
 

@@ -1,9 +1,8 @@
 """Which features act together, and SHAP values against a feature with its partner in colour."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from whybox.core.formatting import number, shortened
 from whybox.explain.effects.ale import PairLocalEffects
@@ -183,7 +182,7 @@ def _levels(scatter: Scatter, rows: np.ndarray, most: int) -> tuple[np.ndarray, 
     return table["label"].map(names_shown).fillna(_OTHER).to_numpy(), order
 
 
-def _colours(scatter: Scatter, rows: np.ndarray) -> tuple[Any, Spec]:
+def _colours(scatter: Scatter, rows: np.ndarray) -> tuple[np.ndarray | ExtensionArray, Spec]:
     positions = scatter.positions[rows]
     if scatter.kind in axes.ON_A_LINE and len(np.unique(positions)) > _MAX_COLOURS:
         # A few extreme values must not wash out the rest.
