@@ -40,7 +40,7 @@ from whybox.models.candidates import candidates_from
 from whybox.models.fitting import fit_model, rounds_of, with_rounds
 from whybox.models.settings import ModelSettings
 
-CODE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(judging.__file__).parent.glob("*.py"))))
+CODE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(judging.__file__).parent.rglob("*.py"))))
 IMPORTANT = 0.03
 
 
@@ -107,7 +107,7 @@ class Lineage:
             model = fit_model(candidate, sides.train)
         background, clusters = sides.train.X.iloc[:100], whybox.correlations(sides.train.X).clusters
         options = {"background": background, "clusters": clusters, "metric": DEFAULT_METRIC[task], "seed": seed}
-        reference = make_reference(model, candidate, sides, refit=champion, **options)
+        reference = make_reference(model, candidate, data, sides, refit=champion, **options)
         values = whybox.Explainer(model, background.iloc[:32]).shap(sides.held_out.X.iloc[:200])
         sizes = pd.Series(values.mean_abs().sum(axis=1), values.feature_names)
         return Trained(
@@ -125,9 +125,12 @@ class Lineage:
         given = version.reference
 
         def make() -> Version:
-            options = {"background": given.rows.background, "clusters": given.clusters, "metric": given.metric}
+            options = {"background": given.background, "clusters": given.clusters, "metric": given.metric}
             return replace(
-                version, reference=make_reference(version.model, None, self.champion.split, seed=0, **options)
+                version,
+                reference=make_reference(
+                    version.model, None, self.champion.data, self.champion.split, seed=0, **options
+                ),
             )
 
         return kept(self.path("foreign.pkl"), make)

@@ -6,9 +6,9 @@ import pandas as pd
 from audit_cases import FAULTS, HARMLESS, SOURCES
 from scipy.stats import binomtest
 
-from whybox.audit.judge import ON_DATA
+from whybox.audit.rules import Stage, all_rules
 
-DATA_CODES = {code for _, codes in ON_DATA for code in codes} | {"leak_suspected"}
+DATA_CODES = {code for code, rule in all_rules().items() if rule.stage <= Stage.DATA}
 GATES = {"failed": "Audit", "without_data": "Data checks off", "score_only": "Score only", "rank_rule": "Rank rule"}
 
 
@@ -29,10 +29,11 @@ def table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]) -> N
 
 def scored(trials: pd.DataFrame) -> pd.DataFrame:
     errors = trials["checks"].map(lambda checks: [check for check in checks if check.severity == "error"])
+    seen = trials["checks"].map(lambda checks: [check for check in checks if check.severity == "error" or check.cause])
     return trials.assign(
         failed=errors.map(bool),
-        without_data=errors.map(lambda found: any(check.code not in DATA_CODES for check in found)),
-        score_only=errors.map(lambda found: any((c.code, c.status) == ("score_dropped", "failed") for c in found)),
+        without_data=seen.map(lambda found: any(check.code not in DATA_CODES for check in found)),
+        score_only=seen.map(lambda found: any(c.code == "score_dropped" and c.status != "unchecked" for c in found)),
         rank_rule=trials["ndcg"] < 0.9,
         named=[
             bool(found and found[0].features and found[0].features[0] in cluster)

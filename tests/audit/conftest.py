@@ -55,6 +55,7 @@ class Bench:
         reference = make_reference(
             model,
             None if elsewhere else candidate,
+            data,
             sides,
             background=sides.train.X.iloc[:50],
             clusters=clusters,

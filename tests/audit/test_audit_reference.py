@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 
 from whybox.audit import noise
 from whybox.audit.associations import Associations
-from whybox.audit.codes import CHECKS
+from whybox.audit.rules import all_rules
 from whybox.audit.effects import effects_of, grid_of
 from whybox.core.errors import InputError
 from whybox.explain.adapter import ModelAdapter
@@ -126,4 +126,4 @@ def test_every_picture_draws_with_hostile_names(bench):
 
 def test_every_code_is_documented_with_its_severity():
     page = (Path(__file__).parents[2] / "docs/findings/audit.md").read_text()
-    assert dict(re.findall(r"^\| `(\w+)` \| (\w+)", page, re.M)) == {code: entry[1] for code, entry in CHECKS.items()}
+    assert dict(re.findall(r"^\| `(\w+)` \| (\w+)", page, re.M)) == {code: rule.severity for code, rule in all_rules().items()}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from whybox.audit.codes import CHECKS
+from whybox.audit.rules import all_rules
 
 
 def shuffled(column, share=1.0):
@@ -23,7 +23,7 @@ def flipped(labels, where):
 def test_a_fresh_sample_passes_every_check(bench, champion, fresh):
     audit = bench.audit(champion, fresh)
     assert audit.verdict == "pass"
-    assert sorted(audit.frame()["code"]) == sorted(CHECKS)
+    assert sorted(audit.frame()["code"]) == sorted(all_rules())
     assert {check.status for check in audit.checks} == {"passed"}
     assert {check.picture for check in audit.checks} - {None} <= set(audit.evidence)
 

@@ -9,7 +9,7 @@ import pytest
 from commands import QUICK, loans, saved
 from ruamel.yaml import YAML
 
-from whybox.audit.codes import CHECKS
+from whybox.audit.rules import all_rules
 from whybox.cli.parser import build_parser
 from whybox.config import Config, make_config
 from whybox.core.errors import WhyboxError
@@ -76,7 +76,7 @@ def test_every_finding_code_is_documented():
         documented |= {code: (title, remedy) for code, title, remedy in rows}
     assert documented == CODES
     audit = (ROOT / "docs/findings/audit.md").read_text()
-    assert [code for code in CHECKS if f"`{code}`" not in audit] == []
+    assert [code for code in all_rules() if f"`{code}`" not in audit] == []
 
 
 def test_every_code_that_the_source_raises_has_a_remedy():
@@ -100,7 +100,7 @@ def test_every_code_that_the_source_raises_has_a_remedy():
             case ast.Constant(value=str(text)):
                 texts.add(text)
     assert len(raised) > 60
-    assert raised - set(CODES) - set(CHECKS) == set()
+    assert raised - set(CODES) - set(all_rules()) == set()
     assert set(CODES) - texts == set()
 
 

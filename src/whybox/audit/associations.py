@@ -60,7 +60,7 @@ class Associations:
         usual = np.where(usual > 1e-9, usual, np.nan)
         scores, errors = self.found[:, own].sum(axis=1) / usual, np.sqrt(self.variance[:, own].sum(axis=1)) / usual
         typical = _typical(scores)
-        enough = typical * (ENOUGH_FOR_TARGET if column == len(self.bins) - 1 else ENOUGH)
+        enough = typical * ENOUGH_FOR_TARGET if column == len(self.bins) - 1 else min(typical, 1) * ENOUGH
         series = Series(
             "association", column, scores, errors, ALLOWANCE, -1, np.asarray, detail, always=enough, never=LOST
         )

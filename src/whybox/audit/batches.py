@@ -54,14 +54,15 @@ class Batch:
     span: int = 1  # of each period here, in the calendar's own
 
 
-def history_of(rows: TimedRows, schema: Schema, shares: Mapping[str, float]) -> History:
+def history_of(
+    rows: TimedRows, schema: Schema, shares: Mapping[str, float], calendar: Calendar | None = None
+) -> History:
     """`shares` are the features' shares of the importance, by which the main ones of a very wide table are chosen."""
     names = sorted(schema.features, key=lambda name: -shares.get(name, 0))[:MAX_COLUMNS]
     rows = replace(rows, table=rows.table[[*names, schema.target]])
-    calendar = None
     if rows.times is not None and schema.time and not np.isnan(rows.times).all():
         low, high = plausible_times(rows.times)
-        calendar = Calendar.of(rows.times[(rows.times >= low) & (rows.times <= high)], schema.time.is_date)
+        calendar = calendar or Calendar.of(rows.times[(rows.times >= low) & (rows.times <= high)], schema.time.is_date)
         rows = rows.between(calendar, calendar.periods(np.array(low)) - 1, high)
     content = hash_rows(rows.table, rows.table.columns)
     # Without time, the parts are random. Copies of a row stay together.

@@ -233,7 +233,7 @@ class Context:
 
 
 def _as_taken(rows: Rows, schema: Schema, source: pd.DataFrame | None) -> pd.DataFrame:
-    """A version's features. One that the rows lack is drawn from `source`, since the model may never have seen it missing."""
+    """A version's features. One that the rows lack is drawn from `source`: missing values could be new to it."""
     if isinstance(rows, Dataset):
         X, present = rows.X if rows.schema is schema else rows.features_for(schema), list(rows.schema.columns)
     else:

@@ -10,6 +10,7 @@ from whybox.audit.limits import Series
 
 MIN_LEVEL_SHARE = 0.03
 RECENT_PERIODS = 3
+FADING = 0.7  # of its highest share
 
 # The drift that a period may always bring, as a standard deviation on each figure's own scale. Shares are taken as
 # arcsin(sqrt(share)), on which 0.05 is 5 points at one half; counts and sizes as logarithms; means in standard
@@ -71,7 +72,11 @@ def column_figures(past: History, new: History, at: int, *, moves_on: bool) -> I
     counts = np.concatenate([past.counts[:, at], new.counts[:, at]])
     for place, label in list(enumerate(column.labels))[len(column.labels) == 2 :]:
         if np.nansum(counts[:-1, place]) >= MIN_LEVEL_SHARE * np.nansum(present[:-1]) or len(column.labels) == 2:
-            yield _shares("level", at, counts[:, place], present, 0, detail=label)
+            share = _shares("level", at, counts[:, place], present, 0, detail=label)
+            # A level that is on its way out, such as last year's model, may go altogether.
+            was = _share(share.values[:-1][np.isfinite(share.values[:-1])])
+            fading = past.calendar and len(was) and was[-1] < min(FADING * was.max(), 1.1 * was.min())
+            yield replace(share, side=1) if fading and len(column.labels) > 2 else share
 
 
 def _recent(past: History, new: History) -> np.ndarray:

@@ -123,7 +123,7 @@ class History:
         return replace(self, crossed=self.crossed[max(0, start - uncrossed) : max(0, stop - uncrossed)], **fields)
 
     def after(self, earlier: "History | None") -> "History":
-        """With the periods that an earlier version knew and this table no longer has, as a rolling window drops them."""
+        """With the periods that an earlier version knew and that a rolling window has since dropped."""
         if earlier is None or self.calendar is None or earlier.calendar != self.calendar:
             return self
         old = earlier.part(0, int(np.searchsorted(earlier.periods, self.periods[0])))

@@ -73,7 +73,7 @@ def judged(series: Series, chance: float, *, over_time: bool) -> Judged | None:
         # What a period's figure owes to its few rows must not pass for a change in the world.
         shrunk = past - np.clip(past - mean, -errors, errors)
         counted = slice(None) if series.counted is None or not series.counted[known].any() else series.counted[known]
-        steps = np.abs(np.diff(past)) / np.sqrt(2)
+        steps = np.abs(np.diff(past[counted] if series.side > 0 and len(past[counted]) > 1 else past)) / np.sqrt(2)
         # A single break, such as one that a person has accepted, must not blind the check afterwards.
         typical = np.mean(np.minimum(steps, 3 * np.median(steps)) ** 2) - np.median(errors) ** 2
         drift = np.hypot(series.allowance, STEP_WEIGHT * np.sqrt(max(typical, 0)))

@@ -42,7 +42,7 @@ class NewRows:
 
 def new_rows_of(champion: Reference, data: Dataset) -> NewRows:
     schema, rows = champion.schema, timed_rows(data, champion.schema)
-    seen = within(data.keys, champion.held_out_keys)
+    seen = within(data.keys, champion.row_keys)
     seen |= champion.memory.seen(data) if champion.memory else False
     past, time = champion.history, data.schema.time
     is_same_time = bool(time and schema.time and time.names == schema.time.names and past and past.calendar)
@@ -56,7 +56,7 @@ def new_rows_of(champion: Reference, data: Dataset) -> NewRows:
 
     if time and is_same_time and past.calendar and rows.times is not None:
         later = ~np.isnan(rows.times) & (past.calendar.moments(np.nan_to_num(rows.times)) > past.end)
-        if later.any() and (not time.inferred or later.sum() >= MIN_LATER_SHARE * (~seen).sum()):
+        if later.any() and (not time.inferred or later.sum() >= min(MIN_BATCH_ROWS, MIN_LATER_SHARE * (~seen).sum())):
             batches = later_batches(past, rows.between(past.calendar, past.end), schema)
             return NewRows(rows, past, later, True, tuple(batches), True)
     batches = [undated_batch("the new table", past, rows, schema)]

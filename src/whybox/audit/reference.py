@@ -46,7 +46,8 @@ class Reference:
     score_error: float
     baseline: float
     history: History | None = None  # None in format 1
-    held_out_keys: np.ndarray = field(default_factory=lambda: bloom_filter(np.empty(0, np.uint64)))
+    # A Bloom filter of every row of its table, the held-out ones too.
+    row_keys: np.ndarray = field(default_factory=lambda: bloom_filter(np.empty(0, np.uint64)))
     # These two alone hold single rows, and of those only features, target and weights.
     rows: Rows | None = None  # held out, in a random order
     background: pd.DataFrame | None = None
@@ -125,7 +126,7 @@ def make_reference(
         score_error=float(np.linalg.norm(group_sums(influence, held_out.groups))),
         baseline=scoring.score(held_out.y, ignorant, held_out.weights),
         history=history_of(timed_rows(data, schema), schema, shares_of(noise.sizes)),
-        held_out_keys=bloom_filter(np.unique(split.held_out.keys)),
+        row_keys=bloom_filter(np.unique(data.keys)),
         rows=_to_store(held_out, held_out.X, held_out.y),
         background=background,
     )

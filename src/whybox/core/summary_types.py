@@ -120,3 +120,10 @@ class HistorySummary(TypedDict):
     name: str
     versions: tuple[VersionSummary, ...]
     chart: str | None
+
+
+class BacktestSummary(DataSummary):
+    periods: list[dict[str, Any]]  # period, rows, verdict, excess; and of a failure its code, column and message
+    faults: list[dict[str, Any]]  # fault, column, tried, caught, named
+    notes: list[str]
+    chart: str

@@ -57,6 +57,7 @@ def explain(state: RunState, runner: Runner) -> RunState:
         make_reference,
         state.model,
         state.choice.winner if state.choice else None,
+        state.dataset,
         split,
         background=adapter.background,
         clusters=clusters,
@@ -99,7 +100,7 @@ def explain(state: RunState, runner: Runner) -> RunState:
     return state.recording({}, [Finding("training_rows_unknown", "note", message)], winner=state.family)
 
 
-def with_reference(state: RunState) -> RunState:
+def with_reference(state: RunState, *, refit: bool = True) -> RunState:
     """The part of `explain` that an audit needs, for a model that is judged but not reported on."""
     assert state.split
     config, train = state.config, state.split.train
@@ -107,11 +108,13 @@ def with_reference(state: RunState) -> RunState:
     reference = make_reference(
         state.model,
         state.choice.winner if state.choice else None,
+        state.dataset,
         state.split,
         background=background,
         clusters=correlations(train.X).clusters,
         metric=chosen_metric(schema_adapter(state.model, background, train.schema), config.metric).name,
         seed=config.seed,
+        refit=refit,
     )
     return replace(state, reference=reference)
 

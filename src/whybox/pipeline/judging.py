@@ -27,6 +27,10 @@ def judge(state: RunState, champion: Version | None) -> RunState:
     log.info("Judging it against %s", champion.label if champion else "the policy alone")
     champion, findings = _with_secrets(champion, state) if champion else (None, [])
     challenger = Version("this version", state.model, state.reference)
+    if champion and state.reference.history:  # so that the history outgrows a rolling window
+        history = state.reference.history.after(champion.reference.history)
+        state = replace(state, reference=replace(state.reference, history=history))
+    assert state.split
     return _audited(state.recording({}, findings), champion, challenger, state.split.held_out, state.split.train)
 
 

@@ -70,12 +70,12 @@ def write_reasons(
         raise InputError(f"--out would replace the rows in {rows}. Name another file.")
     require_answer()
     version = with_reference_rows(require_version(model_uri), reference_rows, read)
-    schema, stored_rows = version.reference.schema, version.reference.rows
-    if stored_rows is None:
+    schema, background = version.reference.schema, version.reference.background
+    if background is None:
         raise InputError(
             f"{model_uri} was stored without rows. Name a file like its training data with --reference-rows."
         )
-    model = LazyAdapter(version.model, stored_rows.background, schema)
+    model = LazyAdapter(version.model, background, schema)
     findings: list[Finding] = []
     blocks = stream_rows(rows, schema, read, min(MAX_BLOCK_ROWS, BLOCK_CELLS // len(schema.features)), findings)
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whybox.audit.history import SUMS, History
 from whybox.audit.reference import Reference
-from whybox.audit.results import AgainstLimits, Audit, OverlaidCurves, OverlaidShares, PairedScores, RelianceChange
+from whybox.audit.results import (
+    AgainstLimits,
+    Audit,
+    ByPeriod,
+    OverlaidCurves,
+    OverlaidShares,
+    PairedScores,
+    RelianceChange,
+)
 from whybox.core.kinds import MISSING_LABEL
 from whybox.core.result import Result
 from whybox.data.labels import MIN_SHOWN_ROWS
@@ -43,7 +52,21 @@ def record_without_rows(record: Record) -> Record:
 
 def reference_without_rows(reference: Reference) -> Reference:
     memory = reference.memory and reference.memory.as_bloom_filter()
-    return replace(reference, rows=None, memory=memory, profile=_profile(reference.profile))
+    history = reference.history and _history(reference.history)
+    return replace(
+        reference, rows=None, background=None, memory=memory, history=history, profile=_profile(reference.profile)
+    )
+
+
+def _history(history: History) -> History:
+    """The sum of a few rows' values gives them away, and a few rows' cross-tables each row's bins."""
+    few = history.sum("present") < MIN_SHOWN_ROWS
+    sums = history.sums.copy()
+    sums[few, SUMS.index("total") :] = np.nan
+    sums[history.sum("nonzero") < MIN_SHOWN_ROWS, SUMS.index("log_total") :] = np.nan
+    is_large = history.rows >= MIN_SHOWN_ROWS
+    crossed = history.crossed * is_large[-len(history.crossed) :, None, None, None]
+    return replace(history, sums=sums, counts=history.counts * is_large[:, None, None], crossed=crossed)
 
 
 def _each_without_rows(results: dict[str, Result]) -> dict[str, Result]:
@@ -141,6 +164,7 @@ _SUMMARIES = (
 KEPT: dict[type, Callable[[Any], Result | None]] = {
     **dict.fromkeys(_SUMMARIES, _whole),
     Audit: _audit,
+    ByPeriod: _whole,
     Calibration: _large_groups,
     Coefficients: _coefficients,
     LocalEffects: curve_without_rows,

@@ -23,7 +23,8 @@ class _Case:
 def junit_xml(record: Record) -> str:
     """A suite of the audit's checks, and one of the run's other findings. Exactly what is an error fails.
 
-    A check that could not be made is an error, or skipped if the config accepts that. A waived one is skipped.
+    A check that could not be made is an error, or skipped if the config accepts that. A waived one is skipped,
+    as is one that does not apply.
     """
     audit = result_of(record, "audit", Audit)
     remedies = {(finding.code, finding.message): finding.remedy for finding in (audit.findings if audit else ())}
@@ -39,7 +40,7 @@ def junit_xml(record: Record) -> str:
         if check.severity == "error":
             outcome = "error" if unmade else "failure"
         else:
-            outcome = "skipped" if unmade or check.status == "waived" else None
+            outcome = "skipped" if unmade or check.status in ("waived", "skipped") else None
         finding = Finding(check.code, check.severity or "note", check.message, check.features, check.value, check.limit)
         checks.append(_Case(replace(finding, remedy=remedies.get((check.code, check.message), "")), outcome))
 

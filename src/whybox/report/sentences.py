@@ -94,7 +94,7 @@ def verdict(record: Record) -> Verdict:
 
 
 def _audit_verdict(audit: Audit) -> Verdict:
-    total = len({check.code for check in audit.checks})
+    total = len({check.code for check in audit.checks if check.status != "skipped"})
     failures = [check.code for check in audit.checks if check.severity == "error"]
     failed = len(set(failures))
     against = f"against the champion, {audit.champion}" if audit.champion else "for a first champion"

@@ -20,6 +20,8 @@ _TONES = {"error": "fail", "warning": "warning", "note": "neutral"}
 
 def status(check: Check) -> str:
     """A check's outcome in a word. A remark that compares nothing with a limit is no pass."""
+    if check.cause:
+        return "follows"
     return "noted" if check.status == "passed" and check.severity else str(check.status)
 
 

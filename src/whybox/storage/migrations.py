@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from whybox.audit.rules import all_rules
 from whybox.core.stored import FORMAT_VERSION
 
 Node = dict[str, Any]  # a stored object: its "class", and its "fields" or its "json"
@@ -12,11 +13,11 @@ Node = dict[str, Any]  # a stored object: its "class", and its "fields" or its "
 _TAGS_OF_FORMAT_1 = {
     "Dependency": "linear_dependency",
     "Input": "model_input",
-    "Links": "associations",
     "LocalEffects": "ale",
     "Outcome": "expectation_outcome",
     "PairLocalEffects": "pair_ale",
     "RowMemory": "training_row_hashes",
+    "StoredRows": "rows",
     "VarianceInflation": "vif",
 }
 _FIELDS_OF_FORMAT_1: dict[str, dict[str, str]] = {}
@@ -28,7 +29,15 @@ def _from_format_1(node: Node) -> Node:
     if tag == "schema":
         columns = {name: _renamed(one, {"gap_level": "missing_level"}) for name, one in node["json"]["columns"].items()}
         return {"class": tag, "json": node["json"] | {"columns": columns}}
-    return {"class": tag, "fields": _renamed(node["fields"], _FIELDS_OF_FORMAT_1.get(tag, {}))}
+    fields = _renamed(node["fields"], _FIELDS_OF_FORMAT_1.get(tag, {}))
+    if tag == "reference":
+        del fields[
+            "links"
+        ]  # an audit now works the like out from the champion's rows, or from the new table's old ones
+        fields["background"] = fields["rows"] and fields["rows"]["fields"].pop("background")
+    elif tag in ("check", "finding") and (rule := all_rules().get(fields["code"])):
+        fields |= {"remedy": rule.remedy} | ({"title": rule.title} if tag == "check" else {})
+    return {"class": tag, "fields": fields}
 
 
 def _renamed(fields: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:

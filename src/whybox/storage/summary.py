@@ -19,10 +19,10 @@ def data_summary(schema: Schema, rows: int, findings: Iterable[Finding], fingerp
         "format_version": FORMAT_VERSION,
         "task": schema.task,
         "target": schema.target,
-        "classes": _plain(schema.classes),
+        "classes": plain(schema.classes),
         "rows": rows,
         "features": list(schema.features),
-        "columns": _plain(columns),
+        "columns": plain(columns),
         "findings": [finding_summary(finding) for finding in worst_first(findings)],
         "fingerprint": fingerprint,
     }
@@ -32,7 +32,7 @@ def summary_of(record: Record) -> Summary:
     """The keys that say where the record is stored are null until it is."""
 
     def table(key: str) -> Any:
-        return _plain(record[key].frame().to_dict("records")) if key in record.results else []
+        return plain(record[key].frame().to_dict("records")) if key in record.results else []
 
     summary: Summary = {
         **data_summary(record.schema, record.rows, record.findings, record.provenance["fingerprint"]),
@@ -44,8 +44,8 @@ def summary_of(record: Record) -> Summary:
         "report": None,
         "metric": record.metric,
         "winner": record.winner,
-        "holdout": _plain(record.holdout or {}),
-        "baseline": _plain(record.baseline),
+        "holdout": plain(record.holdout or {}),
+        "baseline": plain(record.baseline),
         "beats_baseline": bool(record.beats_baseline),
         "out_of_fold": bool(record.out_of_fold),
         "leaderboard": table("leaderboard"),
@@ -57,18 +57,18 @@ def summary_of(record: Record) -> Summary:
 
 
 def finding_summary(finding: Finding) -> FindingSummary:
-    return _plain(asdict(finding))
+    return plain(asdict(finding))
 
 
 def to_json(summary: Mapping[str, object]) -> str:
     return json.dumps(summary, indent=2, allow_nan=False)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Strict JSON has no NaN or infinity, so those become null."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -67,7 +67,8 @@ def check_progress(context: Context) -> Iterator[Output]:
         is_meant = end == champions and (
             bool(context.added) or not is_same_recipe(context.champion, context.challenger)
         )
-        message = f"The table has no new period: by {listed(time.names)} it ends with {end}, and the champion's with {champions}."
+        ends = f"it ends with {end}, and the champion's with {champions}"
+        message = f"The table has no new period: by {listed(time.names)} {ends}."
         yield STALE_EXTRACT.result("warned" if is_meant else "failed", message, time.names)
 
 

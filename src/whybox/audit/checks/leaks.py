@@ -42,7 +42,7 @@ HIGH_VIF, VIF_RISE = 10.0, 3.0
 def check_leaks(context: Context) -> Iterator[Output]:
     before = context.old.column_scores if context.champion else {}
     rows = min(len(context.data), context.old.profile.rows)
-    checks = _leaks(context, _scores(context, context.data), before, rows, LEAK_LEAD, "")
+    checks = _leaks(context, _scores(context, context.data), before, rows, LEAK_LEAD * (1 + context.over_time), "")
     if context.champion and MIN_NEW_ROWS <= (is_new := context.new_data.is_new).sum() <= 0.8 * len(is_new):
         # Within one period an honest column may predict better than over many, so like is compared with like.
         times = context.data.times if context.over_time else None
@@ -70,7 +70,7 @@ def _leaks(
     high = LEAK_SCORES[context.data.schema.task]
     if before:
         # Scores from few rows are unsteady.
-        high = min(high, max(MIN_LEAK, max(before.values()) + lead + 2 / np.sqrt(rows)))
+        high = min(high, max(MIN_LEAK, max(before.values()) + LEAK_LEAD + 2 / np.sqrt(rows)))
     checks = []
     for name, score in scores.items():
         limit = max(high, before.get(name, 0) + lead)
