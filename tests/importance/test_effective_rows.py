@@ -17,9 +17,10 @@ from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
 from whybox.explain import shapley
-from whybox.explain.adapter import ModelAdapter
+from whybox.explain.adapter import EvaluationSet, ModelAdapter
 from whybox.explain.importance.permutation import PermutationPlan
-from whybox.explain.run.context import make_context, sample_of
+from whybox.explain.run.context import ExplainContext, make_context, sample_of
+from whybox.explain.run.effects import compute_effects
 from whybox.explain.run.importance import compute_importance, compute_performance
 from whybox.explain.scores import Predictions
 from whybox.explain.settings import ExplainSettings
@@ -133,3 +134,23 @@ def test_a_feature_is_above_noise_only_if_its_interval_is():
     table = explainer.permutation_importance(X, amount, refits=refits).frame().set_index("feature")
     assert table.importance["x"] > 2 * table.se_rows["x"]
     assert (table.low["x"] < 0, table.above_noise["x"]) == (True, False)
+
+
+@pytest.mark.parametrize("out_of_fold", [False, True])
+def test_copies_in_one_group_do_not_narrow_a_runs_bands_or_shap_intervals(out_of_fold):
+    """The reference is the same run on one row of each group, with no groups."""
+    table = X[:160].assign(x=X.x[:160].round().clip(-1, 1))  # few values, so that copies cannot move the grid
+    adapter = ModelAdapter.of(LogisticRegression().fit(table, Y[:160]), table[:20])
+    once = Rows(X=table, y=Y[:160])
+    copied = replace(once, groups=np.arange(160)).take(np.repeat(np.arange(160), 4))
+    widths = []
+    for rows in (once, copied, replace(copied, groups=None)):
+        folds = tuple(EvaluationSet(adapter, rows.take(half)) for half in np.split(np.arange(len(rows)), 2))
+        context = ExplainContext(adapter, rows, None, folds, out_of_fold, METRICS["log_loss"], ExplainSettings(), 0)
+        shap = shapley.shap(adapter, rows.X)
+        results = compute_effects(context, shap, ["x"], ()) | compute_importance(context, shap, ())[0]
+        frames = [results[key].frame() for key in ("pdp/x", "ale/x", "shap_importance")]
+        slope = results["marginal_effects"].frame().row_error
+        widths.append(np.concatenate([*(frame.high - frame.low for frame in frames), slope]))
+    np.testing.assert_allclose(widths[1], widths[0], rtol=1e-6)
+    assert (widths[2] < 0.6 * widths[0]).all()

@@ -25,12 +25,14 @@ def test_the_interval_of_auc_is_delongs():
     assert row.high - row.value == pytest.approx(stats.t.ppf(0.975, 299) * error)
 
 
-def test_curves_equal_scikit_learns():
+def test_curves_equal_a_count_at_each_threshold():
     found = whybox.Explainer(BINARY).curves(X, TWO, weights=WEIGHTS).frame()
-    expected = metrics.roc_curve(TWO == "yes", P, sample_weight=WEIGHTS, drop_intermediate=False)
-    assert pytest.approx(np.array(expected)) == found[["false_positive_rate", "recall", "threshold"]].to_numpy().T
-    precision = metrics.precision_recall_curve(TWO == "yes", P, sample_weight=WEIGHTS)[0]
-    assert found.precision[1:].to_numpy() == pytest.approx(precision[-2::-1])
+    thresholds = np.unique(P[WEIGHTS > 0])[::-1]
+    assert found.threshold.tolist() == pytest.approx([np.inf, *thresholds])
+    predicted = (thresholds[:, None] <= P) * WEIGHTS
+    true, false = predicted @ (TWO == "yes"), predicted @ (TWO == "no")
+    expected = np.column_stack([false / false[-1], true / true[-1], true / (true + false)])
+    assert found[["false_positive_rate", "recall", "precision"]][1:].to_numpy() == pytest.approx(expected)
 
 
 def test_calibration_equals_scikit_learns_with_wilsons_interval():
@@ -41,10 +43,10 @@ def test_calibration_equals_scikit_learns_with_wilsons_interval():
     assert (found.low[1], found.high[1]) == pytest.approx(wilson)
 
 
-def test_confusion_equals_scikit_learns():
+def test_confusion_equals_a_cross_table():
     model = LogisticRegression().fit(X, THREE)
     found = whybox.Explainer(model).confusion(X, THREE, weights=WEIGHTS)
-    assert found.values == pytest.approx(metrics.confusion_matrix(THREE, model.predict(X), sample_weight=WEIGHTS))
+    assert found.values == pytest.approx(pd.crosstab(THREE, model.predict(X), WEIGHTS, aggfunc="sum").to_numpy())
     assert whybox.Explainer(BINARY).confusion(X, TWO, threshold=0.2).values[:, 1].sum() == (P >= 0.2).sum()
 
 

@@ -22,8 +22,13 @@ def effective_rows(rows: int, weights: np.ndarray | None, groups: np.ndarray | N
 
 
 def group_sums(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """A sum per group. Rows of one group err together, so their influences on a score add up before squaring."""
-    return values if groups is None else np.bincount(np.unique(groups, return_inverse=True)[1], values)
+    """A sum per group, in order. Rows of one group err together, so their influences add up before squaring."""
+    if groups is None:
+        return values
+    distinct, codes = np.unique(groups, return_inverse=True)
+    sums = np.zeros((len(distinct), *values.shape[1:]))
+    np.add.at(sums, codes, values)
+    return sums
 
 
 def weighted_sample(weights: np.ndarray, size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -73,9 +73,14 @@ def correlations(X: Any, y: Any = None, *, weights: Any = None, threshold: float
     """Pearson, Spearman and an association from 0 to 1 for each pair of columns, and for each column with `y`.
 
     The association is |Spearman| for two ordered columns, the correlation ratio of the ranks for an ordered and a
-    categorical one, and Cramér's V for two categoricals; the last two less what chance gives so many levels. A pair
-    uses the rows where both are present, but a categorical's missing value is a level. `.clusters` are the groups whose
-    mean association reaches `threshold`, counting only pairs that chance cannot explain.
+    categorical one, and Cramér's V for two categoricals; the last two are bias-corrected. A pair uses the rows where
+    both are present, but in a categorical column "missing" is a level. `.clusters` are the groups whose mean
+    association reaches `threshold`, counting only the pairs that are statistically significant.
+
+    >>> from sklearn import datasets
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> correlations(X).clusters
+    (('s1', 's2'),)
     """
     if not 0 < threshold <= 1:
         raise InputError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
@@ -294,7 +299,13 @@ def level_correlations(
 ) -> LevelCorrelations:
     """The pairs of levels, from different columns, whose indicators have a Pearson correlation beyond ±`threshold`.
 
-    A missing value is a level, also in a numeric column. A column with two levels is spoken for by its rarer one.
+    "Missing" counts as a level, also in a numeric column. Of a column with two levels, only the rarer is listed.
+
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"tenure": ["own", "own", "rent"] * 10, "mortgage": [900, 700, None] * 10})
+    >>> level_correlations(X).frame().round(2)
+      feature level     other other_level  correlation
+    0  tenure  rent  mortgage   (missing)          1.0
     """
     table = plain_table(X)
     sample = weighted_rows(table, weights).at_most(checked_limit(max_rows), seed)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from whybox.core.errors import InputError, suggest
 from whybox.core.rows import WeightedRows
+from whybox.core.weighting import group_sums
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.arguments import checked_weights, require_choice
 from whybox.explain.effects.grids import MAX_GRID_LEVELS, FeatureGrid, choose_grid, given_values
@@ -109,8 +110,18 @@ def feature_name(features: Sequence[str], feature: str | int) -> str:
     raise InputError(f"The model has no feature {feature!r}. {suggest(str(feature), features)}")
 
 
-def mean_and_variance(values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean of (rows, outputs), and that mean's variance over samples of rows."""
+def mean_and_variance(
+    values: np.ndarray, shares: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean of (rows, outputs), and that mean's variance over samples of rows, or of their groups."""
     mean, squares = shares @ values, shares**2
+    if groups is not None:
+        return mean, (group_influences(values, shares, groups) ** 2).sum(axis=0)
     # One over the sum of the squares is the effective number of rows, of which the mean uses up one.
     return mean, squares @ (values - mean) ** 2 / max(1 - squares.sum(), 1e-12)
+
+
+def group_influences(values: np.ndarray, shares: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each group's influence on the weighted mean, (groups, outputs). Their squares sum to the mean's variance."""
+    left = max(1 - (group_sums(shares, groups) ** 2).sum(), 1e-12)
+    return group_sums(shares[:, None] * (values - shares @ values), groups) / np.sqrt(left)

@@ -44,7 +44,7 @@ from whybox.explain.local.what_if import Changes, WhatIf
 from whybox.explain.scores import Predictions, Scores, SegmentScores
 from whybox.explain.shapley import ShapInteractions, ShapValues
 
-Table: TypeAlias = ArrayLike | sparse.spmatrix | sparse.sparray  # also a pandas, Polars or PyArrow frame
+Table: TypeAlias = ArrayLike | sparse.spmatrix | sparse.sparray  # pandas, Polars and PyArrow frames too
 Feature = str | int  # a column's name, or its position
 
 
@@ -62,9 +62,9 @@ class Explainer:
     the model predicts.
 
     In every method, `X` is a pandas, Polars or PyArrow frame, an array or a sparse matrix, `y` holds the labels or
-    amounts that the model was fitted to, and `weights` has one number per row. `scale` is "response" (a probability,
-    or the target's unit) or "raw" (the scale on which the model adds up, such as log-odds). A result gives its numbers
-    as a table with `.frame()`, and most give a chart with `.plot()`.
+    amounts that the model was fitted to, and `weights` has one number per row. `scale` is "response" (a probability, or
+    the target's unit) or "raw" (the model's score before its link function, such as log-odds). A result gives its
+    numbers as a table with `.frame()`, and most give a chart with `.plot()`.
 
     >>> from sklearn import datasets, tree
     >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
@@ -134,12 +134,12 @@ class Explainer:
     # SHAP values
 
     def shap(self, X: Table, *, seed: int = 0) -> ShapValues:
-        """Each feature's share of each row's prediction: `.values` is (rows, features, outputs).
+        """Each feature's contribution to each row's prediction: `.values` is (rows, features, outputs).
 
-        A share is the Shapley value of the game in which a coalition of features is worth the expected prediction when
-        only they are known (Lundberg and Lee 2017). With a background, the unknown features take its rows' values
-        (interventional). Without one, they follow the training rows' shares at each split (path-dependent, trees only).
-        `seed` matters only where `.method` says that the values are estimated.
+        A contribution is the Shapley value of the game in which a coalition of features is worth the expected
+        prediction when only they are known (Lundberg and Lee 2017). With a background, the unknown features take its
+        rows' values (interventional). Without one, they follow the training rows' shares at each split (path-dependent,
+        trees only). `seed` matters only where `.method` says that the values are estimated.
 
         >>> from sklearn import datasets, linear_model
         >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
@@ -151,7 +151,7 @@ class Explainer:
         return shapley.shap(self._adapter_for(X), X, seed=seed)
 
     def shap_interactions(self, X: Table) -> ShapInteractions:
-        """Each pair's share of each row's prediction: `.values` is (rows, features, features, outputs).
+        """Each pair's contribution to each row's prediction: `.values` is (rows, features, features, outputs).
 
         A cell off the diagonal holds half the Shapley interaction index, and one on it what is left of the feature's
         SHAP value (Lundberg et al. 2020). The game is that of `shap`. The values are always exact.
@@ -458,7 +458,7 @@ class Explainer:
     ) -> MarginalMeans:
         """The mean prediction when every row is given each level of `feature`, on the response scale.
 
-        "response" averages the probabilities. "link" averages on the scale on which the model adds up, such as
+        "response" averages the probabilities. "link" averages on the raw scale, such as
         log-odds, and converts that mean. These are different quantities. Intervals are those of `marginal_effects`.
         """
         evaluator = self._evaluator(X, weights)

@@ -43,10 +43,17 @@ class VarianceInflation(Result):
 
 
 def vif(X: Any, *, weights: Any = None, max_rows: int | None = None, seed: int = 0) -> VarianceInflation:
-    """For each column 1 / (1 - R²) of its regression on all others and an intercept; infinite where R² is 1.
+    """For each column, 1 / (1 - R²) of its regression on all others and an intercept; infinite where R² is 1.
 
-    A categorical gets the generalised VIF of its levels together (Fox and Monette 1992), with its missing values as a
-    level. An ordinal counts by its steps, and other missing values take the column's median. A constant has no VIF.
+    A categorical column gets the generalised VIF of its levels together (Fox and Monette 1992), with "missing" as a
+    level. An ordinal counts by its steps. Other missing values take the column's median. A constant has no VIF.
+
+    >>> from sklearn import datasets
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> vif(X).frame().nlargest(2, "vif")[["feature", "vif"]].round(1)
+      feature   vif
+    4      s1  59.2
+    5      s2  39.2
     """
     table = plain_table(X)
     sample = weighted_rows(table, weights).at_most(checked_limit(max_rows), seed)

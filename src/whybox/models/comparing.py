@@ -33,7 +33,8 @@ class _Fitted:
         self._model, self._given = clone(estimator).fit(given(rows.X), y), given
         self._labels = None if labels is None else list(self._model.classes_)
         if labels is not None:
-            self.classes_ = np.searchsorted(labels, self._labels) if by_label else np.array(self._labels, np.intp)
+            known = np.array(self._labels)
+            self.classes_ = np.searchsorted(labels, known) if by_label else known.astype(np.intp)
 
     def predict(self, X: Any) -> Any:
         answer = self._model.predict(self._given(X))
@@ -50,6 +51,12 @@ def cross_validate(models: Mapping[str, Any], X: Any, y: Any, *, metric: str | N
     """Rank unfitted estimators and a baseline on the same folds. `cv` is whatever scikit-learn takes for it.
 
     A model that fails is left out, with its error in `.notes`.
+
+    >>> from sklearn import datasets, linear_model, tree
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> models = {"ridge": linear_model.Ridge(), "stump": tree.DecisionTreeRegressor(max_depth=1)}
+    >>> cross_validate(models, X, y).models
+    ('ridge', 'stump', 'baseline')
     """
     if not models:
         raise InputError("Give at least one model, as {name: estimator}.")

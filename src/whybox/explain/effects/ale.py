@@ -21,7 +21,7 @@ from whybox.explain.effects.grids import (
     places,
     surface_layout,
 )
-from whybox.explain.evaluator import Evaluator, mean_and_variance
+from whybox.explain.evaluator import Evaluator, group_influences, mean_and_variance
 
 PAIR_BINS = 9
 _PROFILE_ROWS, _PROFILE_LEVELS = 5000, 8  # enough to tell which levels resemble each other
@@ -124,9 +124,14 @@ def ale(evaluator: Evaluator, column: pd.Series, binned: Bins) -> LocalEffects:
         centred = summed - mass @ summed
         means, variances = _bin_means(changes, bins, weights, edges - 1)
         curve[:edges], variance[:edges] = centred @ means, centred**2 @ variances
+        if (groups := evaluator.rows.groups) is not None:
+            of_changes = np.tile(groups[placed], 1 if on_line else 2)
+            variance[:edges] = _variance_between_groups(changes, bins, weights, of_changes, centred)
         if len(binned.missing):
             shares = evaluator.weights[missing] / evaluator.weights[missing].sum()
-            change, change_variance = mean_and_variance((above - below)[missing], shares)
+            change, change_variance = mean_and_variance(
+                (above - below)[missing], shares, None if groups is None else groups[missing]
+            )
             curve[-1], variance[-1] = curve[middle] + change, variance[middle] + change_variance
     notes = binned.notes
     if evaluator.scale == "response" and evaluator.adapter.class_names and np.ptp(curve, axis=0).max() > 1:
@@ -156,6 +161,19 @@ def _bin_means(changes: np.ndarray, bins: np.ndarray, weights: np.ndarray, count
         inside = np.flatnonzero(bins == index)
         found[:, index] = mean_and_variance(changes[inside], weights[inside] / weights[inside].sum())
     return found
+
+
+def _variance_between_groups(
+    changes: np.ndarray, bins: np.ndarray, weights: np.ndarray, groups: np.ndarray, centred: np.ndarray
+) -> np.ndarray:
+    """A group may have rows in several bins, so its influence is followed along the whole curve before squaring."""
+    distinct, codes = np.unique(groups, return_inverse=True)
+    influence = np.zeros((len(distinct), centred.shape[1], changes.shape[1]))
+    for index in range(centred.shape[1]):
+        inside = np.flatnonzero(bins == index)
+        shares = weights[inside] / weights[inside].sum()
+        influence[np.unique(codes[inside]), index] = group_influences(changes[inside], shares, codes[inside])
+    return ((centred @ influence) ** 2).sum(axis=0)
 
 
 @stored("pair_ale")

@@ -167,7 +167,7 @@ class Averager:
     def _averages(self, contrasts: Contrasts, against_first: bool, on_link: bool) -> Averages:
         shares = contrasts.weights / contrasts.weights.sum()
         run = np.broadcast_to(contrasts.run, shares.shape)
-        mean_run = shares @ run
+        mean_run, groups = shares @ run, self._evaluator.rows.groups
 
         def measure(evaluator: Evaluator) -> tuple[np.ndarray, ...]:
             found = []
@@ -179,7 +179,7 @@ class Averager:
                 rise = terms - first[0]
                 estimate = shares @ rise / mean_run
                 # A ratio of two means, so a row's influence is its rise beyond what its run accounts for.
-                variance = mean_and_variance((rise - run[:, None] * estimate) / mean_run, shares)[1]
+                variance = mean_and_variance((rise - run[:, None] * estimate) / mean_run, shares, groups)[1]
                 found.append((estimate, variance, (gradient - first[1]) / mean_run))
             return tuple(map(np.array, zip(*found, strict=True)))
 

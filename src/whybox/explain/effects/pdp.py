@@ -43,7 +43,7 @@ def partial_dependence(
     ice = np.empty((len(grid.values), kept, outputs))
     values, variance = np.empty((2, len(grid.values), outputs))
     for point, predicted in enumerate(evaluator.each(grid.values.to_frame())):
-        values[point], variance[point] = mean_and_variance(predicted, evaluator.weights)
+        values[point], variance[point] = mean_and_variance(predicted, evaluator.weights, evaluator.rows.groups)
         ice[point] = predicted[:kept]
     thinned = (f"The mean is over all {rows:,} rows; the first {kept:,} keep their own curve.",) if kept < rows else ()
     band = banded(values, variance)

@@ -10,7 +10,7 @@ import pandas as pd
 from whybox.core.result import Result
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
-from whybox.core.weighting import effective_rows
+from whybox.core.weighting import effective_rows, group_sums
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.correlation import Correlations, correlations
 from whybox.explain.importance.builtin import NoOwnImportance, model_importance
@@ -51,12 +51,14 @@ class ShapImportance(Result):
         return self.table.copy()
 
 
-def shap_importance(values: ShapValues, weights: np.ndarray | None, related: Correlations) -> ShapImportance:
+def shap_importance(
+    values: ShapValues, weights: np.ndarray | None, related: Correlations, groups: np.ndarray | None = None
+) -> ShapImportance:
     means = values.mean_abs(weights)
     shares = np.full(values.rows, 1 / values.rows) if weights is None else weights / weights.sum()
-    influence = (np.abs(values.values).sum(axis=2) - means.sum(axis=1)) * shares[:, None]
+    influence = group_sums((np.abs(values.values).sum(axis=2) - means.sum(axis=1)) * shares[:, None], groups)
     of_rows = influence.T @ influence
-    rows = effective_rows(values.rows, weights)
+    rows = effective_rows(values.rows, weights, groups)
     table = Estimate(means.sum(axis=1), of_rows, 0 * of_rows, rows, 0).table(values.feature_names)
     return ShapImportance(
         method=f"mean absolute value of {values.method}",

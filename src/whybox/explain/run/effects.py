@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from whybox.core.result import Result
+from whybox.core.rows import WeightedRows
 from whybox.core.weighting import weighted_sample
 from whybox.explain.column_values import has_distance
 from whybox.explain.effects.ale import Binner, NoCells, ale, pair_ale
@@ -61,14 +62,17 @@ def compute_effects(
 class _Effects:
     def __init__(self, context: ExplainContext) -> None:
         self.context, self.adapter = context, context.adapter
-        self.whole = Evaluator.of(self.adapter, context.held_out.X, context.held_out.weights)
+        rows = context.held_out
+        self.whole = Evaluator(
+            self.adapter, WeightedRows(X=self.adapter.table(rows.X), weights=rows.weights, groups=rows.groups)
+        )
         self.budget = self.adapter.affordable_rows("replace", _SECONDS)
 
     def sample(self, sets: int, most: int) -> Evaluator:
         """As many held-out rows as can each be predicted `sets` times. They come in a random order."""
         size, weights = min(most, max(_MIN_EFFECT_ROWS, self.budget // sets)), self.context.held_out.weights
         rows, weights = (slice(size), None) if weights is None else weighted_sample(weights, size, self.context.seed)
-        return Evaluator.of(self.adapter, self.whole.X.iloc[rows], weights)
+        return Evaluator(self.adapter, replace(self.whole.rows.take(rows), weights=weights))
 
     def noted(self, result: R, *notes: str) -> R:
         sampled = f"{result.rows:,} of the {len(self.whole.X):,} held-out rows are used."

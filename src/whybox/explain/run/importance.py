@@ -149,14 +149,16 @@ def _shap(context: ExplainContext, given: ShapValues, related: Correlations) -> 
     """From each fold's own rows where importances are out of fold, and its values are of the same definition."""
     scored = _scored_sets(context)
     if len(scored) == 1 or any((model.background is None) != (not given.background_rows) for model, _ in scored):
-        weights = None if context.held_out.weights is None else context.held_out.weights[: given.rows]
-        return shap_importance(given, weights if weights is not None and weights.any() else None, related)
-    values, weights_of = [], []
+        first = context.held_out.take(slice(given.rows))
+        weights = first.weights if first.weights is not None and first.weights.any() else None
+        return shap_importance(given, weights, related, first.groups)
+    values, weights_of, groups = [], [], []
     for model, own in scored:
         most = max(10, model.affordable_rows("shap") // len(scored))
         rows = _prepared(model, own).at_most(min(most, context.settings.max_rows), context.seed)
         values.append(shapley.shap(model, rows.X, seed=context.seed).values)
         weights_of.append(rows.shares * (len(rows) if own.weights is None else np.sum(own.weights)))
+        groups += [] if rows.groups is None else [rows.groups]
     notes = (*given.notes, f"Measured out of fold, over {len(scored)} refits.")
     pooled = replace(given, values=np.concatenate(values), rows=sum(map(len, values)), data=None, notes=notes)
-    return shap_importance(pooled, np.concatenate(weights_of), related)
+    return shap_importance(pooled, np.concatenate(weights_of), related, np.concatenate(groups) if groups else None)
