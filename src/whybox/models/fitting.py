@@ -1,6 +1,7 @@
 """Fitting one candidate."""
 
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,12 @@ def _fit_with_early_stopping(
     if name == "lightgbm":
         from lightgbm import early_stopping
 
-        options |= {"eval_X": X[valid], "eval_y": y[valid], "eval_sample_weight": [valid_weights]}
-        options |= {"callbacks": [early_stopping(EARLY_STOPPING_ROUNDS, verbose=False)]}
+        if "eval_X" in signature(booster.fit).parameters:  # since LightGBM 4.7, which deprecates `eval_set`
+            options |= {"eval_X": X[valid], "eval_y": y[valid]}
+        else:
+            options |= {"eval_set": [(X[valid], y[valid])]}
+        stopping = early_stopping(EARLY_STOPPING_ROUNDS, verbose=False)
+        options |= {"eval_sample_weight": [valid_weights], "callbacks": [stopping]}
     elif name == "xgboost":
         booster.set_params(early_stopping_rounds=EARLY_STOPPING_ROUNDS)
         options |= {"eval_set": [(X[valid], y[valid])], "sample_weight_eval_set": [valid_weights], "verbose": False}
