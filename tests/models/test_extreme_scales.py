@@ -9,8 +9,7 @@ import whybox
 from whybox.data.ingest import ingest
 from whybox.models.candidates import candidates_from
 from whybox.models.encoding import Encoder
-from whybox.models.fitting import fit_model, rounds_of
-from whybox.models.rescaling import precision_findings, target_rescaling
+from whybox.models.fitting import fit_model, precision_findings, rounds_of, target_rescaling
 from whybox.models.settings import BUILT_IN, ModelSettings
 
 UNITS = {"tiny": (0, 1e-12), "huge": (0, 1e36), "offset": (1e9, 1), "tiny beside one": (1, 1e-9)}

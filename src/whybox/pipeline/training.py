@@ -12,9 +12,8 @@ from whybox.core.metrics import Metric, metric_for
 from whybox.data.splitting import Split
 from whybox.models.candidates import Candidate, candidates_from
 from whybox.models.crossvalidation import Folds, FoldScore, fit_fold, folds_of
-from whybox.models.fitting import fit_model
+from whybox.models.fitting import fit_model, precision_findings
 from whybox.models.leaderboard import Choice, choose
-from whybox.models.rescaling import precision_findings
 from whybox.models.settings import BASELINE
 from whybox.pipeline.checkpoints import Checkpoints
 from whybox.pipeline.runner import Runner, Shared
