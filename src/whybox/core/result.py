@@ -36,3 +36,14 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.method}, {self.scale}, {self.rows:,} rows>"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TableResult(Result):
+    """A result that holds its long table ready made."""
+
+    table: pd.DataFrame
+
+    def frame(self) -> pd.DataFrame:
+        """A copy of the table, whose columns the class describes."""
+        return self.table.copy()

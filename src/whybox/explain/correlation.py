@@ -11,7 +11,7 @@ from scipy import sparse, special
 from whybox.core.errors import InputError
 from whybox.core.frames import as_pandas
 from whybox.core.kinds import MISSING_LABEL
-from whybox.core.result import Result
+from whybox.core.result import Result, TableResult
 from whybox.core.stored import stored
 from whybox.core.weighting import moments, standardised
 from whybox.explain.arguments import checked_limit, plain_table, weighted_rows
@@ -285,13 +285,10 @@ def _chance(explained: np.ndarray, between: Any, within: np.ndarray) -> np.ndarr
 
 @stored("level_correlations")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LevelCorrelations(Result):
-    table: pd.DataFrame
-    threshold: float
+class LevelCorrelations(TableResult):
+    """Strongest first: feature, level, other, other_level, correlation."""
 
-    def frame(self) -> pd.DataFrame:
-        """Strongest first: feature, level, other, other_level, correlation."""
-        return self.table.copy()
+    threshold: float
 
 
 def level_correlations(

@@ -9,7 +9,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_curve
 
 from whybox.core.errors import InputError
 from whybox.core.metrics import METRICS
-from whybox.core.result import Result
+from whybox.core.result import Result, TableResult
 from whybox.core.stored import stored
 from whybox.core.weighting import Z95
 from whybox.explain.arguments import lacks_probabilities
@@ -22,26 +22,21 @@ MAX_POINTS = 800
 
 @stored("threshold_curves")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ThresholdCurves(Result):
-    """`areas` has a row per class: output, roc_auc, average_precision, prevalence."""
+class ThresholdCurves(TableResult):
+    """Columns: output, threshold, false_positive_rate, recall, precision, if predicted from threshold up.
 
-    table: pd.DataFrame
+    `areas` has a row per class: output, roc_auc, average_precision, prevalence.
+    """
+
     areas: pd.DataFrame
-
-    def frame(self) -> pd.DataFrame:
-        """Columns: output, threshold, false_positive_rate, recall, precision, if predicted from threshold up."""
-        return self.table.copy()
 
 
 @stored("calibration")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Calibration(Result):
-    table: pd.DataFrame
-    error: float  # the mean distance between predicted and observed, over bins and classes
+class Calibration(TableResult):
+    """A row per class and bin: output, predicted, observed, low, high (Wilson's 95% interval), share, rows."""
 
-    def frame(self) -> pd.DataFrame:
-        """A row per class and bin: output, predicted, observed, low, high (Wilson's 95% interval), share, rows."""
-        return self.table.copy()
+    error: float  # the mean distance between predicted and observed, over bins and classes
 
 
 @stored("confusion")
@@ -61,15 +56,13 @@ class Confusion(Result):
 
 @stored("residuals")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Residuals(Result):
-    """A residual is actual less predicted. `points` has predicted, actual, residual for a sample of rows."""
+class Residuals(TableResult):
+    """A row per bin of predictions: predicted, actual, residual (means), residual_10, residual_90, rows.
 
-    table: pd.DataFrame
+    A residual is actual less predicted. `points` has predicted, actual, residual for a sample of rows.
+    """
+
     points: pd.DataFrame
-
-    def frame(self) -> pd.DataFrame:
-        """A row per bin of predictions: predicted, actual, residual (means), residual_10, residual_90, rows."""
-        return self.table.copy()
 
 
 def curves(seen: Predictions) -> ThresholdCurves:

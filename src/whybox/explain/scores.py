@@ -14,7 +14,7 @@ from whybox.core.errors import InputError, listed, suggest
 from whybox.core.frames import as_pandas
 from whybox.core.kinds import MISSING_LABEL
 from whybox.core.metrics import METRICS, Metric
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.core.weighting import MIN_INTERVAL_ROWS, effective_rows, group_sums
@@ -64,31 +64,24 @@ class Predictions:
 
 @stored("scores")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Scores(Result):
-    table: pd.DataFrame
+class Scores(TableResult):
+    """Columns: metric, label, value, low, high, constant (the score of predicting the mean), greater_is_better."""
 
     @property
     def values(self) -> dict[str, float]:
         return dict(zip(self.table["metric"], self.table["value"], strict=True))
 
-    def frame(self) -> pd.DataFrame:
-        """Columns: metric, label, value, low, high, constant (the score of predicting the mean), greater_is_better."""
-        return self.table.copy()
-
 
 @stored("segment_scores")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SegmentScores(Result):
+class SegmentScores(TableResult):
+    """Columns: column, segment, rows, value, low, high, actual, predicted.
+
+    actual and predicted are the mean target and the mean prediction; NaN for more than two classes.
+    """
+
     metric: str
     overall: float
-    table: pd.DataFrame
-
-    def frame(self) -> pd.DataFrame:
-        """Columns: column, segment, rows, value, low, high, actual, predicted.
-
-        actual and predicted are the mean target and the mean prediction; NaN for more than two classes.
-        """
-        return self.table.copy()
 
 
 def scores(seen: Predictions, first: Metric) -> Scores:

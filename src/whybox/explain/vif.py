@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import linalg
 
 from whybox.core.errors import listed
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.stored import stored
 from whybox.core.weighting import moments, standardised
 from whybox.explain.arguments import checked_limit, plain_table, weighted_rows
@@ -32,14 +32,11 @@ class Dependency:
 
 @stored("vif")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class VarianceInflation(Result):
-    table: pd.DataFrame
+class VarianceInflation(TableResult):
+    """Columns: feature, vif, df, and vif_per_df, which is vif ** (1 / df) and reads like a VIF."""
+
     dependencies: tuple[Dependency, ...]
     too_few_rows: bool  # no more rows than columns, which makes factors infinite whatever the columns hold
-
-    def frame(self) -> pd.DataFrame:
-        """In the table's order: feature, vif, df, and vif_per_df, which is vif ** (1 / df) and reads like a VIF."""
-        return self.table.copy()
 
 
 def vif(X: Any, *, weights: Any = None, max_rows: int | None = None, seed: int = 0) -> VarianceInflation:

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.stored import stored
 from whybox.core.weighting import weighted_sample
 from whybox.explain.adapter import ModelAdapter
@@ -21,9 +21,10 @@ _SHAP_CELLS = 20_000_000
 
 @stored("interaction_strength")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class InteractionStrength(Result):
+class InteractionStrength(TableResult):
+    """Columns: first, second, h2, size, shap; by size. `shap` is NaN where interaction values were not computed."""
+
     outputs: tuple[str, ...]
-    table: pd.DataFrame
     overall: pd.DataFrame  # feature, h2, size: each feature's interaction with all others together
     shap_scale: str
 
@@ -32,10 +33,6 @@ class InteractionStrength(Result):
         """The pairs that interact at all, the strongest first."""
         found = self.table[self.table["size"] > 0]
         return tuple(zip(found["first"], found["second"], strict=True))
-
-    def frame(self) -> pd.DataFrame:
-        """first, second, h2, size, shap; by size. `shap` is NaN where interaction values were not computed."""
-        return self.table.copy()
 
 
 def interaction_strength(

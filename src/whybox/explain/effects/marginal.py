@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.explain.adapter import ModelAdapter
@@ -26,17 +26,14 @@ _NUDGE = 1e-6
 
 @stored("marginal_effects")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class MarginalEffects(Result):
+class MarginalEffects(TableResult):
+    """Columns: feature, contrast, estimate, low, high, output, row_error, fit_error, span.
+
+    The errors are the two parts of the standard error. `span` is a slope's standard deviation, and 1 for levels.
+    """
+
     outputs: tuple[str, ...]
-    table: pd.DataFrame
     prediction: np.ndarray  # (outputs,): the mean over the rows, or that of the typical row
-
-    def frame(self) -> pd.DataFrame:
-        """feature, contrast, estimate, low, high, output, row_error, fit_error, span.
-
-        The errors are the two parts of the standard error. `span` is a slope's standard deviation, and 1 for levels.
-        """
-        return self.table.copy()
 
 
 @stored("marginal_means")

@@ -1,67 +1,24 @@
 """The path that serves any model, through nothing but its predictions."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import factorial, inf
 
 import numpy as np
 import pandas as pd
 
-from whybox.core.decisions import likeliest_class
 from whybox.core.errors import InputError
-from whybox.core.metrics import all_classes
 from whybox.explain.engines.input_columns import mixed, stacked, with_replaced
-from whybox.explain.engines.interface import BoundRows, Engine, Game, Job
-from whybox.explain.engines.predictor import Predictor
+from whybox.explain.engines.interface import CELLS_PER_CALL, BoundRows, Engine, Game, Job
 
-CELLS_PER_CALL = 2_000_000
-TIE = 1e-5  # a lead in probability that the model's own rounding may overturn
-MAX_FOR_EXACT = 8  # features; every coalition is evaluated up to here
-MAX_FOR_PAIRS = 12
-CELLS_AT_ONCE = 2_000_000
+MAX_EXACT_FEATURES = 8  # features; every coalition is evaluated up to here
+MAX_INTERACTION_FEATURES = 12
 
 # The shap package draws its permutations from NumPy's global generator.
 _GLOBAL_GENERATOR = threading.Lock()
 
 
-class ModelEngine(Engine):
-    """What all engines take over from the model."""
-
-    def __init__(self, predictor: Predictor, reason: str | None = None) -> None:
-        self.predictor, self.reason = predictor, reason
-        self.features = predictor.columns.features
-        self.task, self.classes, self.link = predictor.task, predictor.classes, predictor.link
-        self.outputs = len(self.classes) if self.task == "multiclass" else 1
-        self.positions = {name: position for position, name in enumerate(self.features)}
-
-    def decisions(self, response: np.ndarray, rows: Callable[[np.ndarray], pd.DataFrame]) -> np.ndarray:
-        decisions, asked = likeliest_class(response), np.arange(len(response))
-        if not self.asks_for_decisions:
-            probabilities = all_classes(response)
-            near_the_top = probabilities >= probabilities[asked, decisions][:, None] - TIE
-            asked = np.flatnonzero(np.count_nonzero(near_the_top, axis=1) > 1)
-        step = max(1, CELLS_PER_CALL // len(self.features))
-        for start in range(0, len(asked), step):
-            part = asked[start : start + step]
-            decisions[part] = self.predictor.decide(rows(part), response[part])
-        return decisions
-
-    @property
-    def asks_for_decisions(self) -> bool:
-        """The general path has wrappers that keep a threshold, and models that vote, such as SVC."""
-        return self.path == "general" or not self.predictor.picks_likeliest
-
-    def required(self, background: pd.DataFrame | None) -> pd.DataFrame:
-        if background is None:
-            why = f" ({self.reason})" if self.reason else ""
-            raise InputError(
-                f"SHAP values without a background need a model that the tree engine can read{why}. "
-                "Give some training rows: Explainer(model, background=X_train.sample(100, random_state=0))."
-            )
-        return background
-
-
-class GeneralEngine(ModelEngine):
+class GeneralEngine(Engine):
     path = "general"
 
     def raw(self, X: pd.DataFrame) -> np.ndarray:
@@ -84,8 +41,8 @@ class GeneralEngine(ModelEngine):
         if job == "replace":
             return prediction
         if job == "interactions":
-            return prediction * background_rows * 2**features if features <= MAX_FOR_PAIRS else inf
-        calls = permutations(features) if features > MAX_FOR_EXACT else 0
+            return prediction * background_rows * 2**features if features <= MAX_INTERACTION_FEATURES else inf
+        calls = permutations(features) if features > MAX_EXACT_FEATURES else 0
         return calls * (3e-3 + 2e-4 * features) + prediction * background_rows * evaluations(features)
 
 
@@ -108,12 +65,12 @@ class _GeneralRows(BoundRows):
 
 
 def permutations(features: int) -> int:
-    return max(1, 2**MAX_FOR_EXACT // (2 * features + 1))
+    return max(1, 2**MAX_EXACT_FEATURES // (2 * features + 1))
 
 
 def evaluations(features: int) -> int:
     """The coalitions that are evaluated for one row's SHAP values."""
-    return 2**features if features <= MAX_FOR_EXACT else permutations(features) * (2 * features + 1)
+    return 2**features if features <= MAX_EXACT_FEATURES else permutations(features) * (2 * features + 1)
 
 
 class CoalitionGame(Game):
@@ -124,7 +81,7 @@ class CoalitionGame(Game):
         self._features = len(engine.features)
         self.base = engine.raw(background).mean(axis=0)
         self.method = "exact interventional SHAP (general path)"
-        if self._features > MAX_FOR_EXACT:
+        if self._features > MAX_EXACT_FEATURES:
             self.method, self.seed = "interventional SHAP estimated by permutation (general path)", seed
             self.notes = (
                 f"Each row's values are estimated from {permutations(self._features)} random orders of the features, "
@@ -132,16 +89,17 @@ class CoalitionGame(Game):
             )
 
     def values(self, X: pd.DataFrame) -> np.ndarray:
-        if self._features > MAX_FOR_EXACT:
+        if self._features > MAX_EXACT_FEATURES:
             return self._sampled(X)
         return self._weighted(X, _value_weights(self._features))
 
     def interactions(self, X: pd.DataFrame) -> np.ndarray:
         features = self._features
-        if features > MAX_FOR_PAIRS:
+        if features > MAX_INTERACTION_FEATURES:
             raise InputError(
                 f"On the general path ({self._engine.reason}) interaction values need all 2^{features} coalitions of "
-                f"the features, and the limit is {MAX_FOR_PAIRS} features. Use a tree model, or H-statistics."
+                f"the features, and the limit is {MAX_INTERACTION_FEATURES} features. Use a tree model, or "
+                "`interaction_strength`."
             )
         weights = _pair_weights(features).reshape(features**2, -1)
         return self._weighted(X, weights).reshape(len(X), features, features, -1)
@@ -150,7 +108,7 @@ class CoalitionGame(Game):
         """(rows, coalitions, outputs). `pool` holds the background, and below it the rows that `rows` counts from."""
         size = len(self._background)
         cells = np.where(members, size + rows[:, None, None], -1).reshape(-1, 1, self._features)
-        step, worth = max(1, CELLS_AT_ONCE // (size * self._features)), []
+        step, worth = max(1, CELLS_PER_CALL // (size * self._features)), []
         for start in range(0, len(cells), step):
             part = cells[start : start + step]
             sources = np.where(part < 0, np.arange(size)[:, None], part).reshape(-1, self._features)
@@ -160,7 +118,7 @@ class CoalitionGame(Game):
     def _weighted(self, X: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
         """Weighted sums of the worth of every coalition: (rows, sums, outputs)."""
         pool, members = stacked(self._background, X), _members(self._features)
-        step = max(1, CELLS_AT_ONCE // (len(self._background) * members.size))
+        step = max(1, CELLS_PER_CALL // (len(self._background) * members.size))
         batches = (np.arange(start, min(start + step, len(X))) for start in range(0, len(X), step))
         return np.concatenate([weights @ self._worth(pool, rows, members) for rows in batches])
 

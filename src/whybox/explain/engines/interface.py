@@ -2,15 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from whybox.core.kinds import Task
-from whybox.explain.engines.link_functions import Link
+from whybox.core.decisions import likeliest_class
+from whybox.core.errors import InputError
+from whybox.core.metrics import all_classes
+from whybox.explain.engines.predictor import Predictor
 
 Job = Literal["shap", "interactions", "replace"]
+
+CELLS_PER_CALL = 2_000_000
+TIE = 1e-5  # a lead in probability that the model's own rounding may overturn
 
 
 class BoundRows(ABC):
@@ -22,10 +27,9 @@ class BoundRows(ABC):
     def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
         """Raw predictions (sets, rows, outputs), where in set s row r takes `columns` from replacement `indices[s, r]`.
 
-        `replacements` needs only those columns; None means these rows themselves. `indices` is (sets, rows), or (sets,
-        1) to give every row the same replacement. A call to a pipeline is slow, so an engine may encode all the
-        features in `replacements` at once and remember them: to ask about each in turn, pass the same unchanged table
-        again.
+        `indices` is (sets, rows), or (sets, 1) to give every row the same replacement. `replacements` needs only those
+        columns; None means these rows themselves. A call to a pipeline is slow, so an engine may encode all its columns
+        at once and remember them: to ask about each in turn, pass the same unchanged table again.
         """
 
 
@@ -50,11 +54,14 @@ class Engine(ABC):
     """A fitted model, seen through the user's own columns."""
 
     path: Literal["tree", "linear", "general"]
-    reason: str | None  # why a faster path was not taken
-    features: tuple[str, ...]
-    task: Task
-    classes: tuple[Any, ...]  # the model's own labels, in its order; empty for regression
-    link: Link
+
+    def __init__(self, predictor: Predictor, reason: str | None = None) -> None:
+        self.predictor = predictor
+        self.reason = reason  # why a faster path was not taken
+        self.features = predictor.columns.features
+        self.task, self.classes, self.link = predictor.task, predictor.classes, predictor.link
+        self.outputs = len(self.classes) if self.task == "multiclass" else 1
+        self.positions = {name: position for position, name in enumerate(self.features)}
 
     @abstractmethod
     def raw(self, X: pd.DataFrame) -> np.ndarray:
@@ -73,12 +80,35 @@ class Engine(ABC):
         For "replace" it is the cost of one row in one set.
         """
 
-    @abstractmethod
+    def response(self, X: pd.DataFrame) -> np.ndarray:
+        return self.link.response(self.raw(X))
+
     def decisions(self, response: np.ndarray, rows: Callable[[np.ndarray], pd.DataFrame]) -> np.ndarray:
         """The model's own decision for each row of this response, as a position in `classes`.
 
         `rows` gives the table of the rows at some positions. It is called only for those that the model must see.
         """
+        decisions, asked = likeliest_class(response), np.arange(len(response))
+        if not self.asks_for_decisions:
+            probabilities = all_classes(response)
+            near_the_top = probabilities >= probabilities[asked, decisions][:, None] - TIE
+            asked = np.flatnonzero(np.count_nonzero(near_the_top, axis=1) > 1)
+        step = max(1, CELLS_PER_CALL // len(self.features))
+        for start in range(0, len(asked), step):
+            part = asked[start : start + step]
+            decisions[part] = self.predictor.decide(rows(part), response[part])
+        return decisions
 
-    def response(self, X: pd.DataFrame) -> np.ndarray:
-        return self.link.response(self.raw(X))
+    @property
+    def asks_for_decisions(self) -> bool:
+        """The general path has wrappers that keep a threshold, and models that vote, such as SVC."""
+        return self.path == "general" or not self.predictor.picks_likeliest
+
+    def required(self, background: pd.DataFrame | None) -> pd.DataFrame:
+        if background is None:
+            why = f" ({self.reason})" if self.reason else ""
+            raise InputError(
+                f"SHAP values without a background need a model that the tree engine can read{why}. "
+                "Give some training rows: Explainer(model, background=X_train.sample(100, random_state=0))."
+            )
+        return background

@@ -9,9 +9,8 @@ from scipy import sparse
 
 from whybox.core.errors import InputError, listed
 from whybox.explain.engines.encoding import Encoding
-from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
 from whybox.explain.engines.input_columns import completed
-from whybox.explain.engines.interface import BoundRows, Game, Job
+from whybox.explain.engines.interface import CELLS_PER_CALL, BoundRows, Engine, Game, Job
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees.libraries import Unsupported
 
@@ -28,7 +27,7 @@ def is_constant(estimator: Any) -> bool:
     return type(estimator).__module__ == "sklearn.dummy"
 
 
-class LinearEngine(ModelEngine):
+class LinearEngine(Engine):
     path = "linear"
 
     def __init__(self, predictor: Predictor, encoding: Encoding, example: pd.DataFrame) -> None:

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from whybox.explain.engines.encoding import Encoding
-from whybox.explain.engines.general import CELLS_PER_CALL, ModelEngine
 from whybox.explain.engines.input_columns import completed
-from whybox.explain.engines.interface import BoundRows, Game, Job
+from whybox.explain.engines.interface import CELLS_PER_CALL, BoundRows, Engine, Game, Job
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
 from whybox.trees.ensemble import Ensemble
@@ -30,7 +29,7 @@ THINNED_BYTES = 16 * 2**20  # of replacements, from which on they are thinned ou
 MAX_REMEMBERED = 50_000  # rows that the engine keeps bound from one method to the next
 
 
-class TreeEngine(ModelEngine):
+class TreeEngine(Engine):
     path = "tree"
 
     def __init__(self, predictor: Predictor, encoding: Encoding, ensemble: Ensemble) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.errors import InputError
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.stored import stored
 from whybox.explain.adapter import ModelAdapter
 from whybox.models.wrappers import without_rescaling
@@ -21,15 +21,13 @@ BIAS = (
 
 @stored("model_importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ModelImportance(Result):
-    """`encoded` has the same numbers for the estimator's own columns: column, feature, importance."""
+class ModelImportance(TableResult):
+    """Largest first: feature, importance. The importances sum to one.
 
-    table: pd.DataFrame
+    `encoded` has the same numbers for the estimator's own columns: column, feature, importance.
+    """
+
     encoded: pd.DataFrame
-
-    def frame(self) -> pd.DataFrame:
-        """Largest first: feature, importance. The importances sum to one."""
-        return self.table.copy()
 
 
 class NoOwnImportance(InputError):

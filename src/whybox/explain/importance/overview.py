@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.core.weighting import effective_rows, group_sums
@@ -37,18 +37,16 @@ LEADING, MIN_SHARE, MIN_PLACES, MIN_RATIO = 5, 0.05, 3, 3
 
 @stored("shap_importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ShapImportance(Result):
-    """`values` is (features, outputs). `linkage` is the features' clustering, as in `Correlations`."""
+class ShapImportance(TableResult):
+    """Summed over the outputs, largest first: feature, importance, low, high, rank, rank_low, rank_high, ...
+
+    `values` is (features, outputs). `linkage` is the features' clustering, as in `Correlations`.
+    """
 
     values: np.ndarray
     feature_names: tuple[str, ...]
     output_names: tuple[str, ...]
     linkage: np.ndarray
-    table: pd.DataFrame
-
-    def frame(self) -> pd.DataFrame:
-        """Summed over the outputs, largest first: feature, importance, low, high, rank, rank_low, rank_high, ..."""
-        return self.table.copy()
 
 
 def shap_importance(
@@ -77,24 +75,20 @@ def shap_importance(
 
 @stored("importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Importance(Result):
-    """`scale` is that of the permutation columns. `by_method` has feature, method, value, share, rank."""
+class Importance(TableResult):
+    """One row per feature, by permutation importance; NaN where a method does not apply.
+
+    feature, shap, permutation, then for permutation: low, high, rank, rank_low, rank_high, above_noise, tied_with. Then
+    shap_low, shap_high, typical, conditional, own, standardised, standardised_squared, lmg, pratt, car, cluster,
+    cluster_permutation and methods_disagree. `scale` is that of the permutation columns. `by_method` has feature,
+    method, value, share, rank.
+    """
 
     metric: str
     baseline: float
     refits: int
     shap_scale: str | None
-    table: pd.DataFrame
     by_method: pd.DataFrame
-
-    def frame(self) -> pd.DataFrame:
-        """One row per feature, by permutation importance; NaN where a method does not apply.
-
-        feature, shap, permutation, then for permutation: low, high, rank, rank_low, rank_high, above_noise, tied_with.
-        Then shap_low, shap_high, typical, conditional, own, standardised, standardised_squared, lmg, pratt, car,
-        cluster, cluster_permutation and methods_disagree.
-        """
-        return self.table.copy()
 
 
 def importance(adapter: ModelAdapter, plan: PermutationPlan) -> Importance:

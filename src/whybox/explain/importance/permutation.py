@@ -8,7 +8,7 @@ import pandas as pd
 
 from whybox.core.errors import InputError, listed, suggest
 from whybox.core.metrics import Metric
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.core.weighting import MIN_INTERVAL_ROWS
@@ -25,8 +25,12 @@ Groups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
 
 @stored("permutation_importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PermutationImportance(Result):
-    """`values` is (features, repeats) in the order of `feature_names`, and positive where the score got worse."""
+class PermutationImportance(TableResult):
+    """Largest first, with 95% intervals.
+
+    Columns: feature, importance, low, high, se_rows, se_refit, above_noise, rank, rank_low, rank_high, tied_with.
+    `values` is (features, repeats) in the order of `feature_names`, and positive where the score got worse.
+    """
 
     title: str
     values: np.ndarray
@@ -34,14 +38,6 @@ class PermutationImportance(Result):
     metric: str
     baseline: float  # the score with nothing changed
     refits: int  # how many the intervals draw on; with 0 they reflect the rows alone
-    table: pd.DataFrame
-
-    def frame(self) -> pd.DataFrame:
-        """Largest first, with 95% intervals.
-
-        Columns: feature, importance, low, high, se_rows, se_refit, above_noise, rank, rank_low, rank_high, tied_with.
-        """
-        return self.table.copy()
 
 
 @dataclass(frozen=True)

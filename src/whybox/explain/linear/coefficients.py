@@ -10,7 +10,7 @@ from scipy import sparse
 
 from whybox.core.errors import InputError, listed, suggest
 from whybox.core.kinds import MISSING_LABEL
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.rows import Rows, WeightedRows
 from whybox.core.stored import stored
 from whybox.explain.adapter import ModelAdapter
@@ -24,20 +24,16 @@ STRAIGHT = 1e-4  # loose enough for pipelines that work in float32
 
 @stored("coefficients")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Coefficients(Result):
-    """`by_feature` has feature, output, standardised, squared. `encoded` has column, feature, output, coefficient.
+class Coefficients(TableResult):
+    """Columns: feature, contrast, level, reference, output, estimate, sd, per_sd, se, p_value, low, high.
 
+    `by_feature` has feature, output, standardised, squared. `encoded` has column, feature, output, coefficient.
     `encoded` and `intercept` are the estimator's own numbers, and None where the pipeline mixes columns.
     """
 
-    table: pd.DataFrame
     by_feature: pd.DataFrame
     encoded: pd.DataFrame | None
     intercept: np.ndarray | None
-
-    def frame(self) -> pd.DataFrame:
-        """Columns: feature, contrast, level, reference, output, estimate, sd, per_sd, se, p_value, low, high."""
-        return self.table.copy()
 
 
 @dataclass(frozen=True)

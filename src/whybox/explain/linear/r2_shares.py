@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import linalg
 
 from whybox.core.errors import InputError
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.core.weighting import moments, standardised
@@ -24,13 +24,10 @@ NUDGE = 1e-11  # on the diagonal, so that exactly dependent columns factorise an
 
 @stored("r2_shares")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class R2Shares(Result):
-    r2: float
-    table: pd.DataFrame
+class R2Shares(TableResult):
+    """Largest first: feature, lmg, lmg_se (0 where exact), pratt, car, betasq. All but betasq sum to `r2`."""
 
-    def frame(self) -> pd.DataFrame:
-        """Largest first: feature, lmg, lmg_se (0 where exact), pratt, car, betasq. All but betasq sum to `r2`."""
-        return self.table.copy()
+    r2: float
 
 
 class TooWide(InputError):

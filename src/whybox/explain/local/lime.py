@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.errors import InputError
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.stored import stored
 from whybox.explain.arguments import checked_count
 from whybox.explain.column_values import as_numbers, has_distance, kind_of, label_of
@@ -20,21 +20,18 @@ _POOR_FIT = 0.5
 
 @stored("local_surrogate")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LocalSurrogate(Result):
+class LocalSurrogate(TableResult):
+    """Columns: feature, value, effect, slope; the largest effect first.
+
+    `effect` is what the row's value adds over the background's, as a SHAP value does. `slope` is per unit, for numbers
+    only.
+    """
+
     row: int
     output: str
-    table: pd.DataFrame
     r2: float  # on neighbours that took no part in the fit
     prediction: float  # the model's
     local_prediction: float  # the surrogate's
-
-    def frame(self) -> pd.DataFrame:
-        """feature, value, effect, slope; the largest effect first.
-
-        `effect` is what the row's value adds over the background's, as a SHAP value does. `slope` is per unit, for
-        numbers only.
-        """
-        return self.table.copy()
 
 
 def lime(
