@@ -1,1 +1,1 @@
-"""Candidates, encoding and cross-validation."""
+"""Candidate models: their encoding, fitting, cross-validation and stored form."""

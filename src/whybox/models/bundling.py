@@ -138,7 +138,7 @@ def _imported_spec(top: str) -> ModuleSpec | None:
 
 def _is_installed(top: str) -> bool:
     spec = _imported_spec(top)
-    places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     roots = {Path(str(distribution(name).locate_file(""))).resolve() for name in distributions_of().get(top, ())}
     # A project's own .egg-info lies beside its code, but unlike an installed distribution it has no RECORD.
     recorded = any(distribution(name).read_text("RECORD") for name in distributions_of().get(top, ()))

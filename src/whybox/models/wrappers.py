@@ -1,7 +1,7 @@
 """Estimators that whybox puts around a candidate's own.
 
-This file is copied into every registered model, so it imports none of whybox. Stored models name these classes and
-their attributes: rename none of them.
+This file is copied into every registered model, so it imports none of whybox. The pickle of a user's estimator
+names these classes and their attributes: rename none of them.
 """
 
 from typing import Any

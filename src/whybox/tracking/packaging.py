@@ -115,17 +115,18 @@ def _signature(schema: Schema, headers: Iterable[str]) -> ModelSignature:
 
 def _other_spellings(schema: Schema, headers: Iterable[str]) -> dict[str, str]:
     """Each with its feature. MLflow hands the model only the columns that its signature names, letter for letter."""
-    by_fold: dict[str, list[str]] = {}
+    by_normal_name: dict[str, list[str]] = {}
     for name in schema.columns:
-        by_fold.setdefault(normalize_name(name), []).append(name)
-    features, spellings = set(schema.features), {}
+        by_normal_name.setdefault(normalize_name(name), []).append(name)
+    features = set(schema.features)
+    spellings: dict[str, str] = {}
     for written in [*headers, *schema.features]:
-        alike = by_fold.get(normalize_name(written), [])
+        alike = by_normal_name.get(normalize_name(written), [])
         # Where only the letter case tells columns apart, no other case can stand for any of them.
         cases = (str, str.lower, str.upper, str.title, str.capitalize) if len(alike) == 1 else (str,)
-        name = next(iter(find_columns([written], alike)), None)
-        if name in features:
-            spellings |= {case(written): name for case in cases}
+        feature = next(iter(find_columns([written], alike)), "")
+        if feature in features:
+            spellings |= {case(written): feature for case in cases}
     return {spelling: name for spelling, name in spellings.items() if spelling not in schema.columns}
 
 
