@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.core.result import Result
+from whybox.core.result import TableResult
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
-from whybox.core.weighting import effective_rows
+from whybox.core.weighting import effective_rows, group_sums
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.correlation import Correlations, correlations
 from whybox.explain.importance.builtin import NoOwnImportance, model_importance
@@ -37,26 +37,26 @@ LEADING, MIN_SHARE, MIN_PLACES, MIN_RATIO = 5, 0.05, 3, 3
 
 @stored("shap_importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ShapImportance(Result):
-    """`values` is (features, outputs). `linkage` is the features' clustering, as in `Correlations`."""
+class ShapImportance(TableResult):
+    """Summed over the outputs, largest first: feature, importance, low, high, rank, rank_low, rank_high, ...
+
+    `values` is (features, outputs). `linkage` is the features' clustering, as in `Correlations`.
+    """
 
     values: np.ndarray
     feature_names: tuple[str, ...]
     output_names: tuple[str, ...]
     linkage: np.ndarray
-    table: pd.DataFrame
-
-    def frame(self) -> pd.DataFrame:
-        """Summed over the outputs, largest first: feature, importance, low, high, rank, rank_low, rank_high, ..."""
-        return self.table.copy()
 
 
-def shap_importance(values: ShapValues, weights: np.ndarray | None, related: Correlations) -> ShapImportance:
+def shap_importance(
+    values: ShapValues, weights: np.ndarray | None, related: Correlations, groups: np.ndarray | None = None
+) -> ShapImportance:
     means = values.mean_abs(weights)
     shares = np.full(values.rows, 1 / values.rows) if weights is None else weights / weights.sum()
-    influence = (np.abs(values.values).sum(axis=2) - means.sum(axis=1)) * shares[:, None]
+    influence = group_sums((np.abs(values.values).sum(axis=2) - means.sum(axis=1)) * shares[:, None], groups)
     of_rows = influence.T @ influence
-    rows = effective_rows(values.rows, weights)
+    rows = effective_rows(values.rows, weights, groups)
     table = Estimate(means.sum(axis=1), of_rows, 0 * of_rows, rows, 0).table(values.feature_names)
     return ShapImportance(
         method=f"mean absolute value of {values.method}",
@@ -75,24 +75,20 @@ def shap_importance(values: ShapValues, weights: np.ndarray | None, related: Cor
 
 @stored("importance")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Importance(Result):
-    """`scale` is that of the permutation columns. `by_method` has feature, method, value, share, rank."""
+class Importance(TableResult):
+    """One row per feature, by permutation importance; NaN where a method does not apply.
+
+    feature, shap, permutation, then for permutation: low, high, rank, rank_low, rank_high, above_noise, tied_with. Then
+    shap_low, shap_high, typical, conditional, own, standardised, standardised_squared, lmg, pratt, car, cluster,
+    cluster_permutation and methods_disagree. `scale` is that of the permutation columns. `by_method` has feature,
+    method, value, share, rank.
+    """
 
     metric: str
     baseline: float
     refits: int
     shap_scale: str | None
-    table: pd.DataFrame
     by_method: pd.DataFrame
-
-    def frame(self) -> pd.DataFrame:
-        """One row per feature, by permutation importance; NaN where a method does not apply.
-
-        feature, shap, permutation, then for permutation: low, high, rank, rank_low, rank_high, above_noise, tied_with.
-        Then shap_low, shap_high, typical, conditional, own, standardised, standardised_squared, lmg, pratt, car,
-        cluster, cluster_permutation and methods_disagree.
-        """
-        return self.table.copy()
 
 
 def importance(adapter: ModelAdapter, plan: PermutationPlan) -> Importance:
