@@ -9,7 +9,8 @@ from whybox.core.summary_types import Summary
 from whybox.flows.lifecycle import conclude, mlflow_run, unchanged
 from whybox.flows.training import learn
 from whybox.pipeline import outputs
-from whybox.pipeline.publishing import publish, write_locally
+from whybox.pipeline.publishing import publish, publish_verdict, write_locally
+from whybox.pipeline.rejudging import version_to_judge
 from whybox.pipeline.unchanged_audit import audit_tags
 from whybox.tasks import steps
 from whybox.tasks.fan_out import TaskRunner
@@ -25,26 +26,34 @@ def audit(
     skip_unchanged: bool = False,
     junit: str | Path | None = None,
     markdown: str | Path | None = None,
+    model: str | None = None,
 ) -> Summary:
     """Do all that `run` does, and judge the new version against @champion.
 
     Gives the summary, or raises `whybox.Rejected` if the verdict is "fail". `promote` moves @champion on a pass.
     `first_champion` allows that there is no champion yet, and then makes one on a pass. `skip_unchanged` repeats the
     last verdict without training when nothing that it rests on has changed, and `promote` then applies to the version
-    that got it. `junit` and `markdown` name files for CI.
+    that got it. `junit` and `markdown` name files for CI. With `model`, the URI of a registered version, nothing is
+    trained: that version is judged, and gets the verdict.
     """
     config = as_config(config)
     outputs.prepare(out, junit, markdown)
     require_answer()
+    existing = version_to_judge(model) if model else None
+    config = config.model_copy(update={"name": existing.name}) if existing else config
     entry, champion = steps.load_champion(config, first_champion)
     state = steps.ingest(config, champion=champion.reference.schema if champion else None)
     inputs, promote = steps.inputs_key(config, state.dataset), promote or entry is None
-    if skip_unchanged and (earlier := steps.same_audit(config.model_name, inputs, entry)):
+    if skip_unchanged and not existing and (earlier := steps.same_audit(config.model_name, inputs, entry)):
         return unchanged(steps.promote_earlier(earlier, entry, promote))
     with mlflow_run(config.model_name, "audit") as active:
-        state = steps.judge(learn(state), champion)
-        summary = publish(state, active, out, champion=entry, promote=promote)
-        active.tags |= audit_tags(inputs, entry, summary)
+        if existing:
+            state = steps.judge_again(steps.validate(state), champion, existing)
+            summary = publish_verdict(state, active, existing, out, entry, promote)
+        else:
+            state = steps.judge(learn(state), champion)
+            summary = publish(state, active, out, champion=entry, promote=promote)
+            active.tags |= audit_tags(inputs, entry, summary)
     outputs.write_for_ci(state.record, summary, junit, markdown)
     return conclude(state.record, summary)
 

@@ -9,12 +9,23 @@ from prefect import State, Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import TaskRun
 
+from whybox.audit.forward import forward_score
 from whybox.audit.reference import make_reference
 from whybox.core.errors import Unavailable
 from whybox.explain.run.effects import compute_effects
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
-from whybox.pipeline import adopting, explaining, judging, preparing, publishing, reasons, training, unchanged_audit
+from whybox.pipeline import (
+    adopting,
+    explaining,
+    judging,
+    preparing,
+    publishing,
+    reasons,
+    rejudging,
+    training,
+    unchanged_audit,
+)
 from whybox.tracking import promotion, registry, runs
 
 Step = TypeVar("Step", bound=Callable[..., Any])
@@ -54,6 +65,7 @@ adopt = _retrying_task(adopting.adopt)
 load_champion = _retrying_task(adopting.load_champion)
 version_at = _retrying_task(adopting.version_at)
 judge = _task(judging.judge)
+judge_again = _retrying_task(rejudging.judge_again)
 compare = _task(judging.compare)
 inputs_key = _task(unchanged_audit.inputs_key)
 same_audit = _retrying_task(unchanged_audit.same_audit)
@@ -70,6 +82,7 @@ _task(compute_performance, "performance")
 _task(compute_effects, "effects")
 _task(compute_rows, "single rows")
 _task(make_reference, "retraining noise")
+_task(forward_score, "forward score")
 _task(publishing.write_files)
 _retrying_task(runs.start_run)
 _retrying_task(runs.log_record)

@@ -1,4 +1,4 @@
-"""The commands that only read the data: `check`, and `init` with the config that it writes."""
+"""The commands that only read the data: `check`, `backtest`, and `init` with the config that it writes."""
 
 import json
 import os
@@ -10,17 +10,20 @@ from whybox.cli.options import config_from
 from whybox.config import Config
 from whybox.core.errors import InputError
 from whybox.core.metrics import metric_for
-from whybox.core.summary_types import DataSummary, InitSummary
+from whybox.core.summary_types import BacktestSummary, DataSummary, InitSummary
 from whybox.data.dataset import Column, Schema
 from whybox.data.ingest import ingest
 from whybox.data.splitting import split
 from whybox.data.validation import validate
 from whybox.storage.summary import data_summary
+from whybox.system.folders import home
 
 # The settings that people reach for next, shown as comments.
 EXAMPLE_SETTINGS: dict[str, Any] = {
     "drop": ["COLUMN"],
     "id": "COLUMN",
+    "time": "COLUMN",
+    "window": "12 months",
     "weights": "COLUMN",
     "segments": ["COLUMN"],
     "missing": [-999, "unknown"],
@@ -41,6 +44,12 @@ def check(arguments: Namespace) -> DataSummary:
     if validation.passed:
         findings += split(dataset, config).findings
     return data_summary(dataset.schema, len(dataset), dict.fromkeys(findings), dataset.fingerprint)
+
+
+def backtest(arguments: Namespace) -> BacktestSummary:
+    from whybox.pipeline import backtesting
+
+    return backtesting.backtest(config_from(arguments), Path(arguments.out or home("backtest")), arguments.every)
 
 
 def init(arguments: Namespace) -> InitSummary:

@@ -22,7 +22,7 @@ from whybox.core.stored import FORMAT_VERSION
 # Where each command's function is. It takes the arguments and gives a JSON object, and `show_<command>` prints that.
 COMMAND_MODULES = {
     "flow_commands": ("demo", "run", "audit", "explain", "compare", "why", "schedule"),
-    "data_commands": ("check", "init"),
+    "data_commands": ("check", "init", "backtest"),
     "store_commands": ("promote", "history", "ui"),
 }
 INTERRUPTED_STATUS = 130

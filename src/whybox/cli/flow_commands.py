@@ -38,7 +38,7 @@ def demo(arguments: Namespace) -> Summary:
 
 
 def audit(arguments: Namespace) -> Summary:
-    flags = {key: getattr(arguments, key) for key in ("out", "promote", "first_champion", "junit", "markdown")}
+    flags = {key: getattr(arguments, key) for key in ("out", "promote", "first_champion", "junit", "markdown", "model")}
     return _run_flow("audit", config=config_from(arguments), **flags)
 
 

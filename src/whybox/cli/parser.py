@@ -25,6 +25,12 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no whole number above 0")
+    return int(text)
+
+
 OPTIONS: dict[str, dict[str, Any]] = {
     "source": {"metavar": "DATA|CONFIG.yaml", "help": "a data file, folder, glob or URL; or a config"},
     "model": {"metavar": "MODEL_URI", "help": "such as models:/NAME/3, models:/NAME@champion or a folder"},
@@ -32,6 +38,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--target": {"metavar": "COL", "help": "the column to predict"},
     "--task": {"choices": ["binary", "multiclass", "regression"], "help": "default: inferred from the target"},
     "--drop": {"type": _names, "metavar": "A,B", "help": "columns to leave out"},
+    "--time": {"metavar": "COL", "help": "the column that tells when a row is from, or none (default: inferred)"},
+    "--window": {"metavar": "SPAN", "help": 'use only the latest rows, such as "12 months", or 6 for six periods'},
     "--name": {"help": "the registered model's name (default: made from the target's)"},
     "--models": {
         "type": _names,
@@ -47,8 +55,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--junit": {"metavar": "FILE", "help": "write the checks as JUnit XML"},
     "--markdown": {"metavar": "FILE", "help": "write a summary for a pull request"},
 }
-DATA = ["source", "--target", "--task", "--drop"]
-TRAINING = [*DATA, "--name", "--models", "--seed", "--dask", "--out"]
+DATA = ["source", "--target", "--task", "--drop", "--time"]
+TRAINING = [*DATA, "--window", "--name", "--models", "--seed", "--dask", "--out"]
 VERDICT = ["--reference-rows", "--junit", "--markdown"]
 
 
@@ -85,7 +93,15 @@ def build_parser() -> Parser:
         *TRAINING,
         "--promote",
         "--first-champion",
+        ("--model", {"metavar": "URI", "help": "judge this registered version, and train nothing"}),
         *VERDICT,
+    )
+    command(
+        "backtest",
+        "replay the audit over the table's own past, with and without faults",
+        *DATA,
+        ("--every", {"type": _count, "metavar": "N", "help": "periods from one retrain to the next (default: 1)"}),
+        ("--out", {"metavar": "DIR", "help": "for backtest.svg and backtest.json (default: in WHYBOX_HOME)"}),
     )
     command(
         "promote",

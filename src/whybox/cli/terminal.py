@@ -1,5 +1,6 @@
 """What each command prints for people, from the same object that --json prints."""
 
+import json
 from collections import Counter
 from functools import partial
 
@@ -11,6 +12,7 @@ from rich.text import Text
 from whybox.cli.progress import printable
 from whybox.core.formatting import number
 from whybox.core.summary_types import (
+    BacktestSummary,
     DataSummary,
     FindingSummary,
     HistorySummary,
@@ -118,6 +120,11 @@ def show_run(answer: Summary) -> None:
         passed = answer["verdict"] == "pass"
         _line("\nAudit passed" if passed else "\nAUDIT FAILED", "bold green" if passed else "bold red")
     _findings("Failures", _of_severity(answer, "error"))
+    if waivers := answer.get("waivers"):
+        again = f"`whybox audit ... --model {answer['model_uri']}`" if answer["version"] else "the command"
+        _line(f"\nIf this change is meant, add these under `audit.waivers`, each with a reason, and run {again}:")
+        for waiver in waivers:
+            _line(f"  - {json.dumps(waiver, ensure_ascii=False)}")
     _leaderboard(answer)
     _importance(answer)
     notes = _of_severity(answer, "note")
@@ -127,8 +134,9 @@ def show_run(answer: Summary) -> None:
     _line("")
     if (score := answer["holdout"].get(str(answer["metric"]))) is not None:
         rows = "out-of-fold" if answer["out_of_fold"] else "held-out"
+        later = "" if (forward := answer.get("forward_score")) is None else f"{_number(forward)} on later rows, and "
         _line(
-            f"{answer['winner']} scores {answer['metric']} {_number(score)} on {rows} rows; "
+            f"{answer['winner']} scores {answer['metric']} {later}{_number(score)} on {rows} rows; "
             f"the baseline {_number(answer['baseline'])}.",
             "bold",
         )
@@ -161,6 +169,25 @@ def show_check(answer: DataSummary) -> None:
         "The data failed validation." if failed else "The data passed validation.",
         "bold red" if failed else "bold green",
     )
+
+
+def show_backtest(answer: BacktestSummary) -> None:
+    failed = [period for period in answer["periods"] if period["verdict"] == "fail"]
+    if failed:
+        _table("Periods that would have failed", ["period", "why"], [[one["period"], one["message"]] for one in failed])
+    missed: dict[str, list[str]] = {}
+    for one in answer["faults"]:
+        share = f" ({one['caught']} of {one['tried']} caught)" * bool(one["caught"])
+        missed.setdefault(one["column"] or "(rows)", []).extend([one["fault"] + share] * (one["caught"] < one["tried"]))
+    if missed:
+        rows = [[column, "; ".join(faults) or "none"] for column, faults in missed.items()]
+        _table("Faults that were put into the latest periods", ["column", "faults that were missed"], rows)
+    tried, caught = (sum(one[key] for one in answer["faults"]) for key in ("tried", "caught"))
+    _line(
+        f"\n{len(failed)} of {len(answer['periods'])} past periods fail. {caught} of {tried} faults are caught.", "bold"
+    )
+    _line(" ".join(answer["notes"]), "dim")
+    _line(f"Chart  {answer['chart']}")
 
 
 def show_init(answer: InitSummary) -> None:

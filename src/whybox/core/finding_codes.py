@@ -56,6 +56,12 @@ CODES = {
     "grouped_by_id": Code("Split by id", "None needed. To group by another column, set `split.group`."),
     "rows_without_weight": Code("Rows of weight 0", "Check the weights."),
     "time_order": Code("Rows in time order", "Set `split.time` if the model is to predict later rows."),
+    "time_inferred": Code("Time inferred", "None needed. `time` names another column, or none."),
+    "rows_outside_window": Code("Rows before the window", "None needed. `window` sets how far back rows are used."),
+    "random_split_flatters": Code(
+        "A random split flatters the model",
+        "Expect the score on later rows. `split.time` also chooses the model by it.",
+    ),
     # The target
     "rows_without_target": Code(
         "Rows without a target", "Check that those rows do not differ systematically from the rest."

@@ -68,12 +68,14 @@ class Summary(DataSummary):
     metric: str | None
     winner: str | None
     holdout: dict[str, float]
+    forward_score: float | None
     baseline: float | None
     beats_baseline: bool
     out_of_fold: bool
     leaderboard: list[LeaderboardRow]
     importance: list[ImportanceRow]
     verdict: NotRequired[str]
+    waivers: NotRequired[list[dict[str, str]]]  # that would cover the failures
     champion: NotRequired[int | None]
     promoted: NotRequired[bool]
     unchanged: NotRequired[bool]

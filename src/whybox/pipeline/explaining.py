@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from whybox.audit.forward import forward_score
 from whybox.audit.reference import make_reference
 from whybox.core.findings import Finding
 from whybox.core.metrics import metric_for
@@ -65,6 +66,10 @@ def explain(state: RunState, runner: Runner) -> RunState:
         seed=config.seed,
     )
 
+    forward = None
+    if state.choice and train.schema.time:
+        forward = runner.start(forward_score, state.model, state.choice.winner, state.dataset, split, context.metric)
+
     shap = _shap_values(context, train.schema, runner)
     local = runner.start(compute_rows, context, shap)
     ranked, ranking_findings = runner.run(compute_importance, context, shap, clusters)
@@ -94,6 +99,8 @@ def explain(state: RunState, runner: Runner) -> RunState:
         beats_baseline=_beats_baseline(state, score),
         out_of_fold=context.out_of_fold,
     )
+    if flattered := forward and forward.result():
+        state = state.recording({}, [flattered], forward_score=flattered.value)
     if choice := state.choice:
         return state.recording({"leaderboard": choice.leaderboard}, choice.findings, winner=choice.leaderboard.winner)
     message = "whybox cannot tell which of these rows the model was trained on. Any such rows make its scores too good."

@@ -25,24 +25,22 @@ def judge(state: RunState, champion: Version | None) -> RunState:
     if state.split is None or state.reference is None:
         return state.recording({}, [], verdict="fail")
     log.info("Judging it against %s", champion.label if champion else "the policy alone")
-    champion, findings = _with_secrets(champion, state) if champion else (None, [])
+    champion, findings = with_secrets(champion, state) if champion else (None, [])
     challenger = Version("this version", state.model, state.reference)
     if champion and state.reference.history:  # so that the history outgrows a rolling window
         history = state.reference.history.after(champion.reference.history)
         state = replace(state, reference=replace(state.reference, history=history))
     assert state.split
-    return _audited(state.recording({}, findings), champion, challenger, state.split.held_out, state.split.train)
+    return audited(state.recording({}, findings), champion, challenger, state.split.held_out, state.split.train)
 
 
 def compare(state: RunState, champion: Version, challenger: Version) -> RunState:
     """Judge one existing model against another, on all of the data."""
     log.info("Judging %s against %s", challenger.label, champion.label)
-    return _audited(
-        state.recording({}, [], metric=champion.reference.metric), champion, challenger, state.dataset, None
-    )
+    return audited(state.recording({}, [], metric=champion.reference.metric), champion, challenger, state.dataset, None)
 
 
-def _audited(
+def audited(
     state: RunState, champion: Version | None, challenger: Version, held_out: Dataset, train: Dataset | None
 ) -> RunState:
     audit = judges.judge(
@@ -58,7 +56,7 @@ def _audited(
     return state.recording({"audit": audit}, audit.findings, verdict=audit.verdict)
 
 
-def _with_secrets(champion: Version, state: RunState) -> tuple[Version, list[Finding]]:
+def with_secrets(champion: Version, state: RunState) -> tuple[Version, list[Finding]]:
     """The champion, ready to be refitted. It was stored without its secrets, so they come from today's config."""
     config, candidate, findings = state.config, champion.reference.candidate, []
     if candidate is None:

@@ -66,6 +66,19 @@ def publish_explanation(state: RunState, active: ActiveRun, uri: str, out: Optio
     return summary
 
 
+def publish_verdict(
+    state: RunState, active: ActiveRun, entry: Entry, out: OptionalPath, champion: Entry | None, promote: bool
+) -> Summary:
+    """Store an existing version's results with their new verdict, link them to it, and promote it if asked."""
+    with TemporaryDirectory() as scratch:
+        summary = _store(state, active, Path(scratch))
+        summary["version"], summary["model_uri"] = entry.version, entry.uri
+        active.runner.run(registry.attach, entry, active.run, *_version_page(state.record, active))
+        summary = _promoted(summary, active, entry, champion, promote and state.record.verdict == "pass")
+        _finish(active, summary, Path(scratch), out)
+    return summary
+
+
 def write_locally(state: RunState, runner: Runner, out: OptionalPath) -> Summary:
     """Store nothing in MLflow."""
     state = _storable(state)

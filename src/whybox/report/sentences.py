@@ -77,7 +77,10 @@ def purpose(record: Record) -> str:
 def key_figures(record: Record) -> dict[str, str]:
     if not record.holdout or record.metric is None or record.metric not in record.holdout:
         return {}
-    return {METRICS[record.metric].label: number(record.holdout[record.metric]), "baseline": number(record.baseline)}
+    label, score = METRICS[record.metric].label, number(record.holdout[record.metric])
+    if record.forward_score is not None:
+        return {f"{label} on later rows": number(record.forward_score), "on a random split": score}
+    return {label: score, "baseline": number(record.baseline)}
 
 
 def verdict(record: Record) -> Verdict:
@@ -130,6 +133,9 @@ def _quality(record: Record) -> list[str]:
         if math.isfinite(main.value)
         else f"The {where} do not define its {main.label}."
     ]
+    if record.forward_score is not None:
+        later = f"On rows later than all that it learnt from, its {main.label} is {number(record.forward_score)}."
+        return [later, "A random split flatters it.", *sentences]
     if not record.beats_baseline:
         sentences.append("That is no clear lead.")
     elif (right := rows.get("accuracy")) and record.metric != "accuracy":

@@ -23,6 +23,9 @@ class Record:
     metric: str | None = None
     winner: str | None = None  # the model's name; for one trained elsewhere, its class
     holdout: dict[str, float] | None = None  # by metric name
+    forward_score: float | None = (
+        None  # `metric` on rows later than all that were learnt from, if that is clearly worse
+    )
     baseline: float | None = None  # `metric` for a model that ignores every feature, on the same rows
     beats_baseline: bool = False
     out_of_fold: bool = False  # too few held-out rows: scores and importances are from out-of-fold rows

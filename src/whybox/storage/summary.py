@@ -4,13 +4,17 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from whybox.audit.results import Audit
 from whybox.core.findings import Finding, worst_first
 from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import DataSummary, FindingSummary, Summary
 from whybox.data.dataset import Schema
 from whybox.storage.record import Record
+
+WAIVER_DAYS = 30
 
 
 def data_summary(schema: Schema, rows: int, findings: Iterable[Finding], fingerprint: str) -> DataSummary:
@@ -45,6 +49,7 @@ def summary_of(record: Record) -> Summary:
         "metric": record.metric,
         "winner": record.winner,
         "holdout": plain(record.holdout or {}),
+        "forward_score": plain(record.forward_score),
         "baseline": plain(record.baseline),
         "beats_baseline": bool(record.beats_baseline),
         "out_of_fold": bool(record.out_of_fold),
@@ -53,6 +58,8 @@ def summary_of(record: Record) -> Summary:
     }
     if record.verdict:
         summary["verdict"] = record.verdict
+    if isinstance(audit := record.results.get("audit"), Audit):
+        summary["waivers"] = audit.waivers(datetime.now(UTC).date() + timedelta(WAIVER_DAYS))
     return summary
 
 

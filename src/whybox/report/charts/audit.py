@@ -1,12 +1,16 @@
 """Charts of an audit and of its evidence."""
 
+from textwrap import wrap
+
 import numpy as np
 import pandas as pd
 
+from whybox.audit.backtest import Backtest
 from whybox.audit.results import (
     AgainstLimits,
     Audit,
     AuditEvidence,
+    ByPeriod,
     OverlaidCurves,
     OverlaidShares,
     PairedScores,
@@ -25,6 +29,8 @@ from whybox.report.charts.style import (
     WIDE,
     WIDTH,
     data,
+    heading,
+    layer,
     names,
     quantitative,
 )
@@ -37,6 +43,7 @@ STATUSES = {
     "waived": BLUE,
     "passed": GREEN,
 }
+BAND = "#DDE2E6"
 MAX_CHECKS = 40
 FURTHEST = 5  # a bar stops at this multiple of its limit, so that the others can still be seen
 
@@ -61,7 +68,7 @@ def _sides(table: pd.DataFrame, *kept: str) -> pd.DataFrame:
 
 @chart(Audit, "checks", "Each point is a check's value as a multiple of its limit: right of the line is a breach.")
 def checks(result: Audit) -> Spec:
-    measured = [check for check in result.checks if check.limit or check.status != "passed"]
+    measured = [check for check in result.checks if check.limit or check.severity in ("error", "warning")]
     table = pd.DataFrame(
         [
             (": ".join([check.code, *check.features[:1]]), check.status, float(np.clip(check.excess, 0, FURTHEST)))
@@ -121,7 +128,7 @@ def reliance(result: RelianceChange) -> Spec:
         "encoding": {"y": names("name", result.table["name"].tolist())},
         "layer": [
             {
-                "mark": {"type": "bar", "color": "#DDE2E6"},
+                "mark": {"type": "bar", "color": BAND},
                 "encoding": {"x": quantitative("low", title), "x2": {"field": "high"}},
             },
             {
@@ -198,3 +205,77 @@ def shares(result: OverlaidShares) -> Spec:
             "color": _versions(table["version"]),
         },
     }
+
+
+@chart(ByPeriod, "periods", "The figure in each earlier period. The new rows should lie in the grey band.")
+def by_period(result: ByPeriod) -> Spec:
+    table = result.table.assign(rows=np.where(result.table["is_new"], "new rows", "earlier"))
+    ends = np.array([*table["value"], result.low, result.high])
+    least, most = np.nanmin(ends), np.nanmax(ends)
+    least, most = least - (most - least) / 10 * (least != 0), most + (most - least) / 10
+    band = {"low": np.nan_to_num(result.low, nan=least), "high": np.nan_to_num(result.high, nan=most)}
+    scale = {"domain": [float(least), float(most)], "nice": False, "zero": False}
+    axis = {
+        "title": None,
+        "scale": scale,
+        "type": "quantitative",
+        "axis": {"format": "%"} if result.scale == "share" else {},
+    }
+    period = names("period", table["period"].tolist()) | {"axis": {"labelAngle": -45, "labelOverlap": True}}
+    colour = _colours("rows", {"earlier": BLUE, "new rows": VERMILION})
+    return _titled(result, table) | {
+        "title": heading(*wrap(result.title, 70)[:2]),
+        "width": WIDE,
+        "height": 180,
+        "layer": [
+            {
+                "data": data(pd.DataFrame([band])),
+                **layer({"type": "rect", "color": BAND}, y=axis | {"field": "low"}, y2={"field": "high"}),
+            },
+            layer({"type": "line", "color": GREY}, x=period, y=axis | {"field": "value"}),
+            layer({"type": "circle", "size": 60, "opacity": 1}, x=period, y=axis | {"field": "value"}, color=colour),
+        ],
+    }
+
+
+@chart(
+    Backtest, "backtest", "Above: each past period against its limit. Below: the share of each fault that is caught."
+)
+def backtest(result: Backtest) -> Spec:
+    periods = result.periods.assign(excess=result.periods["excess"].clip(upper=FURTHEST))
+    when = names("period", periods["period"].tolist()) | {"axis": {"labelAngle": -45, "labelOverlap": True}}
+    height = quantitative("excess", "worst figure, as a multiple of its limit")
+    failed = int((periods["verdict"] == "fail").sum())
+    above = {
+        "title": heading(f"{failed} of {len(periods)} past periods would have failed", f"Bars stop at {FURTHEST}."),
+        "data": data(periods[["period", "excess", "verdict", "column"]].fillna({"column": ""})),
+        "width": WIDE,
+        "height": 180,
+        "layer": [
+            layer("bar", x=when, y=height, color=_colours("verdict", {"pass": BLUE, "fail": VERMILION})),
+            layer({"type": "text", "angle": 270, "align": "left", "dx": 4}, x=when, y=height, text={"field": "column"}),
+            layer({"type": "rule", "color": INK}, y={"datum": 1, "type": "quantitative"}),
+        ],
+    }
+    if result.faults.empty:
+        return above
+    faults = result.faults.fillna({"column": "(rows)"})
+    faults = faults.assign(
+        share=faults["caught"] / faults["tried"], text=faults["caught"].astype(str) + "/" + faults["tried"].astype(str)
+    )
+    cell = {
+        "x": names("column", faults["column"].unique().tolist()) | {"axis": {"labelAngle": -45}},
+        "y": names("fault", faults["fault"].unique().tolist()),
+    }
+    fill = quantitative("share", None) | {"scale": {"domain": [0, 1], "range": ["#F2B38F", "#CFE5F3"]}, "legend": None}
+    below = {
+        "title": heading("Faults put into the latest periods: caught, of those tried"),
+        "data": data(faults),
+        "width": WIDE,
+        "height": {"step": ROW_HEIGHT},
+        "layer": [
+            layer({"type": "rect", "stroke": "white"}, **cell, color=fill),
+            layer("text", **cell, text={"field": "text"}),
+        ],
+    }
+    return {"vconcat": [above, below], "resolve": {"scale": {"color": "independent"}}}
