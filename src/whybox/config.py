@@ -34,7 +34,11 @@ SUFFIXES = (".yaml", ".yml")
 
 
 class Config(DataSettings):
-    """Every setting of a run. Only `data` and `target` are required."""
+    """Every setting of a run. Only `data` and `target` are required.
+
+    >>> Config(data="loans.csv", target="paid back", models=["linear", "lightgbm"]).model_name
+    'paid-back'
+    """
 
     format_version: int = Field(
         FORMAT_VERSION, ge=1, le=FORMAT_VERSION, description="The version of this config format."

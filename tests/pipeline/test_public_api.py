@@ -78,7 +78,7 @@ def test_mypy_knows_the_public_names_and_their_signatures(tmp_path):
         "whybox.load('uri').nonsense": "attr-defined",
         "whybox.Explainer()": "call-arg",
         "whybox.flows.audit('a.yaml', nonsense=True)": "call-overload",
-        "whybox.flows.run('a.yaml')['nonsense']": "typeddict-item",
+        "whybox.flows.run('a.yaml')['rows'].upper()": "attr-defined",
         "rejected.summary['nonsense']": "typeddict-item",
     }
     right = [f"{package}.{name}" for package, names in PUBLIC.items() for name in names]

@@ -1,6 +1,7 @@
 """What each command prints for people, from the same object that --json prints."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from rich import box
@@ -9,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from whybox.cli.progress import printable
-from whybox.core.formatting import number
+from whybox.core.formatting import number, number_column
 from whybox.core.summary_types import (
     DataSummary,
     FindingSummary,
@@ -44,7 +45,9 @@ def _show(table: Table) -> None:
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
-def _table(title: str, headers: list[str], rows: list[list[str]], left: tuple[int, ...] = (0, -1)) -> None:
+def _table(
+    title: str, headers: Collection[str], rows: Iterable[Iterable[str]], left: tuple[int, ...] = (0, -1)
+) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for at, header in enumerate(headers):
         aligned_left = at in left or at - len(headers) in left
@@ -78,21 +81,17 @@ def _of_severity(answer: DataSummary, severity: str) -> list[FindingSummary]:
 
 
 def _leaderboard(answer: Summary) -> None:
-    rows = [
-        [
-            row["model"],
-            *map(_number, (row["cv_mean"], row["cv_std"], row["train_mean"])),
-            f"{row['fit_seconds']:.1f}",
-            "winner" if row["model"] == answer["winner"] else "within noise" if row["within_noise"] else "",
-        ]
-        for row in answer["leaderboard"]
-    ]
-    if rows:
-        _table(
-            f"Candidates, by cross-validated {answer['metric']}",
-            ["model", "mean", "spread", "training", "seconds", ""],
-            rows,
-        )
+    if not (rows := answer["leaderboard"]):
+        return
+    columns = {
+        "model": [row["model"] for row in rows],
+        "mean": number_column([row["cv_mean"] for row in rows]),
+        "spread": number_column([row["cv_std"] for row in rows], digits=3),
+        "training": number_column([row["train_mean"] for row in rows]),
+        "seconds": [f"{row['fit_seconds']:.1f}" for row in rows],
+        "": ["winner" if row["model"] == answer["winner"] else "within noise" * row["within_noise"] for row in rows],
+    }
+    _table(f"Candidates, by cross-validated {answer['metric']}", columns, zip(*columns.values(), strict=True))
 
 
 def _importance(answer: Summary) -> None:
@@ -101,16 +100,15 @@ def _importance(answer: Summary) -> None:
     if not answer["beats_baseline"]:
         _line("\nMain features are withheld, because the model does not beat the baseline.")
         return
-    rows = [
-        [
-            row["feature"],
-            _number(row["shap"]),
-            _number(row["permutation"]),
-            str(row["rank_low"]) if row["rank_low"] == row["rank_high"] else f"{row['rank_low']} to {row['rank_high']}",
-        ]
-        for row in answer["importance"][:MAX_SHOWN_FEATURES]
-    ]
-    _table("Main features", ["feature", "mean |SHAP|", "permutation", "rank"], rows, left=(0,))
+    rows = answer["importance"][:MAX_SHOWN_FEATURES]
+    ranks = [(row["rank_low"], row["rank_high"]) for row in rows]
+    columns = {
+        "feature": [row["feature"] for row in rows],
+        "mean |SHAP|": number_column([row["shap"] for row in rows]),
+        "permutation": number_column([row["permutation"] for row in rows]),
+        "rank": [str(low) if low == high else f"{low} to {high}" for low, high in ranks],
+    }
+    _table("Main features", columns, zip(*columns.values(), strict=True), left=(0,))
 
 
 def show_run(answer: Summary) -> None:
