@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from whybox.system.environment import prepare_prefect as _prepare_prefect
+from whybox.flows.prefect_settings import prepare_prefect as _prepare_prefect
 from whybox.system.lazy_exports import lazy_exports as _lazy_exports
 
 _prepare_prefect()

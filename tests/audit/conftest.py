@@ -83,6 +83,10 @@ class Bench:
     def errors(self, audit):
         return [(finding.code, *finding.features) for finding in audit.findings if finding.severity == "error"]
 
+    def found(self, audit):
+        """The failures, and what follows from them."""
+        return [(check.code, *check.features) for check in audit.checks if check.status == "failed" or check.cause]
+
     def check(self, audit, code):
         return next(check for check in audit.checks if check.code == code)
 

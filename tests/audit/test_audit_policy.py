@@ -6,8 +6,8 @@ from datetime import date
 import pytest
 from pydantic import ValidationError
 
-from whybox.audit import structure
-from whybox.audit.settings import AuditSettings
+from whybox.audit.checks import leaks
+from whybox.config import Config
 
 
 def test_a_first_champion_meets_only_the_checks_that_need_no_other(bench, champion):
@@ -66,7 +66,7 @@ def test_a_rule_that_cannot_be_checked_fails_until_that_is_accepted(bench, champ
 
 
 def test_a_crash_fails_whatever_the_severity_or_waivers(bench, champion, monkeypatch):
-    monkeypatch.setattr(structure, "single_column_scores", lambda *_: 1 / 0)
+    monkeypatch.setattr(leaks, "single_column_scores", lambda *_: 1 / 0)
     waiver = {"code": "leak_suspected", "reason": "none", "expires": "2099-01-01"}
     audit = bench.audit(None, champion, severity={"leak_suspected": "note"}, waivers=[waiver])
     assert (audit.verdict, audit.checks[0].status) == ("fail", "crashed")
@@ -107,7 +107,7 @@ def test_broken_data_cannot_widen_its_own_limit(bench, champion, swapped):
     reference = swapped.version.reference
     noisy = replace(reference.noise, spreads=dict.fromkeys(reference.noise.sizes, (9.0,) * 3), score_spread=9.0)
     new = replace(swapped, version=replace(swapped.version, reference=replace(reference, noise=noisy)))
-    assert {("effect_reversed", "home"), ("score_dropped",)} <= set(bench.errors(bench.audit(champion, new)))
+    assert {("effect_reversed", "home"), ("score_dropped",)} <= set(bench.found(bench.audit(champion, new)))
 
 
 @pytest.mark.parametrize(
@@ -122,4 +122,4 @@ def test_broken_data_cannot_widen_its_own_limit(bench, champion, swapped):
 )
 def test_slips_in_the_settings_are_refused(given, expected):
     with pytest.raises(ValidationError, match=expected):
-        AuditSettings(**given)
+        Config(data="loans.csv", target="default", audit=given)

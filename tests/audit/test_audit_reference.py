@@ -13,9 +13,8 @@ import vl_convert
 from sklearn.linear_model import LinearRegression
 
 from whybox.audit import noise
-from whybox.audit.associations import Associations
-from whybox.audit.rules import all_rules
 from whybox.audit.effects import effects_of, grid_of
+from whybox.audit.rules import all_rules
 from whybox.core.errors import InputError
 from whybox.explain.adapter import ModelAdapter
 from whybox.privacy.results import reference_without_rows
@@ -57,19 +56,12 @@ def test_a_grid_reaches_the_rare_values_of_a_column_of_zeros():
 @pytest.mark.parametrize(("most_rows", "low", "high"), [(6500, 0.8, 1.25), (300, 0.8, 1.9)])
 def test_refit_noise_is_that_between_fresh_samples(bench, monkeypatch, most_rows, low, high):
     """Two fitted slopes differ by sigma * sqrt(2 / n). Noise that was rescaled errs on the wide side."""
-    monkeypatch.setattr(noise, "MAX_ROWS", most_rows)
+    monkeypatch.setattr(noise, "MAX_REFIT_ROWS", most_rows)
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.uniform(size=(3000, 8)), columns=list("abcdefgh"))
     made = bench.train(X.assign(default=X.sum(axis=1) + random.normal(size=len(X))), refit=True)
     found = np.sqrt(np.mean([spread[1] ** 2 for spread in made.version.reference.noise.spreads.values()]))
     assert low < found / np.sqrt(2 / len(made.split.train)) < high
-
-
-def test_link_noise_is_that_between_fresh_samples(bench):
-    old, *others = (bench.table(seed).astype({"default": "category"}) for seed in range(9))
-    links = Associations.of(old, np.arange(len(old)), seed=0)
-    apart = np.mean([links.differences(other)[0].sum() for other in others])
-    assert apart == pytest.approx(2 * links.gaps.sum(axis=(1, 2)).mean(), rel=0.2)
 
 
 def test_a_stored_reference_gives_the_same_audit_and_that_can_be_stored(bench, champion, swapped, tmp_path):
@@ -86,7 +78,7 @@ def test_no_single_rows_values_are_stored_where_they_must_not_be(bench, tmp_path
     made = bench.train(table, refit=True, id="client", drop=("faith",), segments=("faith", "area"))
     reference = made.version.reference
     assert list(reference.rows.segments) == ["area"]
-    assert list(reference.rows.X) == list(reference.rows.background) == list(reference.schema.features)
+    assert list(reference.rows.X) == list(reference.background) == list(reference.schema.features)
     for value in (reference_without_rows(reference), bench.audit(made, made)):
         stored(value, tmp_path)
         with zipfile.ZipFile(tmp_path / "stored.zip") as content:
@@ -103,7 +95,7 @@ def test_without_rows_the_old_side_is_unchecked_until_a_file_gives_them(bench, c
     unchecked = [check.code for check in audit.checks if check.status == "unchecked"]
     assert (audit.verdict, "score_dropped" in unchecked) == ("fail", True)
     assert bench.audit(version, fresh, accept_unchecked=unchecked).verdict == "pass"
-    assert ("effect_reversed", "home") in bench.errors(bench.audit(version, swapped, accept_unchecked=unchecked))
+    assert ("effect_reversed", "home") in bench.found(bench.audit(version, swapped, accept_unchecked=unchecked))
 
     restored = bare.with_rows(champion.data)
     assert sorted(restored.rows.X["debt"]) == sorted(champion.split.held_out.X["debt"])
@@ -126,4 +118,6 @@ def test_every_picture_draws_with_hostile_names(bench):
 
 def test_every_code_is_documented_with_its_severity():
     page = (Path(__file__).parents[2] / "docs/findings/audit.md").read_text()
-    assert dict(re.findall(r"^\| `(\w+)` \| (\w+)", page, re.M)) == {code: rule.severity for code, rule in all_rules().items()}
+    assert dict(re.findall(r"^\| `(\w+)` \| (\w+)", page, re.M)) == {
+        code: rule.severity for code, rule in all_rules().items()
+    }

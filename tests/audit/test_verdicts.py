@@ -24,7 +24,8 @@ def test_a_fresh_sample_passes_every_check(bench, champion, fresh):
     audit = bench.audit(champion, fresh)
     assert audit.verdict == "pass"
     assert sorted(audit.frame()["code"]) == sorted(all_rules())
-    assert {check.status for check in audit.checks} == {"passed"}
+    assert {check.status for check in audit.checks} == {"passed", "skipped"}
+    assert bench.check(audit, "forbidden_feature").status == "skipped"
     assert {check.picture for check in audit.checks} - {None} <= set(audit.evidence)
 
 
@@ -49,7 +50,7 @@ FAULTS = {
         ("leak_suspected", "letters"),
         ("new_dominant_feature", "letters"),
     ),
-    "labels": (lambda t: t.assign(default=flipped(t.default, t.index % 5 == 0)), ("labels_degraded",), None),
+    "labels": (lambda t: t.assign(default=flipped(t.default, t.index % 5 == 0)), ("labels_degraded", "default"), None),
 }
 
 
@@ -58,8 +59,8 @@ def test_a_fault_fails_with_its_cause_first(bench, champion, fault):
     damage, first, also = FAULTS[fault]
     audit = bench.audit(champion, bench.train(damage(bench.table(1))))
     assert audit.verdict == "fail"
-    assert bench.errors(audit)[0] == first
-    assert also is None or also in bench.errors(audit)
+    assert bench.errors(audit) == [first]
+    assert also is None or also in bench.found(audit)
     assert "crashed" not in {check.status for check in audit.checks}
 
 
@@ -125,7 +126,7 @@ def test_a_segment_that_got_worse_is_named(bench, champion):
     assert bench.check(bench.audit(champion, new), "segment_score_dropped").status == "passed"
     blind = replace(new, version=replace(new.version, model=BlindInTheWest()))
     failed = [c for c in bench.audit(champion, blind).checks if c.code == "segment_score_dropped"]
-    assert [(c.status, "area is west" in c.message) for c in failed] == [("failed", True)]
+    assert [(bool(c.cause), "area is west" in c.message) for c in failed] == [(True, True)]
 
 
 def test_the_champions_training_rows_are_not_scored_although_a_column_changed(bench, champion):
@@ -140,7 +141,7 @@ def test_compare_leaves_out_what_either_was_trained_on(bench, champion, fresh, s
     audit = bench.compare(champion, fresh, fresh.data)
     assert audit.verdict == "pass"
     assert audit.evidence["score"].frame()["rows"][0] == len(fresh.split.held_out)
-    assert ("effect_reversed", "home") in bench.errors(bench.compare(champion, swapped, champion.data))
+    assert ("effect_reversed", "home") in bench.found(bench.compare(champion, swapped, champion.data))
 
 
 def test_models_trained_elsewhere_are_compared_and_the_doubt_is_stated(bench, fresh, swapped):
@@ -149,7 +150,7 @@ def test_models_trained_elsewhere_are_compared_and_the_doubt_is_stated(bench, fr
     assert audit.verdict == "pass"
     assert bench.check(audit, "score_not_fair").status == "warned"
     assert any("stand-in" in note for note in audit.notes)
-    assert ("effect_reversed", "home") in bench.errors(bench.compare(foreign, swapped, fresh.data))
+    assert ("effect_reversed", "home") in bench.found(bench.compare(foreign, swapped, fresh.data))
 
 
 def test_the_order_of_the_classes_does_not_matter(bench, champion, fresh):
@@ -192,5 +193,5 @@ def test_an_interaction_that_turned_round_fails_although_no_curve_moved(bench):
         return pd.DataFrame({"a": a, "b": b, "c": c, "default": 2 * sign * np.sign(a) * np.sign(b) + c + error / 3})
 
     old = bench.train(crossed(0, 1), "lightgbm", refit=True, params={"n_estimators": 60})
-    errors = bench.errors(bench.audit(old, bench.train(crossed(1, -1), "lightgbm", params={"n_estimators": 60})))
+    errors = bench.found(bench.audit(old, bench.train(crossed(1, -1), "lightgbm", params={"n_estimators": 60})))
     assert {error[1] for error in errors if error[0].startswith("effect")} >= {"a", "b"}

@@ -1,5 +1,7 @@
 """Wherever a predicted class is used, it is the one that the model's own `predict` gives."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,10 +15,8 @@ from trees import zoo
 
 import whybox
 from whybox import Explainer, InputError
-from whybox.audit.comparison import Comparison, Version
-from whybox.audit.impact import check_decisions
+from whybox.audit.judge import Version, judge
 from whybox.audit.reference import make_reference
-from whybox.audit.scores import check_scores
 from whybox.audit.settings import AuditSettings
 from whybox.core.metrics import METRICS
 from whybox.core.rows import WeightedRows
@@ -171,7 +171,7 @@ def test_a_runs_folds_and_the_audit_see_a_change_of_threshold_alone():
         assert score.score == pytest.approx(metrics.recall_score(scored.y, refit.predict(scored.X)))
         model = fit_model(candidate, sides.train)
         reference = make_reference(
-            model, candidate, sides, background=sides.train.X[:5], clusters=(), metric="recall", seed=0
+            model, candidate, data, sides, background=sides.train.X[:5], clusters=(), metric="recall", seed=0
         )
         versions.append(Version(str(threshold), model, reference))
     old, new = (version.model.predict(held_out.X) for version in versions)
@@ -179,10 +179,12 @@ def test_a_runs_folds_and_the_audit_see_a_change_of_threshold_alone():
     assert [version.reference.score for version in versions] == pytest.approx(recalls)
     assert versions[0].reference.noise.refit_score == pytest.approx(recalls[0], abs=0.1)
 
-    pair = Comparison(*versions, data, held_out, sides.train, AuditSettings(), 1)
-    assert next(check_scores(pair)).status == "failed"
-    assert pair.evidence["score"].table.loc[0, ["champion", "challenger"]].tolist() == pytest.approx(recalls)
-    assert f"changes for {(old != new).sum()} of {len(held_out)}" in next(check_decisions(pair)).message
+    options = {"data": data, "held_out": held_out, "train": sides.train, "today": date(2030, 1, 1)}
+    audit = judge(*versions, policy=AuditSettings(), **options)
+    checks = audit.frame().set_index("code")
+    assert checks.loc["score_dropped", "status"] == "failed"
+    assert audit.evidence["score"].table.loc[0, ["champion", "challenger"]].tolist() == pytest.approx(recalls)
+    assert f"changes for {(old != new).sum()} of {len(held_out)}" in checks.loc["decisions_flipped", "message"]
 
 
 def test_a_decision_for_a_class_that_the_target_lacks_is_wrong():

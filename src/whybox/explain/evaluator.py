@@ -13,8 +13,8 @@ from whybox.core.rows import WeightedRows
 from whybox.core.weighting import group_sums
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.arguments import checked_weights, require_choice
-from whybox.explain.effects.grids import MAX_GRID_LEVELS, FeatureGrid, choose_grid, given_values
 from whybox.explain.engines.interface import BoundRows
+from whybox.explain.grids import MAX_GRID_LEVELS, FeatureGrid, choose_grid, given_values
 
 Scale = Literal["response", "raw"]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from whybox.data.labels import MIN_SHOWN_ROWS
 from whybox.data.rounding import rounded, rounded_grid
 from whybox.explain.column_values import as_numbers, label_of
-from whybox.explain.effects.grids import EffectCurve, EffectSurface, FeatureAxis
+from whybox.explain.grids import EffectCurve, EffectSurface, FeatureAxis
 
 Curve = TypeVar("Curve", bound=EffectCurve)
 

@@ -3,8 +3,8 @@
 from whybox.audit.results import Audit
 from whybox.core.formatting import counted, joined
 from whybox.data.validation import Validation
-from whybox.explain.effects.grids import EffectSurface
 from whybox.explain.effects.interactions import InteractionStrength
+from whybox.explain.grids import EffectSurface
 from whybox.explain.importance.overview import Importance
 from whybox.explain.scores import Scores
 from whybox.models.leaderboard import Leaderboard

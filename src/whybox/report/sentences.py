@@ -14,7 +14,7 @@ from whybox.core.formatting import counted, joined, number, percent, shortened
 from whybox.core.metrics import METRICS
 from whybox.core.result import Result
 from whybox.explain.correlation import Correlations
-from whybox.explain.effects.grids import EffectCurve
+from whybox.explain.grids import EffectCurve
 from whybox.explain.importance.overview import Importance
 from whybox.explain.scores import Scores
 from whybox.storage.record import Record

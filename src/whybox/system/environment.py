@@ -1,12 +1,11 @@
 """The only place that writes environment variables, which is how Prefect, MLflow and Dask take their settings."""
 
 import os
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-_STARTUP_TIMEOUT = "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"
+STARTUP_TIMEOUT = "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"
 
 
 def override(**variables: str) -> None:
@@ -41,19 +40,8 @@ def prepare_imports() -> None:
         MLFLOW_DISABLE_TELEMETRY="true",
         MLFLOW_MODEL_CATALOG_URI="",
         GX_ANALYTICS_ENABLED="false",
-        **{_STARTUP_TIMEOUT: "120"},  # Prefect's 20 s is too short on a busy machine
+        **{STARTUP_TIMEOUT: "120"},  # Prefect's 20 s is too short on a busy machine
     )
-
-
-def prepare_prefect() -> None:
-    """Prefect connects before a flow's first line runs, so `import whybox.flows` is the last chance for this."""
-    bypass_proxy_for_loopback()
-    if "prefect.context" in sys.modules:  # if that came before whybox, it has read its settings without our timeout
-        from prefect.settings import get_current_settings
-
-        ephemeral = get_current_settings().server.ephemeral
-        if "startup_timeout_seconds" not in ephemeral.model_fields_set:
-            ephemeral.startup_timeout_seconds = int(os.environ[_STARTUP_TIMEOUT])
 
 
 def prepare_mlflow() -> None:

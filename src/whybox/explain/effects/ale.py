@@ -9,7 +9,8 @@ from whybox.core.errors import InputError
 from whybox.core.stored import stored
 from whybox.explain.arguments import checked_count
 from whybox.explain.column_values import as_numbers, has_distance, kind_of
-from whybox.explain.effects.grids import (
+from whybox.explain.evaluator import Evaluator, group_influences, mean_and_variance
+from whybox.explain.grids import (
     MAX_GRID_LEVELS,
     EffectCurve,
     EffectSurface,
@@ -21,7 +22,6 @@ from whybox.explain.effects.grids import (
     places,
     surface_layout,
 )
-from whybox.explain.evaluator import Evaluator, group_influences, mean_and_variance
 
 PAIR_BINS = 9
 _PROFILE_ROWS, _PROFILE_LEVELS = 5000, 8  # enough to tell which levels resemble each other

@@ -11,9 +11,9 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.core.kinds import MISSING_LABEL
 from whybox.explain.column_values import as_numbers, column_of, has_distance, kind_of, label_of
-from whybox.explain.effects.grids import MAX_GRID_LEVELS, choose_grid, given_values, places
 from whybox.explain.engines.input_columns import completed
 from whybox.explain.evaluator import Evaluator
+from whybox.explain.grids import MAX_GRID_LEVELS, choose_grid, given_values, places
 
 _TINY = 1e-3  # of a standard deviation
 _SMOOTHNESS_ROWS = 64

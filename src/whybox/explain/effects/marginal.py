@@ -15,9 +15,9 @@ from whybox.explain.adapter import ModelAdapter
 from whybox.explain.arguments import require_choice
 from whybox.explain.column_values import Centre, column_of, typical_value
 from whybox.explain.effects.contrasts import Contrasts, Planner, holds_codes, sharing_replacements
-from whybox.explain.effects.grids import EffectCurve, axis_of, banded
 from whybox.explain.engines.input_columns import completed
 from whybox.explain.evaluator import Evaluator, mean_and_variance
+from whybox.explain.grids import EffectCurve, axis_of, banded
 from whybox.explain.linear.standard_errors import Inverse, NotValid, family_of, information_of
 
 _COLUMNS = ["feature", "contrast", "estimate", "low", "high", "output", "row_error", "fit_error", "span"]

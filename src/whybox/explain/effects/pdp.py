@@ -8,7 +8,8 @@ import pandas as pd
 
 from whybox.core.stored import stored
 from whybox.explain.arguments import checked_count
-from whybox.explain.effects.grids import (
+from whybox.explain.evaluator import Evaluator, mean_and_variance
+from whybox.explain.grids import (
     EffectCurve,
     EffectSurface,
     FeatureGrid,
@@ -17,7 +18,6 @@ from whybox.explain.effects.grids import (
     crossed,
     surface_layout,
 )
-from whybox.explain.evaluator import Evaluator, mean_and_variance
 
 PAIR_POINTS = 10
 

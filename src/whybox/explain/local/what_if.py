@@ -13,8 +13,8 @@ from whybox.core.frames import as_pandas
 from whybox.core.result import Result
 from whybox.core.stored import stored
 from whybox.explain.column_values import kind_of, labels_of
-from whybox.explain.effects.grids import given_values
 from whybox.explain.evaluator import Evaluator
+from whybox.explain.grids import given_values
 from whybox.explain.local.contributions import one_row
 
 Changes = Mapping[Any, Any]

@@ -12,11 +12,11 @@ from whybox.explain.column_values import has_distance
 from whybox.explain.effects.ale import Binner, NoCells, ale, pair_ale
 from whybox.explain.effects.dependence import Partners, interaction_dependence, scatter_of
 from whybox.explain.effects.diagram import is_drawable, tree_diagram
-from whybox.explain.effects.grids import choose_grid
 from whybox.explain.effects.interactions import affordable_interaction_rows, interaction_strength
 from whybox.explain.effects.marginal import marginal_effects, marginal_means
 from whybox.explain.effects.pdp import pair_dependence, partial_dependence
 from whybox.explain.evaluator import Evaluator
+from whybox.explain.grids import choose_grid
 from whybox.explain.run.context import ExplainContext
 from whybox.explain.shapley import ShapValues, shap_interactions
 

@@ -13,8 +13,8 @@ from whybox.core.rows import Rows
 from whybox.explain import shapley
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import has_distance, label_of, typical_value
-from whybox.explain.effects.grids import choose_grid
 from whybox.explain.evaluator import Evaluator
+from whybox.explain.grids import choose_grid
 from whybox.explain.local.contributions import RowExplanation, explain_row, stacked_force
 from whybox.explain.local.lime import lime
 from whybox.explain.local.what_if import what_if

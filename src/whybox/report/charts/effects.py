@@ -8,9 +8,9 @@ import pandas as pd
 from whybox.core.formatting import number, percent, shortened
 from whybox.explain.effects.ale import LocalEffects
 from whybox.explain.effects.diagram import TreeDiagram
-from whybox.explain.effects.grids import EffectCurve
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
 from whybox.explain.effects.pdp import PartialDependence
+from whybox.explain.grids import EffectCurve
 from whybox.report.charts import feature_axes as axes
 from whybox.report.charts.feature_axes import HEIGHT, LINE_WIDTH, MISSING_X, NAMED_WIDTH, quantity
 from whybox.report.charts.registry import Spec, chart

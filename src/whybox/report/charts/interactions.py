@@ -7,9 +7,9 @@ from pandas.api.extensions import ExtensionArray
 from whybox.core.formatting import number, shortened
 from whybox.explain.effects.ale import PairLocalEffects
 from whybox.explain.effects.dependence import InteractionDependence, Scatter, ShapDependence
-from whybox.explain.effects.grids import EffectSurface, FeatureAxis
 from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.effects.pdp import PairDependence
+from whybox.explain.grids import EffectSurface, FeatureAxis
 from whybox.report.charts import feature_axes as axes
 from whybox.report.charts.feature_axes import HEIGHT, LINE_WIDTH, MISSING_X, NAMED_WIDTH, quantity
 from whybox.report.charts.registry import Spec, chart
