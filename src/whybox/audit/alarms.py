@@ -13,7 +13,7 @@ ROWS_BUDGET, TARGET_BUDGET = 0.15, 0.2  # of the false alarms; the features shar
 
 # Of several figures that one fault moves, the earliest here tells best what the fault is.
 SPECIFIC = ("unlabelled", "missing", "frozen", "copies", "size", "novel", "outside")
-KINDS = (*SPECIFIC, "swap", "association", "level", "rows", "commonest", "mean")
+KINDS = (*SPECIFIC, "swap", "association", "odd", "level", "rows", "commonest", "mean")
 VAGUE = KINDS[KINDS.index("level") :]
 
 
@@ -109,6 +109,6 @@ def by_cause(readings: Sequence[Reading]) -> list[list[Reading]]:
         first = next(iter(groups.values()), None)
         # Whatever changes the mix of the rows, or one of several related columns, shifts other columns too.
         # A column that has lost its values makes rows alike.
-        follows = first and one.kind in (*VAGUE, "copies") and one.column not in groups
+        follows = first and one.kind in (*VAGUE, "copies", "odd") and one.column not in groups
         (first if first and follows else groups.setdefault(one.column, [])).append(one)
     return list(groups.values())

@@ -70,7 +70,8 @@ def history_of(
         content % np.uint64(RANDOM_PARTS) if calendar is None or rows.times is None else calendar.periods(rows.times)
     )
     starts = calendar.spanning(periods) if calendar else np.unique(periods)
-    return _dated(summarise(rows.table, periods, content, *layout_of(rows.table, periods), starts), rows, calendar)
+    bins, pairs = layout_of(rows.table, periods, content)
+    return _dated(summarise(rows.table, periods, content, bins, pairs, starts), rows, calendar)
 
 
 def plausible_times(times: np.ndarray) -> tuple[float, float]:

@@ -26,6 +26,7 @@ ALLOWANCES = {
     "size": 0.1,
     "mean": 0.25,
     "level": 0.055,
+    "odd": 0.015,
 }
 FROZEN = float(np.arcsin(np.sqrt(0.98)))
 
@@ -62,6 +63,8 @@ def column_figures(past: History, new: History, at: int, *, moves_on: bool) -> I
     yield _shares("commonest", at, sums("commonest"), present, 1, never=FROZEN)
     if column.usual and len(column.labels) != 2:
         yield _means("size", at, sums("log_total"), sums("log_scatter"), sums("nonzero"), np.exp, relative=False)
+    if at == len(past.bins) - 1:
+        yield _shares("odd", at, sums("odd"), present, 1)
     if moves_on:
         return
     if column.kind == "levels":

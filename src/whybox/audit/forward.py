@@ -45,6 +45,9 @@ def forward_score(model: Any, winner: Candidate, data: Dataset, split: Split, me
         return None
     latest = spaced(data.take(data.times > cut), MAX_FORWARD_ROWS)
     score = forward.measure(metric, latest.X, latest.y, latest.weights)[0]
+    everything = spaced(held_out, MAX_FORWARD_ROWS)
+    if metric.sign * (score - shipped.measure(metric, everything.X, everything.y, everything.weights)[0]) >= 0:
+        return None  # the latest rows are the easier ones, so the held-out score promises no more than they give
     assert data.schema.time
     message = (
         f"A random split flatters this model. Fitted without the latest {len(latest):,} rows, its {metric.label} on "

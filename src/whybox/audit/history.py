@@ -10,6 +10,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
+from whybox.audit.mismatches import additive_effects, mismatched
 from whybox.core.formatting import cell_value
 from whybox.core.stored import stored
 from whybox.data.hashing import hash_cells
@@ -25,8 +26,9 @@ MAX_CROSSED_COLUMNS = 40
 MAX_CROSSED_PERIODS = 96
 BIN_ROWS = 50_000  # from which the bins and the partners are chosen
 
-# What is summed for each column and period. `scatter` is the sum of squares about the period's mean.
-SUMS = ("present", "commonest", "novel", "outside", "total", "scatter", "nonzero", "log_total", "log_scatter")
+# What is summed for each column and period. `scatter` is the sum of squares about the period's mean, and `odd`
+# counts the target's amounts that do not match their rows.
+SUMS = ("present", "commonest", "novel", "outside", "total", "scatter", "nonzero", "log_total", "log_scatter", "odd")
 
 
 @stored("column_bins")
@@ -39,6 +41,7 @@ class ColumnBins:
     labels: tuple[str, ...] = ()  # of the first bins: those that hold one level or one number each
     edges: tuple[float, ...] = ()
     usual: tuple[float, ...] = ()  # the range of all but the outermost numbers
+    effects: tuple[float, ...] = ()  # of each bin on the target, where that is an amount
 
     @classmethod
     def of(cls, values: pd.Series) -> Self:
@@ -146,7 +149,9 @@ class History:
 _PER_PERIOD = ("lengths", "rows", "unlabelled", "copies", "sums", "counts")
 
 
-def layout_of(table: pd.DataFrame, periods: np.ndarray) -> tuple[tuple[ColumnBins, ...], np.ndarray]:
+def layout_of(
+    table: pd.DataFrame, periods: np.ndarray, content: np.ndarray
+) -> tuple[tuple[ColumnBins, ...], np.ndarray]:
     """The bins of each column, and the pairs to cross. The table's main features come first and its target last."""
     rows = slice(None, None, -(-len(table) // BIN_ROWS))
     bins = tuple(ColumnBins.of(values) for _, values in table.iloc[rows].items())
@@ -168,7 +173,16 @@ def layout_of(table: pd.DataFrame, periods: np.ndarray) -> tuple[tuple[ColumnBin
     for at in crossed:
         partners = np.argsort(-strength[at], kind="stable")[:PARTNERS]
         pairs.update((min(at, other), max(at, other)) for other in partners.tolist() if strength[at, other] > 0)
+    if bins[target].usual and crossed:
+        y, period = table.iloc[rows, target].to_numpy(float), pd.factorize(periods[rows])[0]
+        found = additive_effects(np.array(list(codes.values())), y, period, _half(content[rows]), BINS + 1).round(3)
+        effects = dict(zip(crossed, map(tuple, found.tolist()), strict=True))
+        bins = tuple(replace(column, effects=effects.get(at, ())) for at, column in enumerate(bins))
     return bins, np.array(sorted(pairs), dtype=int).reshape(-1, 2)
+
+
+def _half(content: np.ndarray) -> np.ndarray:
+    return content > np.uint64(2**63)
 
 
 def independent(tables: np.ndarray) -> np.ndarray:
@@ -200,6 +214,10 @@ def summarise(
     counts = np.array([np.bincount(period * (BINS + 1) + own, minlength=count * (BINS + 1)) for own in codes])
     known = known_levels or [None] * len(bins)
     sums = [_sums(table[one.name], one, period, count, levels) for one, levels in zip(bins, known, strict=True)]
+    offset = (BINS + 1) * _half(content)
+    if effects := [np.take(one.effects, own + offset) for one, own in zip(bins, codes, strict=True) if one.effects]:
+        odd = mismatched(np.sum(effects, axis=0), table[bins[-1].name].to_numpy(float), period)
+        sums[-1][:, SUMS.index("odd")] = np.bincount(period, odd, count)
     crossed = np.zeros((min(count, MAX_CROSSED_PERIODS), len(pairs), BINS, BINS), dtype=np.int32)
     for at, (first, second) in enumerate(pairs):
         crossed[:, at] = _crossed(period, count, codes[first], codes[second])[-MAX_CROSSED_PERIODS:]

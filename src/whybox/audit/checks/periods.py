@@ -93,12 +93,13 @@ _WORDS = {
     "mean": ("{column} has {moved}", "its mean"),
     "level": ("{column} is {often} {detail!r}", "that level's share of its values"),
     "association": ("{column} no longer goes with {partners} as it did", "the association (1 is usual, 0 is none)"),
+    "odd": ("Values of {column} do not match their rows", "the share that rank far from where their features put them"),
     "swap": (
         "In {column}, {detail} seem to have been swapped",
         "their match with the past (1 is usual, -1 is swapped)",
     ),
 }
-_SHARES = ("copies", "unlabelled", "missing", "frozen", "commonest", "outside", "novel", "level")
+_SHARES = ("copies", "unlabelled", "missing", "frozen", "commonest", "outside", "novel", "level", "odd")
 
 
 @rules.check(*RULES)
@@ -127,7 +128,7 @@ def check_new_rows(context: Context) -> Iterator[Output]:
 
 def rule_of(reading: Reading) -> Rule:
     if reading.is_target and reading.kind != "unlabelled":
-        return LABELS_DEGRADED if reading.kind in ("association", "swap") else TARGET_SHIFTED
+        return LABELS_DEGRADED if reading.kind in ("association", "swap", "odd") else TARGET_SHIFTED
     return _RULE_OF_KIND.get(reading.kind, COLUMN_SHIFTED)
 
 
