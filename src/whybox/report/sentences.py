@@ -148,7 +148,7 @@ def _importance(record: Record) -> list[str]:
     table = importance.frame()
     main = table[table["above_noise"]].head(MAIN_FEATURES)
     if main.empty:
-        return ["No single feature can be told from noise. Features that overlap can stand in for each other."]
+        return ["No single feature is clearly important. Correlated features can stand in for each other."]
     names, first = [quoted(name) for name in main["feature"]], main.iloc[0]
     if len(names) == 1:
         sentences = [f"Only {names[0]} clearly matters."]

@@ -91,7 +91,7 @@ def ranking(record: Record, importance: Importance, rows: slice, wide: bool) -> 
     ]
     scale = importance.scale[0].upper() + importance.scale[1:]
     detail = ("95% interval", "Mean |SHAP|") if wide else ()
-    title, note = "Ranks", "A range of ranks is a tie, and an unclear feature cannot be told from noise."
+    title, note = "Ranks", "A range of ranks is a tie, and “unclear” means not clearly above zero."
     if any(row[-1] for row in cells):
         title += " and correlated features"
         note += " Correlated features share their importance, so each may look weaker than it is."

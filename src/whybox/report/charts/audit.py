@@ -105,7 +105,10 @@ def limits(result: AgainstLimits) -> Spec:
         "encoding": {"y": names("name", table["name"].tolist())},
         "layer": [
             {"mark": "bar", "encoding": {"x": quantitative("value", result.scale), "color": colours}},
-            {"mark": {"type": "tick", "color": INK, "thickness": 2}, "encoding": {"x": quantitative("limit", result.scale)}},
+            {
+                "mark": {"type": "tick", "color": INK, "thickness": 2},
+                "encoding": {"x": quantitative("limit", result.scale)},
+            },
         ],
     }
 
@@ -168,7 +171,10 @@ def scores(result: PairedScores) -> Spec:
                         "mark": {"type": "rule", "strokeWidth": 2},
                         "encoding": {"x": quantitative("low", title), "x2": {"field": "high"}},
                     },
-                    {"mark": {"type": "circle", "size": 70, "opacity": 1}, "encoding": {"x": quantitative("gain", title)}},
+                    {
+                        "mark": {"type": "circle", "size": 70, "opacity": 1},
+                        "encoding": {"x": quantitative("gain", title)},
+                    },
                     {
                         "mark": {"type": "tick", "color": VERMILION, "thickness": 2},
                         "encoding": {"x": quantitative("floor", title)},

@@ -91,7 +91,7 @@ def _curve(
             table = table.sort_values("y", ascending=False, kind="stable")
         body = _on_levels(table, thin, title, colour)
         legend = legend.replace("band", "intervals") + ". In brackets: share of rows"
-        legend += f". The {len(kept)} commonest of {len(points)} levels" * (len(kept) < len(points))
+        legend += f". The {len(kept)} most common of {len(points)} levels" * (len(kept) < len(points))
     return {"title": heading(f"{name}: {result.feature}", legend, left_out), **body}
 
 

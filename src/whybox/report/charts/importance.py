@@ -30,7 +30,7 @@ from whybox.report.charts.style import (
     ranking,
 )
 
-_VERDICTS = ["above noise", "cannot be told from noise"]
+_VERDICTS = ["clearly above zero", "not clearly above zero"]
 _INTERVALS = "The longer the bar, the more the score drops without that feature. A grey one may be noise."
 _WHISKER = {"type": "rule", "color": INK}
 WEAKEST_BRACKET = 0.5
@@ -164,7 +164,7 @@ def shap_bar(result: ShapImportance, top: int = TOP) -> Spec:
     )
 
 
-@chart(ShapImportance, "clustered", "Features joined by a bracket overlap in what they tell, and share their credit.")
+@chart(ShapImportance, "clustered", "Features joined by a bracket are correlated, and share their importance.")
 def shap_clustered(result: ShapImportance, top: int = TOP) -> Spec:
     sizes = result.table.set_index("feature")["importance"].head(top)
     # Each node of the clustering, as its shown features from the top down.

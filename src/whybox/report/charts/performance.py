@@ -163,7 +163,7 @@ def confusion(result: Confusion, top: int = 15) -> Spec:
         "legend": {"format": "%", "values": [0, 0.5, 1]},
     }
     count = {"field": "count", "type": "quantitative", "format": ",.6~r" if side > 40 else ".2~s"}
-    cut = f"The {top} commonest of {len(result.class_names)} classes." * (top < len(result.class_names))
+    cut = f"The {top} most common of {len(result.class_names)} classes." * (top < len(result.class_names))
     return {
         "title": heading("Confusion matrix", f"In {result.scale}; {result.method}.", cut),
         "width": side * len(classes),
