@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+import yaml
 from commands import QUICK, champion, loans, mlflow, saved, version_numbers
 
 import whybox
@@ -204,3 +205,41 @@ def test_a_promotion_waits_for_a_lock_from_elsewhere_but_not_for_a_process_that_
     assert cli("promote", "loans", 2).err.count("Waiting for another promotion") == 1
     assert time.time() > lapses
     assert (champion(), mlflow().get_registered_model("loans").tags) == (2, {})
+
+
+def monthly(months):
+    table = loans(6000)
+    table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.index * 366 // 6000, unit="D")
+    return table[table.day.dt.month <= months]
+
+
+def test_a_fault_in_the_newest_month_is_cleared_with_the_printed_waiver_and_no_training(cli):
+    cli("audit", saved(monthly(11)), *QUICK, "--first-champion")
+    table = monthly(12)
+    broken = saved(table.assign(age=table.age.mask((table.day.dt.month == 12) & (table.index % 2 == 0))))
+    failed = cli("audit", broken, *QUICK, status=1).out
+    assert "'age' has more missing values in 2024-12" in failed
+
+    printed = yaml.safe_load(failed[failed.index("\naudit:") :].split("\n\n")[0])
+    assert [(one["code"], one["column"]) for one in printed["audit"]["waivers"]] == [("gaps_increased", "age")]
+    again = ["--name", "loans", "--model", "models:/loans/2", "--promote", "--json"]
+    Path("c.yaml").write_text(yaml.safe_dump({"data": broken, "target": "repaid"}))
+    assert cli("audit", "c.yaml", *again, status=1).json["verdict"] == "fail"
+    printed["audit"]["waivers"][0]["reason"] = "Age is optional now"
+    Path("c.yaml").write_text(yaml.safe_dump({"data": broken, "target": "repaid"} | printed))
+    assert cli("audit", "c.yaml", *again).json["verdict"] == "pass"
+    assert (version_numbers(), champion()) == ([1, 2], 2)
+    record = whybox.load("models:/loans/2")
+    assert (record.verdict, record["audit"].checks[0].waiver_reason) == ("pass", "Age is optional now")
+    assert "shap" in record.results
+    assert "is @champion itself" in cli("audit", "c.yaml", *again[:-1], status=2).err
+
+
+def test_backtest_writes_a_chart_and_json_and_stores_no_version(cli):
+    found = cli("backtest", saved(monthly(12)), "--target", "repaid", "--out", "replay", "--json").json
+    assert [one["verdict"] for one in found["periods"]] == ["pass"] * 9
+    assert {one["column"] for one in found["faults"]} >= {"income", "age", "plan", "repaid"}
+    assert json.loads(Path("replay/backtest.json").read_text())["periods"] == found["periods"]
+    assert "2024-12" in Path("replay/backtest.svg").read_text()
+    assert version_numbers() == []
+    assert "--time" in cli("backtest", saved(loans()), "--target", "repaid", status=2).err

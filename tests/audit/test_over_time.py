@@ -1,0 +1,211 @@
+"""A table that grows by the month: honest retrains pass, and a fault in the newest month alone fails."""
+
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from whybox.audit.backtest import backtest
+from whybox.audit.forward import forward_score
+from whybox.audit.limits import Series, judged
+from whybox.audit.settings import AuditSettings
+from whybox.core.errors import InputError
+from whybox.core.metrics import METRICS
+from whybox.privacy.results import reference_without_rows
+
+ROWS = 500  # in a month
+
+
+@pytest.fixture(scope="module")
+def months(bench):
+    """Sixteen months from January 2020. Incomes creep up, and each March brings the deeply indebted."""
+    table = bench.table(0, 16 * ROWS)
+    month = table.index // ROWS
+    indebted = bench.table(1, 16 * ROWS).nlargest(2 * ROWS, "debt").sample(frac=1, random_state=0)
+    table[month % 12 == 2] = indebted.set_axis(table.index[month % 12 == 2])
+    first = np.datetime64("2020-01") + month.to_numpy()
+    table["day"] = first.astype("datetime64[D]") + np.random.default_rng(1).integers(28, size=len(table))
+    table["income"] += 0.2 * month
+    return lambda first, last: table[(month >= first) & (month <= last)].copy()
+
+
+@pytest.fixture(scope="module")
+def january(bench, months):
+    return bench.train(months(0, 12), refit=True)
+
+
+def with_february(months, damage):
+    return pd.concat([months(0, 12), damage(months(13, 13))], ignore_index=True)
+
+
+def shuffled(column):
+    return np.random.default_rng(0).permutation(column.to_numpy())
+
+
+def test_the_next_month_passes_on_a_growing_and_on_a_rolling_table(bench, months, january):
+    for first in (0, 1):
+        audit = bench.audit(january, bench.train(months(first, 13)))
+        assert bench.errors(audit) == []
+        assert "The 500 rows of 2021-02 were judged against 13 earlier periods of that length." in audit.notes
+        assert bench.check(audit, "past_rewritten").status == "passed"
+
+
+def swap_day_and_month(table):
+    early = table.day.dt.day <= 12
+    return table.assign(day=table.day.mask(early, pd.to_datetime(table.day[early].dt.strftime("%Y-%d-%m"))))
+
+
+FAULTS = {
+    "labels defaulted": (lambda t: t.assign(default="no"), ("target_shifted", "default")),
+    "labels immature": (lambda t: t.assign(default=t.default.mask(t.index % 3 > 0, "no")), (None, "default")),
+    "labels misjoined": (lambda t: t.assign(default=shuffled(t.default)), ("labels_degraded", "default")),
+    "labels missing": (lambda t: t.assign(default=t.default.mask(t.index % 2 > 0)), ("labels_missing", "default")),
+    "no label yet": (lambda t: t.assign(default=None), ("labels_missing", "default")),
+    "rows lost": (lambda t: t.iloc[::2], ("rows_lost",)),
+    "cut off": (lambda t: t[t.day.dt.day < 12], ("rows_lost",)),
+    "segment lost": (lambda t: t[t.area != "west"], ("column_shifted", "area")),
+    "fan-out": (lambda t: pd.concat([t, t.iloc[::4]]), ("rows_duplicated",)),
+    "stale": (lambda t: t.iloc[:0], ("stale_extract", "day")),
+    "frozen": (lambda t: t.assign(debt=20.0), ("column_frozen", "debt")),
+    "larger unit": (lambda t: t.assign(income=t.income * 12), ("out_of_range", "income")),
+    "smaller unit": (lambda t: t.assign(income=t.income / 5), ("out_of_range", "income")),
+    "shuffled": (lambda t: t.assign(age=shuffled(t.age)), ("links_broken", "age")),
+    "swapped codes": (lambda t: t.replace({"home": {"own": "rent", "rent": "own"}}), ("links_broken", "home")),
+    "renamed code": (lambda t: t.replace({"home": {"own": "owner"}}), ("new_levels", "home")),
+    "missing values": (lambda t: t.assign(age=t.age.mask(t.index % 3 == 0)), ("gaps_increased", "age")),
+    "day and month": (swap_day_and_month, ("dates_swapped", "day")),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_the_newest_month_is_the_one_failure(bench, months, january, fault):
+    damage, (code, *column) = FAULTS[fault]
+    audit = bench.audit(january, bench.train(with_february(months, damage)))
+    assert bench.errors(audit) == [(code or audit.findings[0].code, *column)]
+    assert audit.findings[0].remedy
+
+
+def test_a_failure_gives_the_month_both_values_and_a_chart(bench, months, january):
+    table = with_february(months, lambda t: t.assign(age=t.age.mask(t.index % 4 == 0)))
+    audit = bench.audit(january, bench.train(table))
+    assert "in 2021-02: the share of rows without a value is 25%, against usually 0%" in audit.findings[0].message
+    assert "any of the 13 months before" in audit.findings[0].message
+    chart = audit.evidence[audit.checks[0].picture]
+    assert chart.frame()["value"].tolist() == pytest.approx([0] * 13 + [0.25])
+    assert 0 < chart.high < 0.25
+
+
+def test_a_season_passes_once_the_past_has_seen_it(bench, months):
+    march = months(0, 14)
+    assert bench.errors(bench.audit(bench.train(months(0, 13), refit=True), bench.train(march))) == []
+    first_time = bench.audit(bench.train(months(3, 13), refit=True), bench.train(months(3, 14)))
+    assert bench.errors(first_time)[0][1] in ("debt", "default")
+
+
+def test_a_rolling_window_keeps_the_season_that_an_earlier_version_knew(bench, months, january):
+    made = bench.train(months(4, 13), refit=True)
+    reference = made.version.reference
+    heir = replace(reference, history=reference.history.after(january.version.reference.history))
+    assert len(heir.history.periods) == 14
+    assert bench.errors(bench.audit(replace(made.version, reference=heir), bench.train(months(5, 14)))) == []
+
+
+def test_a_change_that_was_promoted_over_does_not_fail_again(bench, months):
+    def in_cents(last):
+        table = months(3, last)
+        return table.assign(income=table.income.mask(table.day >= "2021-01-01", 100 * table.income))
+
+    december, january, february = (bench.train(in_cents(last), "lightgbm", refit=True) for last in (11, 12, 13))
+    assert bench.errors(bench.audit(december, january)) == [("out_of_range", "income")]
+    assert bench.errors(bench.audit(january, february)) == []
+
+
+def test_the_printed_waivers_clear_the_failure(bench, months, january):
+    new = bench.train(with_february(months, lambda t: t.assign(income=t.income * 12)))
+    waivers = bench.audit(january, new).waivers(date(2030, 7, 1))
+    assert waivers[0] == {"code": "out_of_range", "column": "income", "reason": "", "expires": "2030-07-01"}
+    assert bench.audit(january, new, waivers=[one | {"reason": "Yearly now"} for one in waivers]).verdict == "pass"
+
+
+def test_a_rewritten_past_fails(bench, months, january):
+    table = months(0, 13)
+    old = table.day < "2021-01-01"
+    table.loc[old, "age"] = shuffled(table.age[old])
+    assert bench.errors(bench.audit(january, bench.train(table)))[0] == ("past_rewritten", "age")
+
+
+def test_a_champion_without_summaries_takes_them_from_the_tables_older_rows(bench, months, january):
+    reference = january.version.reference
+    as_format_1 = replace(reference, history=None, schema=reference.schema.model_copy(update={"time": None}))
+    champion = replace(january.version, reference=as_format_1)
+    audit = bench.audit(champion, bench.train(months(0, 13)))
+    assert bench.errors(audit) == []
+    assert any("13 earlier periods of that length, taken from the new table" in note for note in audit.notes)
+    broken = bench.train(with_february(months, lambda t: t.assign(age=shuffled(t.age))))
+    assert bench.errors(bench.audit(champion, broken)) == [("links_broken", "age")]
+
+
+def test_a_champion_without_rows_still_judges_the_newest_month(bench, months, january):
+    champion = replace(january.version, reference=reference_without_rows(january.version.reference))
+    broken = bench.train(with_february(months, lambda t: t.assign(debt=20.0)))
+    assert bench.errors(bench.audit(champion, broken))[0] == ("column_frozen", "debt")
+
+
+def test_without_time_the_rows_that_the_champion_never_saw_are_the_batch(bench, months):
+    old = bench.train(months(3, 12).drop(columns="day"), refit=True)
+    table = pd.concat([months(3, 12), months(13, 13).assign(debt=20.0)]).drop(columns="day")
+    audit = bench.audit(old, bench.train(table.sample(frac=1, random_state=0)))
+    assert bench.errors(audit) == [("column_frozen", "debt")]
+    assert "the rows that the champion never saw" in audit.findings[0].message
+
+
+def test_some_wrong_amounts_fail_although_the_target_keeps_its_distribution(bench, months):
+    table = months(3, 13).assign(default=lambda t: t.income - 2 * t.debt + t.age + t.noise)
+    old = bench.train(table[table.day < "2021-02-01"], refit=True)
+    assert bench.errors(bench.audit(old, bench.train(table))) == []
+    wrong = (table.day >= "2021-02-01") & (table.index % 4 == 0)
+    table.loc[wrong, "default"] = shuffled(table.default[wrong])
+    assert bench.errors(bench.audit(old, bench.train(table))) == [("labels_degraded", "default")]
+
+
+def test_probabilities_that_jumped_fail_although_the_ranking_holds(bench, months, january):
+    new = bench.train(months(0, 13), params={"class_weight": {0: 1, 1: 6}})
+    audit = bench.audit(january, new)
+    assert bench.errors(audit) == [("calibration_changed",)]
+    assert bench.check(audit, "score_dropped").status == "passed"
+
+
+@pytest.mark.parametrize("periods", [1, 3, 12])
+def test_pure_noise_leaves_a_band_with_no_allowance_about_as_often_as_the_budget_says(periods):
+    random, errors = np.random.default_rng(periods), np.ones(periods + 1)
+    draws = (Series("mean", 0, random.normal(size=periods + 1), errors, 0.0, 0, np.asarray) for _ in range(2000))
+    assert 0 < np.mean([judged(one, 0.1, over_time=True).excess > 1 for one in draws]) < 0.13
+
+
+def test_the_forward_score_is_given_only_where_a_random_split_flatters(bench, months):
+    def forward(table):
+        made = bench.train(table, "lightgbm", params={"n_estimators": 60})
+        return forward_score(made.version.model, made.version.reference.candidate, made.data, made.split, METRICS["rmse"])
+
+    steady = months(0, 15).assign(default=lambda t: t.income + t.noise).drop(columns="noise")
+    assert forward(steady) is None
+    # The last fifth of the rows lie 30 higher, which no earlier row foretells.
+    cut = steady.day.quantile(0.8, interpolation="lower")
+    assert forward(steady.assign(default=steady.default + 30 * (steady.day > cut))).value == pytest.approx(30, rel=0.05)
+
+
+def test_a_backtest_finds_the_month_that_was_broken_and_the_faults_that_would_be_caught(bench, months):
+    table = months(3, 13)
+    table.loc[table.day.between("2020-10-01", "2020-10-31"), "age"] = np.nan
+    made = bench.train(table)
+    result = backtest(made.data, made.version.reference.shares, AuditSettings(), None, 0)
+    failed = result.periods[result.periods.verdict == "fail"]
+    assert (len(result.periods), failed[["code", "column"]].values.tolist()) == (8, [["gaps_increased", "age"]])
+    assert failed.period.item().startswith("2020-10")
+    faults = result.frame().set_index(["fault", "column"])
+    assert faults.loc["frozen", "debt"].tolist() == [3, 3, 3]
+    assert "noise" not in set(result.frame()["column"])
+    with pytest.raises(InputError, match="longer history"):
+        backtest(made.data, made.version.reference.shares, AuditSettings(), 4, 0)
