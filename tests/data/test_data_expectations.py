@@ -77,7 +77,6 @@ def by_great_expectations(frame, expectations):
     return [(bool(result.success), result.result.get("unexpected_count") or 0) for result in results]
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("seed", "kind"), [(0, "csv"), (1, "parquet")])
 def test_outcomes_equal_those_of_great_expectations(tmp_path, seed, kind):
     path = tmp_path / f"orders.{kind}"

@@ -19,7 +19,6 @@ X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["a", "b
 MODEL = LinearRegression().fit(X, X @ [1, 2, 3])
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("fitted_on", "given", "names"),
     [

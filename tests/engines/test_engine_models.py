@@ -61,11 +61,11 @@ def logistic_loss(y, margin):
     return expit(margin) - y, expit(margin) * expit(-margin)
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("family", "objective"),
     [("lightgbm", logistic_loss), ("lightgbm", "regression"), ("xgboost", "binary:hinge")],
 )
+@pytest.mark.filterwarnings("ignore:Cannot compute class probabilities or labels")  # the case that is tested
 def test_scores_from_predict_proba_are_not_called_probabilities(family, objective):
     model = zoo.estimator(family, "binary", objective=objective).fit(X, YES)
     explainer = Explainer(model, X[:5])

@@ -17,9 +17,8 @@ from whybox.core.errors import InputError
 from whybox.tracking import registry, runs
 from whybox.tracking.location import tracking_uri
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::sklearn.exceptions.InconsistentVersionWarning", "ignore:.*transition_model_version_stage"
-)
+# MLflow has deprecated stages, but registries still use them.
+pytestmark = pytest.mark.filterwarnings("ignore:.*transition_model_version_stage`` is deprecated")
 HOLDOUT = json.loads((STORED / "summary.json").read_text())["holdout"]
 
 

@@ -21,7 +21,6 @@ import whybox
 from whybox import flows
 from whybox.tracking import runs
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 SCORE = json.loads((STORED / "summary.json").read_text())["holdout"]["roc_auc"]
 WHY = ["why", "models:/loans/1", "rows.csv", "--out", "why.csv"]
 

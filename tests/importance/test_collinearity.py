@@ -9,8 +9,6 @@ import whybox
 from whybox.explain.correlation import level_correlations
 from whybox.explain.run.importance import compute_collinearity
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
 
 def mixed(seed=0, rows=300):
     rng = np.random.default_rng(seed)

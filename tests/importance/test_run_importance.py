@@ -31,8 +31,6 @@ from whybox.explain.settings import ExplainSettings
 from whybox.models.encoding import Encoder
 from whybox.report.charts import charts_of, specification
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
 MAIN, COPY, KIND = 'a.b[0] "x"', "<b>$y$</b> 收入", "a very long name " * 6
 MODELS = {
     "regression": (Ridge, "linear"),

@@ -81,6 +81,7 @@ def fitted(config):
     return fit_model(candidate, rows), rows, candidate
 
 
+@pytest.mark.slow
 def test_two_versions_of_one_module_each_serve_with_their_own_code_and_no_whybox(tmp_path):
     expected = []
     for threshold in (0.9, 0.2):

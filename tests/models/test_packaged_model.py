@@ -55,7 +55,6 @@ def test_a_damaged_file_is_named_by_whybox_and_by_the_served_model(stored, tmp_p
         mlflow.pyfunc.load_model(folder)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_mlflows_switches_stop_loading_what_they_name_but_not_saving(stored, tmp_path, monkeypatch):
     assert [len(read_model(folder)[-1].coef_) for folder in (stored, FORMAT_1)] == [1, 1]
     pickled = tmp_path / "pickled"

@@ -145,6 +145,7 @@ def test_a_row_alone_gets_what_it_gets_among_the_others(trained):
     np.testing.assert_allclose([trained.serving(row)[0] for row in rows], trained.expected[:15], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_why_and_the_audit_agree_with_the_run(trained, tmp_path):
     ways, files = deliveries(trained.file), [trained.file]
     for way in ("defaults", "nullable", "categoricals", "dates", "flags as numbers", "upper case"):

@@ -128,7 +128,6 @@ def test_init_writes_a_config_that_takes_stray_text_and_keeps_a_urls_query(cli):
     assert f'data: "{url}"' in commented_config(config.model_copy(update={"data": url}), ingest(config).schema)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_why_shows_its_findings(cli):
     released_version()
     rows = saved(dated_loans(30).assign(plan="gold"))

@@ -102,7 +102,6 @@ def files_of(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("make", [forest, lightgbm, booster, xgboost, catboost, network, svm])
 def test_a_model_from_elsewhere_is_explained_as_it_predicts(cli, make):
     table = awkward()

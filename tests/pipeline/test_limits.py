@@ -32,6 +32,7 @@ def endless_line(folder):
 
 
 @pytest.mark.parametrize("write", [too_many_columns, too_many_cells, endless_line])
+@pytest.mark.slow
 def test_refused_under_a_cap_on_memory_and_time(tmp_path, write):
     file, message = write(tmp_path)
     capped = "ulimit -d 1500000 -t 30; exec " + shlex.join([*WHYBOX, "check", file, "--target", "y"])

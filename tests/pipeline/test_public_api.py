@@ -64,6 +64,7 @@ def test_one_module_writes_the_environment():
     assert [file.name for file in sources if writes.search(file.read_text())] == ["environment.py"]
 
 
+@pytest.mark.slow
 def test_mypy_knows_the_public_names_and_their_signatures(tmp_path):
     shutil.copytree(ROOT / "src/whybox", tmp_path / "whybox")  # laid out as the wheel is
     for folder in ("flows", "tasks", "conf"):

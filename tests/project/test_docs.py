@@ -31,6 +31,7 @@ def pages_with(language):
 
 
 @pages_with("python")
+@pytest.mark.slow
 def test_python_examples_run(page, request, tmp_path, monkeypatch):
     code = "\n".join(blocks(page, "python"))
     monkeypatch.chdir(tmp_path)

@@ -42,7 +42,6 @@ def test_results_and_config_open(tmp_path, monkeypatch):
     assert load_config(STORED / "config.yaml").segments == ("plan",)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_the_version_still_serves_as_a_champion_in_a_moved_store(cli, monkeypatch):
     released_version()
     monkeypatch.setenv("WHYBOX_HOME", str(Path("home").rename("moved")))

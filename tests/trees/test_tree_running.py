@@ -96,6 +96,7 @@ def test_a_large_background_makes_the_blocks_smaller(fitted, monkeypatch):
     assert peak < 1.5 * tree.SCRATCH_BYTES
 
 
+@pytest.mark.slow
 def test_a_shuffle_never_holds_all_dummies_of_all_rows():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"kind": pd.Categorical(rng.integers(100, size=400_000))})
@@ -150,6 +151,7 @@ def test_the_thread_budget(monkeypatch):
         threads.count()
 
 
+@pytest.mark.slow
 def test_a_later_process_compiles_nothing():
     warm_up()
     later = subprocess.run(
@@ -158,6 +160,7 @@ def test_a_later_process_compiles_nothing():
     assert later.stderr == b""
 
 
+@pytest.mark.slow
 def test_compiling_is_announced_and_cached_where_the_package_cannot_be_written(tmp_path):
     """A file in the place of `__pycache__` stops even root from writing there."""
     package = tmp_path / "package"
@@ -182,6 +185,7 @@ def test_compiling_is_announced_and_cached_where_the_package_cannot_be_written(t
     assert second.stderr == ""
 
 
+@pytest.mark.slow
 def test_code_compiled_from_other_sources_is_never_read(tmp_path):
     """An upgrade may move the classes that Numba's index names, or change a helper in another file."""
     package = tmp_path / "kernels"
