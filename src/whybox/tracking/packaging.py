@@ -48,7 +48,7 @@ def save_model(model: Pipeline, train: Dataset, folder: Path, secrets: dict[str,
     encoder, schema, sample = model[0], train.schema, train.X[:SAMPLE_ROWS]
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
         # MLflow asks for an input example, which would be a real person's row.
-        warnings.filterwarnings("ignore", message="(?s).*input example")
+        warnings.filterwarnings("ignore", message=".*An input example was not provided")
         parts, script = Path(scratch, PARTS), Path(serving.__file__)
         parts.mkdir()
         stored, modules = _write_estimator(model, parts, secrets or {}, sample)
