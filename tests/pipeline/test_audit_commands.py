@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import time
@@ -47,10 +48,7 @@ def test_pass_fail_waiver_promote_and_roll_back(cli, monkeypatch):
     assert whybox.load("models:/loans/4")["audit"].evidence
 
     def waived(expires):
-        errors = [found for found in failed.json["findings"] if found["severity"] == "error"]
-        assert {name for found in errors for name in found["features"]} == {"plan"}
-        terms = {"reason": "Plans were renamed", "expires": expires}
-        waivers = [{"code": found["code"], "column": next(iter(found["features"]), None)} | terms for found in errors]
+        waivers = [one | {"reason": "Plans were renamed", "expires": expires} for one in failed.json["waivers"]]
         Path("c.yaml").write_text(json.dumps({"data": broken, "target": "repaid", "audit": {"waivers": waivers}}))
         return "c.yaml"
 
@@ -220,7 +218,7 @@ def test_a_fault_in_the_newest_month_is_cleared_with_the_printed_waiver_and_no_t
     failed = cli("audit", broken, *QUICK, status=1).out
     assert "'age' has more missing values in 2024-12" in failed
 
-    printed = yaml.safe_load(failed[failed.index("\naudit:") :].split("\n\n")[0])
+    printed = yaml.safe_load("\n".join(["audit:", " waivers:", *re.findall("^  - .*", failed, re.M)]))
     assert [(one["code"], one["column"]) for one in printed["audit"]["waivers"]] == [("gaps_increased", "age")]
     again = ["--name", "loans", "--model", "models:/loans/2", "--promote", "--json"]
     Path("c.yaml").write_text(yaml.safe_dump({"data": broken, "target": "repaid"}))

@@ -46,6 +46,7 @@ class Reference:
     score_error: float
     baseline: float
     history: History | None = None  # None in format 1
+    links: dict[str, Any] | None = None  # what format 1 held in its place: correlations between the columns' bins
     # A Bloom filter of every row of its table, the held-out ones too.
     row_keys: np.ndarray = field(default_factory=lambda: bloom_filter(np.empty(0, np.uint64)))
     # These two alone hold single rows, and of those only features, target and weights.

@@ -72,7 +72,7 @@ class Audit(Result):
     def waivers(self, expires: date) -> list[dict[str, str]]:
         """The entries of `audit.waivers` that would let the failures stand, each still without its reason."""
         causes = [check for check in self.checks if check.status == "failed"]
-        named = {name for check in causes for name in check.features}
+        named = {name for check in self.checks if check.status in ("failed", "waived") for name in check.features}
         # What follows from a waived failure is covered with it only if it concerns the same column.
         rest = [check for check in self.checks if check.cause and named.isdisjoint(check.features)] if causes else []
         found = dict.fromkeys((check.code, *check.features[:1]) for check in [*causes, *rest])

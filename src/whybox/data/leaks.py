@@ -24,7 +24,11 @@ def single_column_scores(X: pd.DataFrame, y: np.ndarray, task: Task) -> pd.Serie
     classes, where `y` holds class positions. Past `SCREENED_ROWS`, evenly spaced rows are used.
     """
     rows = slice(None, None, -(-len(y) // SCREENED_ROWS) or 1)
-    y = np.asarray(y)[rows]
+    X, y = X.iloc[rows], np.asarray(y)[rows]
+    # A row's copy would give its target away by any column. Where most rows have a twin, that is no copy.
+    is_first = ~pd.DataFrame({"X": pd.util.hash_pandas_object(X, index=False).to_numpy(), "y": y}).duplicated().to_numpy()
+    if is_first.mean() > 0.3:
+        X, y = X[is_first], y[is_first]
     if len(pd.unique(y)) < 2:
         return pd.Series(0.0, index=X.columns, name="score")
     regression = task == "regression"
@@ -32,7 +36,7 @@ def single_column_scores(X: pd.DataFrame, y: np.ndarray, task: Task) -> pd.Serie
     error = _squared_error if regression else _brier_error
     baseline = error(np.zeros(len(y), dtype=np.int64), y)
     scores = [
-        1 - min(error(bands, y) for bands in _groupings(values.iloc[rows], y, task)) / baseline
+        1 - min(error(bands, y) for bands in _groupings(values, y, task)) / baseline
         for _, values in X.items()
     ]
     return pd.Series(scores, index=X.columns, name="score", dtype="float64").clip(lower=0)

@@ -31,9 +31,7 @@ def _from_format_1(node: Node) -> Node:
         return {"class": tag, "json": node["json"] | {"columns": columns}}
     fields = _renamed(node["fields"], _FIELDS_OF_FORMAT_1.get(tag, {}))
     if tag == "reference":
-        del fields[
-            "links"
-        ]  # an audit now works the like out from the champion's rows, or from the new table's old ones
+        fields["links"] = fields["links"] and {"dict": list(map(list, fields["links"]["fields"].items()))}
         fields["background"] = fields["rows"] and fields["rows"]["fields"].pop("background")
     elif tag in ("check", "finding") and (rule := all_rules().get(fields["code"])):
         fields |= {"remedy": rule.remedy} | ({"title": rule.title} if tag == "check" else {})
