@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from audit_tables import rate, table
+from history_periods import periods_of
 from threadpoolctl import threadpool_limits
 
 from whybox.audit.backtest import IMPORTANT_SHARE, causes_in, with_faults
@@ -47,12 +48,6 @@ class Lineage:
     growing: bool
     faulty_every: int  # faults go into every so many of the retrains that pass
 
-    def periods(self, rows: pd.DataFrame) -> np.ndarray:
-        time, period = rows[self.about["time"]], self.about["period"]
-        if isinstance(period, str):
-            return pd.factorize(pd.to_datetime(time).dt.to_period(period[0].upper()), sort=True)[0]
-        return pd.factorize(time, sort=True)[0] // period
-
     def retrain(self, rows: pd.DataFrame, champion: Version | None, *, will_serve: bool = False) -> RunState:
         """As `whybox audit --models lightgbm` does, less the cross-validation and the report."""
         config = Config(data=self.file, target=self.about["target"], models=[{"name": "lightgbm"}])
@@ -64,7 +59,7 @@ class Lineage:
 
     def trials(self) -> Iterator[Trial]:
         rows = pd.read_csv(self.folder / self.file)
-        periods, window, champion = self.periods(rows), self.about["window"], None
+        periods, window, champion = periods_of(rows, self.about), self.about["window"], None
         for now in range(window - 1, periods.max() + 1):
             kept = (periods <= now) & (self.growing | (periods > now - window))
             state = self.retrain(rows[kept], champion, will_serve=True)

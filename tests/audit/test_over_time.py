@@ -129,11 +129,16 @@ def test_the_printed_waivers_clear_the_failure(bench, months, january):
     assert bench.audit(january, new, waivers=[one | {"reason": "Yearly now"} for one in waivers]).verdict == "pass"
 
 
-def test_a_rewritten_past_fails(bench, months, january):
+@pytest.mark.parametrize(("column", "changed"), [("age", 0.9), ("area", 2 / 3)])
+def test_a_rewritten_past_fails_and_a_few_corrections_pass(bench, months, january, column, changed):
     table = months(0, 13)
+    table.loc[::30, column] = shuffled(table[column][::30])
+    assert bench.errors(bench.audit(january, bench.train(table))) == []
     old = table.day < "2021-01-01"
-    table.loc[old, "age"] = shuffled(table.age[old])
-    assert bench.errors(bench.audit(january, bench.train(table)))[0] == ("past_rewritten", "age")
+    table.loc[old, column] = shuffled(table[column][old])
+    audit = bench.audit(january, bench.train(table))
+    assert bench.errors(audit) == [("past_rewritten", column)]
+    assert audit.findings[0].value == pytest.approx(changed, rel=0.25)
 
 
 def test_a_champion_without_summaries_takes_them_from_the_tables_older_rows(bench, months, january):
@@ -187,7 +192,9 @@ def test_pure_noise_leaves_a_band_with_no_allowance_about_as_often_as_the_budget
 def test_the_forward_score_is_given_only_where_a_random_split_flatters(bench, months):
     def forward(table):
         made = bench.train(table, "lightgbm", params={"n_estimators": 60})
-        return forward_score(made.version.model, made.version.reference.candidate, made.data, made.split, METRICS["rmse"])
+        return forward_score(
+            made.version.model, made.version.reference.candidate, made.data, made.split, METRICS["rmse"]
+        )
 
     steady = months(0, 15).assign(default=lambda t: t.income + t.noise).drop(columns="noise")
     assert forward(steady) is None

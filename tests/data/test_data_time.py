@@ -59,5 +59,5 @@ def test_a_window_keeps_the_latest_rows_and_counts_the_others(window, kept):
 
 
 def test_a_window_needs_time():
-    with pytest.raises(InputError, match="`time`|--time"):
+    with pytest.raises(InputError, match=r"`time`|--time"):
         read({}, window="3 months")

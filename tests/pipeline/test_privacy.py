@@ -132,7 +132,9 @@ def test_no_stored_byte_is_a_rows_value(cli, task, model):
 
     record, reference = whybox.load("out"), require_version("models:/y/1").reference
     assert {"importance", "pdp/income", "ale/debt", "scores", "segments", "audit"} <= set(record.results)
-    assert max(lengths_in([record, dataclasses.replace(reference, memory=None, row_keys=None)])) < 200  # under the held-out
+    assert (
+        max(lengths_in([record, dataclasses.replace(reference, memory=None, row_keys=None)])) < 200
+    )  # under the held-out
     assert reference.memory.hashes.dtype == reference.row_keys.dtype == np.uint8  # Bloom filters
 
     cli("why", "models:/y/1", "old.csv", "--out", "why.csv", "--reference-rows", "old.csv")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.audit.mismatches import additive_effects, mismatched
+from whybox.audit.sketches import sketches_of
 from whybox.core.formatting import cell_value
 from whybox.core.stored import stored
 from whybox.data.hashing import hash_cells
@@ -100,6 +101,7 @@ class History:
     sums: np.ndarray  # (periods, columns, SUMS); NaN where unknown
     counts: np.ndarray  # (periods, columns, BINS); NaN where unknown
     crossed: np.ndarray  # (the latest periods, pairs, BINS, BINS)
+    sketches: np.ndarray  # (periods, columns + 1, counters); zero for inherited periods
 
     @property
     def names(self) -> list[str]:
@@ -141,12 +143,12 @@ class History:
                 for place, label in enumerate(column.labels):
                     if label in old.bins[was].labels:
                         counts[:, at, place] = old.counts[:, was, old.bins[was].labels.index(label)]
-        old = replace(old, sums=sums, counts=counts)
+        old = replace(old, sums=sums, counts=counts, sketches=np.zeros((len(sums), *self.sketches.shape[1:]), np.int32))
         joined = {name: np.concatenate([getattr(old, name), getattr(self, name)]) for name in (*_PER_PERIOD, "periods")}
         return replace(self, **{name: values[-MAX_PERIODS:] for name, values in joined.items()})
 
 
-_PER_PERIOD = ("lengths", "rows", "unlabelled", "copies", "sums", "counts")
+_PER_PERIOD = ("lengths", "rows", "unlabelled", "copies", "sums", "counts", "sketches")
 
 
 def layout_of(
@@ -235,6 +237,7 @@ def summarise(
         sums=np.stack(sums, axis=1),
         counts=counts.reshape(len(bins), count, BINS + 1)[:, :, :BINS].swapaxes(0, 1).astype(float),
         crossed=crossed,
+        sketches=sketches_of(codes, period, count),
     )
 
 

@@ -26,7 +26,9 @@ def single_column_scores(X: pd.DataFrame, y: np.ndarray, task: Task) -> pd.Serie
     rows = slice(None, None, -(-len(y) // SCREENED_ROWS) or 1)
     X, y = X.iloc[rows], np.asarray(y)[rows]
     # A row's copy would give its target away by any column. Where most rows have a twin, that is no copy.
-    is_first = ~pd.DataFrame({"X": pd.util.hash_pandas_object(X, index=False).to_numpy(), "y": y}).duplicated().to_numpy()
+    is_first = (
+        ~pd.DataFrame({"X": pd.util.hash_pandas_object(X, index=False).to_numpy(), "y": y}).duplicated().to_numpy()
+    )
     if is_first.mean() > 0.3:
         X, y = X[is_first], y[is_first]
     if len(pd.unique(y)) < 2:
@@ -35,10 +37,7 @@ def single_column_scores(X: pd.DataFrame, y: np.ndarray, task: Task) -> pd.Serie
     y = pd.Series(y).rank().to_numpy() if regression else pd.factorize(y)[0]
     error = _squared_error if regression else _brier_error
     baseline = error(np.zeros(len(y), dtype=np.int64), y)
-    scores = [
-        1 - min(error(bands, y) for bands in _groupings(values, y, task)) / baseline
-        for _, values in X.items()
-    ]
+    scores = [1 - min(error(bands, y) for bands in _groupings(values, y, task)) / baseline for _, values in X.items()]
     return pd.Series(scores, index=X.columns, name="score", dtype="float64").clip(lower=0)
 
 

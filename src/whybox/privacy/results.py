@@ -66,7 +66,8 @@ def _history(history: History) -> History:
     sums[history.sum("nonzero") < MIN_SHOWN_ROWS, SUMS.index("log_total") :] = np.nan
     is_large = history.rows >= MIN_SHOWN_ROWS
     crossed = history.crossed * is_large[-len(history.crossed) :, None, None, None]
-    return replace(history, sums=sums, counts=history.counts * is_large[:, None, None], crossed=crossed)
+    counts, sketches = (values * is_large[:, None, None] for values in (history.counts, history.sketches))
+    return replace(history, sums=sums, counts=counts, crossed=crossed, sketches=sketches)
 
 
 def _each_without_rows(results: dict[str, Result]) -> dict[str, Result]:

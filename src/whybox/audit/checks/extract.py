@@ -10,6 +10,7 @@ from whybox.audit.checks.periods import LABELS_MISSING, ROWS_LOST
 from whybox.audit.context import Context, is_same_recipe
 from whybox.audit.history import History
 from whybox.audit.rules import Output, Rule, Stage, against_limits
+from whybox.audit.sketches import changed_rows
 from whybox.core.errors import listed
 from whybox.core.formatting import percent
 
@@ -104,9 +105,11 @@ def check_past(context: Context) -> Iterator[Output]:
         # A changed column shows in each of its cross-tables, and its partners in one only.
         if len(own_pairs := crossed[(past.pairs == at).any(axis=1)]):
             moved[at] = max(moved[at], own_pairs.min())
+    # Values that were shuffled among the rows leave the counts as they were.
+    moved = np.maximum(moved, changed_rows(again["sketches"], then["sketches"]) / rows).clip(max=1)
     for at, name in enumerate(past.names):
         if name not in context.absent:
-            message = f"At least {percent(moved[at])} of the values of {name!r} in {span} differ from the champion's."
+            message = f"About {percent(moved[at], 0)} of the values of {name!r} in {span} differ from the champion's."
             limit = MAX_CHANGED + 3 * np.quantile(np.delete(moved, at), 0.25)
             minor = name != past.names[-1] and context.is_slight(name)
             checks.append(PAST_REWRITTEN.compare(moved[at], limit, message, (name,), "past", minor))
@@ -121,6 +124,7 @@ def _at(history: History, periods: np.ndarray) -> dict[str, np.ndarray]:
         "rows": history.rows,
         "all": history.rows + history.unlabelled,
         "counts": np.dstack([history.counts, history.rows[:, None] - history.sum("present")]),
+        "sketches": history.sketches,
         "crossed": history.crossed.reshape(*history.crossed.shape[:2], history.crossed.shape[2] ** 2),
     }
     for name, values in found.items():
