@@ -2,7 +2,8 @@
 
     python benchmarks/evidently_histories.py FOLDER
 
-Each new period is held against the champion's table, without the time column. It needs `evidently` 0.7 and no whybox.
+Each new period is held against the champion's table, without the time column. It needs `evidently` 0.7 with
+`pandas<3`, so give it an environment of its own.
 """
 
 import json

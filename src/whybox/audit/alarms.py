@@ -76,10 +76,10 @@ def readings_of(batch: Batch, shares: Mapping[str, float], rate: float, skipped:
         found: list[Reading] = []
         for at in sorted(active & set(past.pairs.ravel().tolist())):
             others = active - {at, target}
-            figures = [associations.of(at, others), associations.swap(at, active - {at})]
+            scores = [associations.of(at, others), associations.swap(at, active - {at})]
             if at != target and target in active:
-                figures.append(associations.of(at, {target}, "target"))
-            found += [one for series in figures for one in read(series, budget[at] / 6)]
+                scores.append(associations.of(at, {target}, "target"))
+            found += [one for series in scores for one in read(series, budget[at] / 6)]
         alarms = [_blamed(one, associations, active) for one in found if one.is_alarm]
         if not alarms:
             return readings + found
@@ -90,11 +90,12 @@ def readings_of(batch: Batch, shares: Mapping[str, float], rate: float, skipped:
 
 def _blamed(alarm: Reading, associations: Associations, active: set[int]) -> Reading:
     series, names = alarm.judged.series, alarm.batch.past.names
-    assert series.column is not None
+    column = series.column
+    assert column is not None
     if series.kind == "association":
-        partners = associations.closest(series.column, {len(names) - 1} if series.detail else active)
+        partners = associations.closest(column, {len(names) - 1} if series.detail else active)
         series = replace(series, detail=" and ".join(repr(names[at]) for at in partners))
-    return replace(alarm, judged=replace(alarm.judged, series=series), blame=associations.blame(series.column, active))
+    return replace(alarm, judged=replace(alarm.judged, series=series), blame=associations.blame(column, active))
 
 
 def by_cause(readings: Sequence[Reading]) -> list[list[Reading]]:

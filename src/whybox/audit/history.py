@@ -5,7 +5,7 @@ Every figure is a count or a sum, so periods can be added up, and none belongs t
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -118,7 +118,7 @@ class History:
             return values[len(values) - whole :].reshape(-1, min(size, whole), *values.shape[1:]).sum(axis=1)
 
         whole = len(self.periods) // size * size or len(self.periods)
-        fields = {name: added(getattr(self, name)) for name in (*_PER_PERIOD, "crossed")}
+        fields: dict[str, Any] = {name: added(getattr(self, name)) for name in (*_PER_PERIOD, "crossed")}
         return replace(self, periods=self.periods[-whole::size], **fields)
 
     def part(self, start: int, stop: int) -> "History":
@@ -144,8 +144,11 @@ class History:
                     if label in old.bins[was].labels:
                         counts[:, at, place] = old.counts[:, was, old.bins[was].labels.index(label)]
         old = replace(old, sums=sums, counts=counts, sketches=np.zeros((len(sums), *self.sketches.shape[1:]), np.int32))
-        joined = {name: np.concatenate([getattr(old, name), getattr(self, name)]) for name in (*_PER_PERIOD, "periods")}
-        return replace(self, **{name: values[-MAX_PERIODS:] for name, values in joined.items()})
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(old, name), getattr(self, name)])[-MAX_PERIODS:]
+            for name in (*_PER_PERIOD, "periods")
+        }
+        return replace(self, **joined)
 
 
 _PER_PERIOD = ("lengths", "rows", "unlabelled", "copies", "sums", "counts", "sketches")
@@ -214,7 +217,7 @@ def summarise(
     period, count = np.searchsorted(starts, periods), len(starts)
     codes = [column.codes(table[column.name]).astype(np.int8) for column in bins]
     counts = np.array([np.bincount(period * (BINS + 1) + own, minlength=count * (BINS + 1)) for own in codes])
-    known = known_levels or [None] * len(bins)
+    known: Sequence[int | None] = known_levels or [None] * len(bins)
     sums = [_sums(table[one.name], one, period, count, levels) for one, levels in zip(bins, known, strict=True)]
     offset = (BINS + 1) * _half(content)
     if effects := [np.take(one.effects, own + offset) for one, own in zip(bins, codes, strict=True) if one.effects]:

@@ -28,7 +28,7 @@ def _wrapped(X: Any) -> Any:
 class FrameKind:
     """The library and column types of a frame that is not from pandas."""
 
-    backend: nw.Implementation
+    backend: Any  # a `narwhals.Implementation`
     schema: pa.Schema
     with_nan: frozenset[str]  # the columns whose missing values are NaN and not null, which pandas cannot tell apart
 
