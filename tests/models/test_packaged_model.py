@@ -87,7 +87,6 @@ def test_mlflows_switches_stop_loading_what_they_name_but_not_saving(stored, tmp
     ],
     ids=["words", "flags", "whole numbers", "tiny numbers"],
 )
-@pytest.mark.filterwarnings("ignore:Hint. Inferred schema")
 def test_the_signature_describes_what_the_model_takes_and_gives(tmp_path, target, kind):
     table = loans(300).assign(repaid=target)
     fitted, rows = packaged(table, tmp_path / "model", "tree")
