@@ -181,12 +181,12 @@ def by_period(reading: Reading) -> ByPeriod:
     low, high = (
         float(series.natural(np.array(end))) if np.isfinite(end) else np.nan for end in (judged.low, judged.high)
     )
-    figure = _WORDS[reading.kind][1]
+    figure, levels = _WORDS[reading.kind][1], f", {series.detail}" if reading.kind in ("level", "swap") else ""
     return ByPeriod(
         method="a figure by period",
         scale="share" if reading.kind in _SHARES else "rows" if reading.kind == "rows" else "value",
         rows=int(batch.new.rows[0]),
-        title=f"{reading.column or 'Rows'}{f' = {series.detail}' * (reading.kind == 'level')}: {figure}",
+        title=f"{reading.column or 'Rows'}{levels}: {figure}",
         table=table.dropna().tail(MAX_DRAWN_PERIODS).reset_index(drop=True),
         low=low,
         high=high,

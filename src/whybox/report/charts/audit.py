@@ -246,8 +246,9 @@ def backtest(result: Backtest) -> Spec:
     when = names("period", periods["period"].tolist()) | {"axis": {"labelAngle": -45, "labelOverlap": True}}
     height = quantitative("excess", "worst figure, as a multiple of its limit")
     failed = int((periods["verdict"] == "fail").sum())
+    cut = [f"Bars stop at {FURTHEST}."] * bool((periods["excess"] >= FURTHEST).any())
     above = {
-        "title": heading(f"{failed} of {len(periods)} past periods would have failed", f"Bars stop at {FURTHEST}."),
+        "title": heading(f"{failed} of {len(periods)} past periods would have failed", *cut),
         "data": data(periods[["period", "excess", "verdict", "column"]].fillna({"column": ""})),
         "width": WIDE,
         "height": 180,
