@@ -175,6 +175,22 @@ def test_some_wrong_amounts_fail_although_the_target_keeps_its_distribution(benc
     assert bench.errors(bench.audit(old, bench.train(table))) == [("labels_degraded", "default")]
 
 
+def test_a_rare_class_that_loses_most_of_its_newest_labels_fails(bench):
+    table = bench.table(0, 24_000).assign(period=lambda t: t.index // 4000)
+    table["default"] = table.default.where(table.index % 8 == 0, "no")
+    old = bench.train(table[table.period < 5], refit=True)
+    assert bench.errors(bench.audit(old, bench.train(table))) == []
+    table["default"] = table.default.where((table.period < 5) | (table.index % 3 == 0), "no")
+    assert bench.errors(bench.audit(old, bench.train(table))) == [("target_shifted", "default")]
+
+
+def test_a_new_column_that_nearly_copies_the_target_fails_beside_a_better_honest_one(bench, months):
+    table = months(3, 13).assign(default=lambda t: t.income + 2 * t.noise)
+    old = bench.train(table[table.day < "2021-02-01"], refit=True)
+    table["invoiced"] = (table.default + shuffled(table.debt) * 0.8).where(table.day >= "2021-02-01")
+    assert bench.errors(bench.audit(old, bench.train(table))) == [("leak_suspected", "invoiced")]
+
+
 def test_probabilities_that_jumped_fail_although_the_ranking_holds(bench, months, january):
     new = bench.train(months(0, 13), params={"class_weight": {0: 1, 1: 6}})
     audit = bench.audit(january, new)

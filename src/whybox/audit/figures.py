@@ -28,6 +28,7 @@ ALLOWANCES = {
     "level": 0.055,
     "odd": 0.015,
 }
+CLASS_DRIFT = 0.13  # of a class's own share: a fall from 6% to 2% is no small matter
 FROZEN = float(np.arcsin(np.sqrt(0.98)))
 
 
@@ -78,6 +79,9 @@ def column_figures(past: History, new: History, at: int, *, moves_on: bool) -> I
             share = _shares("level", at, counts[:, place], present, 0, detail=label)
             # A level that is on its way out, such as last year's model, may go altogether.
             was = _share(share.values[:-1][np.isfinite(share.values[:-1])])
+            if at == len(past.bins) - 1 and past.calendar and len(was):
+                rarer = min(np.median(was), 1 - np.median(was))
+                share = replace(share, allowance=min(share.allowance, CLASS_DRIFT / 2 * np.sqrt(rarer / (1 - rarer))))
             fading = past.calendar and len(was) and was[-1] < min(FADING * was.max(), 1.1 * was.min())
             yield replace(share, side=1) if fading and len(column.labels) > 2 else share
 

@@ -33,6 +33,7 @@ NEW_COLLINEARITY = Rule(
 )
 
 MIN_LEAK, LEAK_LEAD = 0.4, 0.1  # a new leak predicts this much alone, and this much more than any column did
+NEW_COLUMN_LEAK = 0.7  # so much is suspect in a column that the champion lacked, however good its best one was
 MIN_NEW_ROWS = 100
 DOMINANT, DOMINANT_RISE = 0.5, 0.2
 HIGH_VIF, VIF_RISE = 10.0, 3.0
@@ -73,7 +74,7 @@ def _leaks(
         high = min(high, max(MIN_LEAK, max(before.values()) + LEAK_LEAD + 2 / np.sqrt(rows)))
     checks = []
     for name, score in scores.items():
-        limit = max(high, before.get(name, 0) + lead)
+        limit = max(min(high, NEW_COLUMN_LEAK) if name in context.added else high, before.get(name, 0) + lead)
         was = f", up from {percent(before[name])}" if name in before else ""
         message = (
             f"{name!r} alone predicts {percent(score)} of the variation in the target{where}{was}. "
