@@ -117,6 +117,8 @@ def _verdict(state: RunState, fault: str, column: str | None) -> Trial:
     errors = [found for found in state.record["audit"].findings if found.severity == "error"]
     first = errors[0] if errors else None
     blamed = [*first.features, None][0] if first else None
+    if first and first.code == "stale_extract" and column in first.features:  # a year and a month are one time
+        blamed = column
     return {"fault": fault, "column": column, "first": first and first.code, "blamed": blamed, "errors": errors}
 
 
