@@ -25,8 +25,9 @@ def months(bench):
     month = table.index // ROWS
     indebted = bench.table(1, 16 * ROWS).nlargest(2 * ROWS, "debt").sample(frac=1, random_state=0)
     table[month % 12 == 2] = indebted.set_axis(table.index[month % 12 == 2])
-    first = np.datetime64("2020-01") + month.to_numpy()
-    table["day"] = first.astype("datetime64[D]") + np.random.default_rng(1).integers(28, size=len(table))
+    first = np.datetime64("2020-01") + month.to_numpy().astype("timedelta64[M]")
+    days = np.random.default_rng(1).integers(28, size=len(table)).astype("timedelta64[D]")
+    table["day"] = first.astype("datetime64[D]") + days
     table["income"] += 0.2 * month
     return lambda first, last: table[(month >= first) & (month <= last)].copy()
 

@@ -13,7 +13,7 @@ AMOUNTS = [f"{value:.1f}" for value in np.random.default_rng(1).normal(50, 9, 12
 
 def test_clean_data_raises_no_alarm(customers, read, codes):
     dataset = read(customers)
-    assert codes(dataset) == {"id_left_out"}
+    assert codes(dataset) == {"id_left_out", "time_inferred"}
     kinds = [column.kind for column in dataset.schema.columns.values()]
     assert kinds == ["id", "datetime", "numeric", "numeric", *["categorical"] * 3, "numeric", "categorical"]
     assert dataset.schema.columns["zip"].levels == ("01234", "90210")

@@ -24,12 +24,12 @@ class Column(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     kind: ColumnKind
-    missing: int = 0  # rows with a gap
+    missing: int = 0  # rows with a missing value
     distinct: int = 0
     left_out: str | None = None  # why it is no feature; None for features and for the target
     levels: tuple[str, ...] = ()
-    missing_level: str | None = None  # the level, such as None, that stands for everything pandas reads as a gap
-    markers: tuple[str, ...] = ()  # values that mean a gap, besides those of pandas
+    missing_level: str | None = None  # the level, such as None, that stands for everything pandas reads as missing
+    markers: tuple[str, ...] = ()  # values that mean "missing", besides those of pandas
     strays: tuple[str, ...] = ()  # pseudonyms of the stray text among its numbers or dates, which is read as missing
     date_format: str | None = None
     decimal: str | None = None
@@ -121,7 +121,7 @@ class Dataset(Rows):
         return sha256(repr([*map(table_digest, tables), self.schema]).encode()).hexdigest()[:32]
 
     def features_for(self, schema: Schema) -> pd.DataFrame:
-        """These rows as another version's model takes them. What is absent or unreadable for it is a gap."""
+        """These rows as another version's model takes them. What is absent or unreadable for it is missing."""
         cells = {**dict(self.X.items()), **dict(self.written.items())}
         names = list(cells)
         rules = schema.cleaning()

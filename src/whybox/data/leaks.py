@@ -25,11 +25,12 @@ def single_column_scores(X: pd.DataFrame, y: np.ndarray, task: Task) -> pd.Serie
     """
     rows = slice(None, None, -(-len(y) // SCREENED_ROWS) or 1)
     X, y = X.iloc[rows], np.asarray(y)[rows]
-    # A row's copy would give its target away by any column. Where most rows have a twin, that is no copy.
+    # A row's copy would give its target away by any column. In one column, or where nearly all rows have a twin,
+    # equal rows are no copies.
     is_first = (
         ~pd.DataFrame({"X": pd.util.hash_pandas_object(X, index=False).to_numpy(), "y": y}).duplicated().to_numpy()
     )
-    if is_first.mean() > 0.3:
+    if X.shape[1] > 1 and is_first.mean() > 0.3:
         X, y = X[is_first], y[is_first]
     if len(pd.unique(y)) < 2:
         return pd.Series(0.0, index=X.columns, name="score")

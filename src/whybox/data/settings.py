@@ -88,7 +88,9 @@ class ReadSettings(Settings):
 class ColumnSettings(Settings):
     kind: ColumnKind | None = Field(default=None, description="The column's kind. Default: inferred.")
     order: Labels = Field(default=(), description="The levels of an ordinal column, lowest first.")
-    missing: Labels = Field(default=(), description="Further values that mean a gap in this column, such as -999.")
+    missing: Labels = Field(
+        default=(), description="Further values that count as missing in this column, such as -999."
+    )
     not_missing: Labels = Field(default=(), description="Values such as NA or ? that are real levels in this column.")
     date_format: str | None = Field(
         default=None, description="How dates are written, such as '%d/%m/%Y'. Default: detected."
@@ -158,7 +160,7 @@ class DataSettings(Settings):
     )
     drop: Names = Field(default=(), description="Columns that the model must not use.")
     segments: Names = Field(default=(), description="Columns by whose groups scores are also reported.")
-    missing: Labels = Field(default=(), description="Further values that mean a gap in any column.")
+    missing: Labels = Field(default=(), description="Further values that count as missing in any column.")
     not_missing: Labels = Field(default=(), description="Values such as NA or ? that are real levels in any column.")
     columns: dict[str, ColumnSettings] = Field({}, description="Settings for single columns, by name.")
     read: ReadSettings = Field(ReadSettings(), description="How the file is written.")

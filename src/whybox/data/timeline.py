@@ -4,7 +4,7 @@ import calendar
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -67,17 +67,21 @@ class Calendar:
             return np.unique(periods)
         first = periods.min() if after is None else min(periods.min(), after + 1)
         ends = _as_dates(np.array([first, periods.max()])).astype(f"datetime64[{self.unit[0].upper()}]")
-        return np.arange(ends[0], ends[1] + 1).astype("datetime64[D]").astype(float)[-MAX_PERIODS:]
+        return np.arange(ends[0], ends[1] + self._step, self._step).astype("datetime64[D]").astype(float)[-MAX_PERIODS:]
 
     def days_in(self, periods: np.ndarray) -> np.ndarray:
         starts = _as_dates(periods).astype(f"datetime64[{self.unit[0].upper()}]")
-        return (starts + 1).astype("datetime64[D]").astype(float) - periods
+        return (starts + self._step).astype("datetime64[D]").astype(float) - periods
 
     def label(self, time: float, *, exact: bool = False) -> str:
         if self.unit == "value":
             return cell_value(time)
         unit = "D" if exact and self.is_daily else self.unit[0].upper()
         return str(_as_dates(np.array(time)).astype(f"datetime64[{unit}]"))
+
+    @property
+    def _step(self) -> Any:
+        return np.array(1, f"timedelta64[{self.unit[0].upper()}]")[()]
 
     @property
     def noun(self) -> str:
@@ -160,7 +164,9 @@ def in_window(times: np.ndarray, is_date: bool, window: str | int) -> np.ndarray
     if not is_date:
         raise InputError(f"`window` is {window!r}, but time is a number here. Give a number of periods, such as 6.")
     code, size = {"d": ("D", 1), "w": ("D", 7), "m": ("M", 1), "q": ("M", 3), "y": ("M", 12)}[unit[0]]
-    first = _as_dates(known.max()).astype(f"datetime64[{code}]") - size * int(count) + 1
+    first = _as_dates(known.max()).astype(f"datetime64[{code}]") - np.array(
+        size * int(count) - 1, f"timedelta64[{code}]"
+    )
     return times >= first.astype("datetime64[D]").astype(float)
 
 

@@ -118,7 +118,7 @@ def _signature(table: pd.DataFrame, columns: Iterable[str], names: tuple[str, ..
     total = np.zeros(len(table), dtype=np.uint64)
     for column, name in zip(columns, names, strict=True):
         total += hash_cells(table[column], name)
-    return mix(total, "\n".join(names))  # a gap hashes to 0, so signatures would otherwise match each other
+    return mix(total, "\n".join(names))  # a missing value hashes to 0, so signatures could otherwise match
 
 
 def within(values: np.ndarray, stored: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ def _pack(value: Any, archive: zipfile.ZipFile) -> Any:
 
 
 def _pack_table(table: pd.DataFrame, archive: zipfile.ZipFile) -> Any:
-    # Parquet holds one type per column, and forgets the levels of a categorical that has only gaps.
+    # Parquet holds one type per column, and forgets the levels of a categorical that has no values.
     loose = [name for name, column in table.items() if column.dtype == object]
     levels = {name: list(column.cat.categories) for name, column in table.select_dtypes("category").items()}
     typed = table.assign(**dict.fromkeys(loose, False))

@@ -153,9 +153,9 @@ def curves(result: OverlaidCurves) -> Spec:
                 "color": colour,
             },
         }
-    gaps = table[table["position"].isna()]
-    at_gaps = ", ".join(f"{row.version} {row.effect:+.3g}" for row in gaps.itertuples())
-    return _titled(result, table.dropna(), *[f"Where it is missing: {at_gaps}."] * bool(at_gaps)) | {
+    missing = table[table["position"].isna()]
+    at_missing = ", ".join(f"{row.version} {row.effect:+.3g}" for row in missing.itertuples())
+    return _titled(result, table.dropna(), *[f"Where it is missing: {at_missing}."] * bool(at_missing)) | {
         "width": WIDE,
         "height": 200,
         "mark": {"type": "line", "point": True},
