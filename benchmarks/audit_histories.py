@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -48,21 +49,29 @@ class Lineage:
     growing: bool
     faulty_every: int  # faults go into every so many of the retrains that pass
 
-    def retrain(self, rows: pd.DataFrame, champion: Version | None, *, will_serve: bool = False) -> RunState:
-        """As `whybox audit --models lightgbm` does, less the cross-validation and the report."""
+    def retrain(self, rows: pd.DataFrame, champion: Version | None, honest: RunState | None = None) -> RunState:
+        """As `whybox audit --models lightgbm` does, less the cross-validation and the report.
+
+        Where time is a date, it runs a week after the last row; with a fault, on the day of the `honest` retrain.
+        """
         config = Config(data=self.file, target=self.about["target"], models=[{"name": "lightgbm"}])
         data = ingest(config, table=rows, champion=champion.reference.schema if champion else None)
         state = preparing.split(RunState.of(config, data))
         candidate = candidates_from(config.models, data.schema.task, 0)[-1]
         state = replace(state, model=fit_model(candidate, state.split.train), choice=Choice(None, 0, candidate, []))
-        return judging.judge(explaining.with_reference(state, refit=will_serve), champion)
+        reference = explaining.with_reference(state, refit=honest is None).reference
+        if honest:
+            reference = replace(reference, made_on=honest.reference.made_on)
+        elif data.schema.time.is_date:
+            reference = replace(reference, made_on=date(1970, 1, 8) + timedelta(reference.history.end))
+        return judging.judge(replace(state, reference=reference), champion)
 
     def trials(self) -> Iterator[Trial]:
         rows = pd.read_csv(self.folder / self.file)
         periods, window, champion = periods_of(rows, self.about), self.about["window"], None
         for now in range(window - 1, periods.max() + 1):
             kept = (periods <= now) & (self.growing | (periods > now - window))
-            state = self.retrain(rows[kept], champion, will_serve=True)
+            state = self.retrain(rows[kept], champion)
             about = {"data": self.file.split(".")[0], "growing": self.growing, "period": now}
             about["share"] = (periods == now).sum() / kept.sum()
             # The first growing retrain has the same champion as the first rolling one.
@@ -88,10 +97,10 @@ class Lineage:
                 whole = pd.concat([everything.between(past.calendar, -np.inf, past.end).table, damaged.table])
                 lacking = [name for name in rows if name not in whole and rows[name].nunique() == 1]
                 whole = whole.assign(**{name: rows[name].iloc[0] for name in lacking})
-                yield _verdict(self.retrain(whole, champion), fault, column)
+                yield _verdict(self.retrain(whole, champion, honest), fault, column)
         important = [name for name in shares if shares[name] >= IMPORTANT_SHARE and name not in schema.time.names]
         for fault, column, broken in self.table_faults(rows, is_new, str(random.choice(important)), schema, random):
-            yield _verdict(self.retrain(broken, champion), fault, column)
+            yield _verdict(self.retrain(broken, champion, honest), fault, column)
 
     def table_faults(self, rows, is_new, column, schema, random):
         """Those that only a whole audit can judge."""
@@ -117,7 +126,7 @@ def _verdict(state: RunState, fault: str, column: str | None) -> Trial:
     errors = [found for found in state.record["audit"].findings if found.severity == "error"]
     first = errors[0] if errors else None
     blamed = [*first.features, None][0] if first else None
-    if first and first.code == "stale_extract" and column in first.features:  # a year and a month are one time
+    if first and first.code == "stale_extract" and column in (None, *first.features):  # it names the time's columns
         blamed = column
     return {"fault": fault, "column": column, "first": first and first.code, "blamed": blamed, "errors": errors}
 

@@ -12,6 +12,7 @@ if _typing.TYPE_CHECKING:
     from whybox.flows.auditing import compare as compare
     from whybox.flows.explaining import explain as explain
     from whybox.flows.explaining import why as why
+    from whybox.flows.monitoring import monitor as monitor
     from whybox.flows.training import run as run
 else:
     # Imported on first use, so that a command can start the server before it imports Prefect.
@@ -20,6 +21,7 @@ else:
         "compare": "whybox.flows.auditing",
         "explain": "whybox.flows.explaining",
         "why": "whybox.flows.explaining",
+        "monitor": "whybox.flows.monitoring",
         "run": "whybox.flows.training",
     }
     __all__ = list(_MODULES)

@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from whybox.config import Config, as_config
 from whybox.core.summary_types import Summary, WhySummary
 from whybox.data.settings import ReadSettings
-from whybox.flows.lifecycle import conclude, mlflow_run
+from whybox.flows.lifecycle import conclude, mlflow_run, revealed
 from whybox.pipeline import explaining, outputs
 from whybox.pipeline.publishing import publish_explanation
 from whybox.pipeline.reasons import write_reasons
@@ -54,7 +54,5 @@ def why(
 
     Prefect shows a flow's parameters, so pass a URL that holds a secret as a `pydantic.SecretStr`.
     """
-    rows = rows.get_secret_value() if isinstance(rows, SecretStr) else rows
-    reference_rows = reference_rows.get_secret_value() if isinstance(reference_rows, SecretStr) else reference_rows
     with workers(dask) as runner:
-        return write_reasons(model_uri, str(rows), out, top, reference_rows, read, runner)
+        return write_reasons(model_uri, str(revealed(rows)), out, top, revealed(reference_rows), read, runner)

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -11,17 +12,23 @@ from prefect.events import emit_event
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Completed, Crashed, Failed
+from pydantic import SecretStr
 
 from whybox.core.errors import Rejected
-from whybox.core.summary_types import Summary
+from whybox.core.summary_types import MonitorSummary, Summary
 from whybox.pipeline.active_run import ActiveRun, active_run
-from whybox.report.markdown import run_summary
+from whybox.report.markdown import batch_summary, run_summary
 from whybox.storage.record import Record
 from whybox.tasks.fan_out import TaskRunner
 
-AUDIT_FAILED = "whybox.audit.failed"
+AUDIT_FAILED, MONITOR_FAILED = "whybox.audit.failed", "whybox.monitor.failed"
 
 log = logging.getLogger("whybox")
+
+
+def revealed(source: str | Path | SecretStr | None) -> str | None:
+    """A flow's parameter as text. Prefect shows parameters, so one with a secret comes wrapped."""
+    return source.get_secret_value() if isinstance(source, SecretStr) else None if source is None else str(source)
 
 
 def mlflow_run(name: str, command: str) -> AbstractContextManager[ActiveRun]:
@@ -45,10 +52,25 @@ def conclude(record: Record, summary: Summary) -> Any:
     if rejection is None:
         return summary
     if record.verdict:
-        facts = {"name": summary["name"], "version": summary["version"], "report": summary["report"]}
-        resource = {"prefect.resource.id": f"whybox.model.{record.name}", "prefect.resource.name": record.name}
-        emit_event(AUDIT_FAILED, resource, payload=facts | {"reason": str(rejection)})
+        _announce(AUDIT_FAILED, rejection)
     return _failed(rejection)
+
+
+def conclude_batch(summary: MonitorSummary) -> Any:
+    """The same for a monitored batch. People have heard of an unchanged one already."""
+    create_markdown_artifact(batch_summary(summary), key="whybox-monitor")
+    rejection = Rejected.of(summary)
+    if rejection is None:
+        return Completed(name="Unchanged", data=summary) if summary.get("unchanged") else summary
+    if not summary.get("unchanged"):
+        _announce(MONITOR_FAILED, rejection)
+    return Failed(name="MonitorFailed", message=str(rejection), data=rejection)
+
+
+def _announce(event: str, rejection: Rejected) -> None:
+    name, version, report = rejection.summary["name"], rejection.summary["version"], rejection.summary["report"]
+    resource = {"prefect.resource.id": f"whybox.model.{name}", "prefect.resource.name": name}
+    emit_event(event, resource, payload={"name": name, "version": version, "report": report, "reason": str(rejection)})
 
 
 def unchanged(earlier: Summary) -> Any:

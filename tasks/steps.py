@@ -19,6 +19,7 @@ from whybox.pipeline import (
     adopting,
     explaining,
     judging,
+    monitoring,
     preparing,
     publishing,
     reasons,
@@ -26,7 +27,7 @@ from whybox.pipeline import (
     training,
     unchanged_audit,
 )
-from whybox.tracking import promotion, registry, runs
+from whybox.tracking import batches, promotion, registry, runs
 
 Step = TypeVar("Step", bound=Callable[..., Any])
 
@@ -70,6 +71,8 @@ compare = _task(judging.compare)
 inputs_key = _task(unchanged_audit.inputs_key)
 same_audit = _retrying_task(unchanged_audit.same_audit)
 promote_earlier = _retrying_task(unchanged_audit.promote_earlier)
+watch_batch = _retrying_task(monitoring.watch_batch)
+same_batch = _retrying_task(monitoring.same_batch)
 
 # Other steps run these, through a `TaskRunner`.
 _task(training.fit)
@@ -88,6 +91,8 @@ _retrying_task(runs.start_run)
 _retrying_task(runs.log_record)
 _retrying_task(runs.upload)
 _retrying_task(runs.end_run)
+_retrying_task(batches.log_batch)
+_retrying_task(batches.link_batch)
 _retrying_task(registry.register)
 _retrying_task(registry.attach)
 _retrying_task(promotion.promote_over)

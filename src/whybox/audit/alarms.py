@@ -12,8 +12,8 @@ MINOR_SHARE = 0.015  # of the importance: a fault in a column with less only war
 ROWS_BUDGET, TARGET_BUDGET = 0.15, 0.2  # of the false alarms; the features share the rest by their importance
 
 # Of several figures that one fault moves, the earliest here tells best what the fault is.
-SPECIFIC = ("unlabelled", "missing", "frozen", "copies", "size", "novel", "outside")
-KINDS = (*SPECIFIC, "swap", "association", "odd", "level", "rows", "commonest", "mean")
+SPECIFIC = ("unlabelled", "missing", "frozen", "copies", "copied", "size", "finer", "novel", "outside")
+KINDS = (*SPECIFIC, "swap", "association", "odd", "timing", "level", "rows", "commonest", "mean")
 VAGUE = KINDS[KINDS.index("level") :]
 
 
@@ -59,7 +59,7 @@ def readings_of(batch: Batch, shares: Mapping[str, float], rate: float, skipped:
         if series and (found := judged(series, rate * max(share, 1e-4), over_time=past.calendar is not None)):
             yield Reading(batch, found, series.column in minor)
 
-    readings = [one for series in row_figures(past, batch.new) for one in read(series, ROWS_BUDGET / 3)]
+    readings = [one for series in row_figures(past, batch.new) for one in read(series, ROWS_BUDGET / 4)]
     if batch.new.rows[0] < MIN_BATCH_ROWS:
         return readings
     for at, name in enumerate(past.names):
@@ -71,7 +71,11 @@ def readings_of(batch: Batch, shares: Mapping[str, float], rate: float, skipped:
     # The column that explains most of what was lost is set aside, so that its partners are not blamed with it.
     associations = Associations(past, batch.new)
     broken = {one.judged.series.column for one in readings if one.is_alarm and one.kind in SPECIFIC[1:]}
-    active = {at for at, name in enumerate(past.names) if at not in broken and name not in skipped}
+    active = {
+        at
+        for at, name in enumerate(past.names)
+        if at not in broken and (name not in skipped or past.bins[at].kind == "date")
+    }
     while True:
         found: list[Reading] = []
         for at in sorted(active & set(past.pairs.ravel().tolist())):
@@ -110,6 +114,6 @@ def by_cause(readings: Sequence[Reading]) -> list[list[Reading]]:
         first = next(iter(groups.values()), None)
         # Whatever changes the mix of the rows, or one of several related columns, shifts other columns too.
         # A column that has lost its values makes rows alike.
-        follows = first and one.kind in (*VAGUE, "copies", "odd") and one.column not in groups
+        follows = first and one.kind in (*VAGUE, "copies", "copied", "odd", "timing") and one.column not in groups
         (first if first and follows else groups.setdefault(one.column, [])).append(one)
     return list(groups.values())

@@ -16,6 +16,8 @@ MAX_COLUMNS = 200
 RANDOM_PARTS = 4
 MIN_BATCH_ROWS = 30
 MIN_LAST_PERIOD_ROWS = 300
+SHORT_DAYS = 20  # so few days differ from each other far more than months do, and are judged against earlier days
+MAX_DAYS, MIN_DAY_ROWS = 400, 5
 SLACK_DAYS = 4  # a month may end in a weekend and a holiday
 
 
@@ -71,7 +73,25 @@ def history_of(
     )
     starts = calendar.spanning(periods) if calendar else np.unique(periods)
     bins, pairs = layout_of(rows.table, periods, content)
-    return _dated(summarise(rows.table, periods, content, bins, pairs, starts), rows, calendar)
+    moments = periods if calendar is None or rows.times is None else calendar.moments(rows.times)
+    return _dated(summarise(rows.table, moments, content, bins, pairs, starts), rows, calendar)
+
+
+def with_days(history: History, rows: TimedRows) -> History:
+    """The history of these rows, with their last year and a month also summarised day by day."""
+    if history.calendar != Calendar("month", is_daily=True):
+        return history
+    calendar = Calendar("day", is_daily=True)
+    rows = rows.between(calendar, max(history.end - MAX_DAYS, history.periods[0] - 1), history.end)
+    assert rows.times is not None
+    days = calendar.periods(rows.times)
+    if len(days) < MIN_DAY_ROWS * len(np.unique(days)):
+        return history
+    content = hash_rows(rows.table, history.names)
+    found = _dated(
+        summarise(rows.table, days, content, history.bins, history.pairs, calendar.spanning(days)), rows, calendar
+    )
+    return replace(history, days=replace(found, sketches=np.zeros_like(found.sketches)))
 
 
 def plausible_times(times: np.ndarray) -> tuple[float, float]:
@@ -83,10 +103,10 @@ def plausible_times(times: np.ndarray) -> tuple[float, float]:
 def summary_like(past: History, rows: TimedRows, schema: Schema, after: float | None = None) -> History:
     """Other rows in the periods and bins of the past. The periods begin with the rows', or after that day."""
     content, calendar = hash_rows(rows.table, past.names), past.calendar
-    periods = np.zeros(len(content)) if calendar is None or rows.times is None else calendar.periods(rows.times)
-    starts = calendar.spanning(periods, after) if calendar else np.zeros(1)
+    moments = np.zeros(len(content)) if calendar is None or rows.times is None else calendar.moments(rows.times)
+    starts = calendar.spanning(calendar.periods(moments), after) if calendar else np.zeros(1)
     known = [len(schema.columns[name].levels) for name in past.names]
-    return _dated(summarise(rows.table, periods, content, past.bins, past.pairs, starts, known), rows, calendar)
+    return _dated(summarise(rows.table, moments, content, past.bins, past.pairs, starts, known), rows, calendar)
 
 
 def _dated(history: History, rows: TimedRows, calendar: Calendar | None) -> History:
@@ -114,21 +134,38 @@ def later_batches(past: History, later: TimedRows, schema: Schema) -> list[Batch
         past.periods[-1] if calendar.unit == "value" else past.periods[-1] + calendar.days_in(past.periods)[-1] - 1
     )
     # After an extract that ended with its period, the next is taken to be meant to do so too.
-    was_whole = not calendar.is_daily or last_day - past.end < SLACK_DAYS
-    new, moving = summary_like(past, plausible, schema, last_day if was_whole else past.end), moving_columns(past)
+    was_whole = not calendar.is_daily or (last_day - past.end < SLACK_DAYS and past.step > SHORT_DAYS)
+    assert plausible.times is not None
+    if past.days and not was_whole and plausible.times.max() < past.end + 1 + SHORT_DAYS:
+        return later_batches(past.days, plausible, schema)
+    new = summary_like(past, plausible, schema, last_day if was_whole else past.end)
     if calendar.is_daily:
         ends = new.periods + calendar.days_in(new.periods)
         ends = ends if was_whole else np.minimum(ends, new.end + 1)
         new = replace(new, lengths=(ends - np.maximum(new.periods, past.end + 1)).clip(1))
-    count = len(new.periods)
+    return _whole_and_last(past, new, plausible, schema)
+
+
+def dated_batches(past: History, rows: TimedRows, schema: Schema) -> list[Batch]:
+    """The same for rows of any stretch of time, whether or not it follows on from the past."""
+    assert rows.times is not None
+    past = past.days if past.days and np.ptp(rows.times) < SHORT_DAYS else past
+    return _whole_and_last(past, summary_like(past, rows, schema), rows, schema)
+
+
+def _whole_and_last(past: History, new: History, rows: TimedRows, schema: Schema) -> list[Batch]:
+    calendar, count, moving = past.calendar, len(new.periods), moving_columns(past)
+    assert calendar is not None
     first, last = calendar.label(new.periods[0]), calendar.label(new.periods[-1])
     # A season's first and last rows come a month or two earlier in one year than in another.
     span = 12 * round(count / 12) if calendar.unit == "month" and count >= 10 else count
     span = min(span, max(1, len(past.periods) // MIN_PERIODS))
-    found = [Batch(first if count == 1 else f"{first} to {last}", past.blocks(span), new.blocks(count), moving, span)]
-    if (new.rows > 0).sum() > 1 and new.rows[-1] >= MIN_LAST_PERIOD_ROWS:
-        found.append(Batch(last, past, new.part(count - 1, count), moving))
-    return found
+    whole = Batch(first if count == 1 else f"{first} to {last}", past.blocks(span), new.blocks(count), moving, span)
+    if (new.rows > 0).sum() == 1 or new.rows[-1] < MIN_LAST_PERIOD_ROWS:
+        return [whole]
+    if past.days and new.lengths[-1] <= SHORT_DAYS:
+        return [whole, dated_batches(past, rows.between(calendar, new.periods[-1] - 1), schema)[0]]
+    return [whole, Batch(last, past, new.part(count - 1, count), moving)]
 
 
 def undated_batch(name: str, past: History, rows: TimedRows, schema: Schema) -> Batch:

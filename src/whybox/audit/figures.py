@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from whybox.audit.history import History
-from whybox.audit.limits import Series
+from whybox.audit.limits import MIN_PERIODS, Series
 
 MIN_LEVEL_SHARE = 0.03
 RECENT_PERIODS = 3
@@ -18,6 +18,9 @@ FADING = 0.7  # of its highest share
 ALLOWANCES = {
     "rows": 0.08,
     "copies": 0.035,
+    "copied": 0.03,
+    "finer": 0.03,
+    "timing": 0.07,
     "unlabelled": 0.07,
     "missing": 0.06,
     "commonest": 0.07,
@@ -29,23 +32,30 @@ ALLOWANCES = {
     "odd": 0.015,
 }
 CLASS_DRIFT = 0.13  # of a class's own share: a fall from 6% to 2% is no small matter
+JUMP = float(np.log(1.25))
+TIMED = 0.08  # the share of a column's variance that time must usually explain, for that to be judged
+SETTLED = 0.3  # how near to its latest share of missing values a column must have come, on that figure's scale
 FROZEN = float(np.arcsin(np.sqrt(0.98)))
 
 
 def row_figures(past: History, new: History) -> Iterator[Series]:
     """`new` has one period, in the bins of `past`."""
-    rows, lengths, copies, unlabelled = (
-        np.append(getattr(past, name), getattr(new, name)) for name in ("rows", "lengths", "copies", "unlabelled")
+    rows, lengths, copies, copied, unlabelled = (
+        np.append(getattr(past, name), getattr(new, name))
+        for name in ("rows", "lengths", "copies", "copied", "unlabelled")
     )
     if past.calendar:
         # Rows that lack their target have not been lost.
         everything, length = rows + unlabelled, lengths[-1]
         counts, errors = np.log((everything + 0.5) / lengths * length), 1 / np.sqrt(everything + 0.5)
-        yield Series("rows", None, counts, errors, ALLOWANCES["rows"], -1, np.exp, counted=_recent(past, new))
+        recent = (np.arange(len(past.periods))[::-1] < RECENT_PERIODS) | _same_season(past, new)
+        yield Series("rows", None, counts, errors, ALLOWANCES["rows"], -1, np.exp, counted=recent)
     # More rows bring more that agree by coincidence.
     usual = past.rows.max() if past.calendar else past.rows.sum()
-    copies[-1] -= past.copies.sum() / past.rows.sum() * max(rows[-1] / usual - 1, 0) * rows[-1]
-    yield _shares("copies", None, copies, rows, 1)
+    # A group booking repeats few rows often, and a join many rows once.
+    for kind, part, whole in (("copies", copies.copy(), rows), ("copied", copied, rows - copies)):
+        part[-1] -= part[:-1].sum() / whole[:-1].sum() * max(rows[-1] / usual - 1, 0) * whole[-1]
+        yield _shares(kind, None, part, whole, 1)
     yield _shares("unlabelled", len(past.bins) - 1, unlabelled, rows + unlabelled, 1)
 
 
@@ -59,11 +69,17 @@ def column_figures(past: History, new: History, at: int, *, moves_on: bool) -> I
     rows = np.append(past.rows, new.rows)
     missing = _shares("missing", at, rows - present, rows, 1)
     # That a column was once yet to be collected is no reason to let it go missing again.
-    settled = missing.values[:-1] <= np.fmax.reduce(missing.values[:-1][-RECENT_PERIODS:])
-    yield replace(missing, counted=np.maximum.accumulate(settled) | _recent(past, new))
+    settled = missing.values[:-1] <= _latest(missing) + SETTLED
+    yield replace(missing, counted=np.maximum.accumulate(settled) | _same_season(past, new))
     yield _shares("commonest", at, sums("commonest"), present, 1, never=FROZEN)
     if column.usual and len(column.labels) != 2:
-        yield _means("size", at, sums("log_total"), sums("log_scatter"), sums("nonzero"), np.exp, relative=False)
+        size = _means("size", at, sums("log_total"), sums("log_scatter"), sums("nonzero"), np.exp, relative=False)
+        yield size
+        # No season brings more decimals. Without a jump, they are only another way of rounding.
+        if abs(size.values[-1] - _latest(size)) > JUMP:
+            yield _shares("finer", at, sums("finer"), sums("nonzero"), 1)
+    if column.usual and past.calendar and (timing := _timing(at, sums)):
+        yield timing
     if at == len(past.bins) - 1:
         yield _shares("odd", at, sums("odd"), present, 1)
     if moves_on:
@@ -86,16 +102,36 @@ def column_figures(past: History, new: History, at: int, *, moves_on: bool) -> I
             yield replace(share, side=1) if fading and len(column.labels) > 2 else share
 
 
-def _recent(past: History, new: History) -> np.ndarray:
-    """The latest periods, and those of the same season in earlier years."""
-    recent = np.arange(len(past.periods)) >= len(past.periods) - RECENT_PERIODS
+def _latest(series: Series) -> float:
+    """The figure of the last earlier period that has it."""
+    past = series.values[:-1]
+    return float(np.append(np.nan, past[np.isfinite(past)])[-1])
+
+
+def _timing(at: int, sums: Callable[[str], np.ndarray]) -> Series | None:
+    """The share of a column's variance that lies between days, or between the periods of a longer batch.
+
+    Which day has which values differs in every period, so no cross-table can see that they have been mixed up.
+    """
+    rows, moments = sums("present"), sums("moments")
+    freedom = np.where((moments > 1) & (rows > 2 * moments), rows - moments, np.nan)
+    scatter = np.where(sums("scatter") > 1e-18 * sums("total") ** 2 / rows.clip(1), sums("scatter"), np.inf)
+    shares = np.where(np.isinf(scatter), 0, 1 - sums("within") / scatter * (rows - 1) / freedom)
+    known = shares[:-1][np.isfinite(shares[:-1] + freedom[:-1])]
+    if len(known) < MIN_PERIODS or np.quantile(known, 0.1) < TIMED:
+        return None
+    return _shares("timing", at, shares * freedom, freedom, -1, never=np.arcsin(np.sqrt(max(known.min(), 0) / 2.5)))
+
+
+def _same_season(past: History, new: History) -> np.ndarray:
+    """Which earlier periods are on the same day of the week, or at the same time of the year."""
     if past.calendar is None or past.calendar.unit == "value":
-        return recent
+        return np.zeros(len(past.periods), dtype=bool)
     days = new.periods[0] - past.periods
     if past.calendar.unit == "day":
-        return recent | (days % 7 == 0)
+        return days % 7 == 0
     is_part_of_a_year = np.diff(past.periods, append=new.periods[0]) < 250
-    return recent | (is_part_of_a_year & (np.abs((days + 180) % 365.25 - 180) < 45))
+    return is_part_of_a_year & (np.abs((days + 180) % 365.25 - 180) < 45)
 
 
 def _shares(

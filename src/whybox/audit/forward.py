@@ -1,10 +1,10 @@
 """How a model does on rows that are later than all it learnt from, which a random split cannot show."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from whybox.audit.reference import spaced
+from whybox.audit.reference import Ageing, spaced
 from whybox.core.findings import Finding
 from whybox.core.formatting import number
 from whybox.core.metrics import Metric
@@ -21,37 +21,40 @@ MIN_COMPARED_ROWS = 50
 SIGMAS, MIN_LOSS = 3.0, 0.05  # the loss is a share of the score's distance from perfection
 
 
-def forward_score(model: Any, winner: Candidate, data: Dataset, split: Split, metric: Metric) -> Finding | None:
-    """A finding whose value is the forward score, if the held-out score flatters the model.
+class Forward(NamedTuple):
+    ageing: Ageing | None = None
+    finding: Finding | None = None  # only if the held-out score flatters the model. Its value is the forward score
 
-    The winner is fitted again without the latest fifth of the rows. Both fits then score the held-out rows among those.
-    """
+
+def forward_score(model: Any, winner: Candidate, data: Dataset, split: Split, metric: Metric) -> Forward:
+    """The winner is fitted again without the latest fifth of the rows. Both fits score its held-out rows."""
     held_out = split.held_out
     if data.times is None or held_out.times is None or {"time", "test", "fold"} & set(data.placement):
-        return None
+        return Forward()
     cut = np.nanquantile(data.times, 1 - LATEST_SHARE, method="lower")
     earlier, compared = data.take(data.times <= cut), spaced(held_out.take(held_out.times > cut), MAX_FORWARD_ROWS)
     earlier = spaced(earlier, MAX_FORWARD_ROWS)
     if len(compared) < MIN_COMPARED_ROWS or len(np.unique(earlier.y)) < len(data.schema.classes):
-        return None
+        return Forward()
     shipped, forward = (ModelAdapter.of(one, rows=compared.X) for one in (model, fit_model(winner, earlier)))
     (known, of_known), (unknown, of_unknown) = (
         one.measure(metric, compared.X, compared.y, compared.weights) for one in (shipped, forward)
     )
     error = np.linalg.norm(group_sums(of_known - of_unknown, compared.groups))
-    if not metric.sign * (known - unknown) > max(
-        SIGMAS * error, MIN_LOSS * abs(metric.bounds[metric.greater_is_better] - known)
-    ):
-        return None
+    was, now = (abs(metric.bounds[metric.greater_is_better] - score) for score in (known, unknown))
+    assert compared.times is not None
+    ageing = Ageing(now / was, float(compared.times.mean() - cut)) if was > 0 else None
+    if not now - was > max(SIGMAS * error, MIN_LOSS * was):
+        return Forward(ageing)
     latest = spaced(data.take(data.times > cut), MAX_FORWARD_ROWS)
     score = forward.measure(metric, latest.X, latest.y, latest.weights)[0]
     everything = spaced(held_out, MAX_FORWARD_ROWS)
     if metric.sign * (score - shipped.measure(metric, everything.X, everything.y, everything.weights)[0]) >= 0:
-        return None  # the latest rows are the easier ones, so the held-out score promises no more than they give
+        return Forward(ageing)  # the latest rows are the easier ones, so the held-out score is not too good
     assert data.schema.time
     message = (
         f"A random split flatters this model. Fitted without the latest {len(latest):,} rows, its {metric.label} on "
         f"them is {number(score, 4)}. On the held-out rows among them it scores {number(unknown, 4)}, and "
         f"{number(known, 4)} when it has seen other rows of their time."
     )
-    return Finding("random_split_flatters", "warning", message, data.schema.time.names, score)
+    return Forward(ageing, Finding("random_split_flatters", "warning", message, data.schema.time.names, score))

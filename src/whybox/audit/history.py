@@ -26,16 +26,30 @@ PARTNERS = 3  # the columns that each one is crossed with, besides the target
 MAX_CROSSED_COLUMNS = 40
 MAX_CROSSED_PERIODS = 96
 BIN_ROWS = 50_000  # from which the bins and the partners are chosen
+MAX_DECIMALS = 4
 
-# What is summed for each column and period. `scatter` is the sum of squares about the period's mean, and `odd`
-# counts the target's amounts that do not match their rows.
-SUMS = ("present", "commonest", "novel", "outside", "total", "scatter", "nonzero", "log_total", "log_scatter", "odd")
+# What is summed for each column and period.
+SUMS = (
+    "present",
+    "commonest",
+    "novel",
+    "outside",
+    "finer",  # numbers with more decimals than the column usually has
+    "moments",  # distinct days, or periods, among the values
+    "total",
+    "scatter",  # the sum of squares about the period's mean
+    "within",  # the same about each moment's own mean
+    "nonzero",
+    "log_total",
+    "log_scatter",
+    "odd",  # amounts of the target that do not match their rows
+)
 
 
 @stored("column_bins")
 @dataclass(frozen=True)
 class ColumnBins:
-    """A column cut into at most BINS. Only its missing values and its days of the month are counted of a date."""
+    """A column cut into at most BINS. A date's bin is its day of the week."""
 
     name: str
     kind: Literal["levels", "values", "ranges", "date"]
@@ -43,6 +57,7 @@ class ColumnBins:
     edges: tuple[float, ...] = ()
     usual: tuple[float, ...] = ()  # the range of all but the outermost numbers
     effects: tuple[float, ...] = ()  # of each bin on the target, where that is an amount
+    decimals: int | None = None  # how many its numbers have, if they are rounded
 
     @classmethod
     def of(cls, values: pd.Series) -> Self:
@@ -57,19 +72,20 @@ class ColumnBins:
             return cls(name, "ranges")
         quantiles = rounded_quantiles(np.quantile(present, np.linspace(0, 1, 201), method="lower"), len(present))
         usual = (float(quantiles[0]), float(quantiles[-1]))
+        rounded = (places for places in range(MAX_DECIMALS + 1) if _is_finer(present.to_numpy(), places).mean() < 0.01)
+        decimals = next(rounded, None)
         if len(counts) <= BINS and counts.sum() >= 0.98 * len(present):
             points = np.sort(counts.index.to_numpy(float))
             edges = (points[1:] + points[:-1]) / 2
-            return cls(name, "values", tuple(map(cell_value, points)), tuple(edges.tolist()), usual)
+            return cls(name, "values", tuple(map(cell_value, points)), tuple(edges.tolist()), usual, decimals=decimals)
         # A value that fills most rows, as zero may, takes one bin and leaves the others to the rest.
         rest = present[present != counts.index[0]] if len(counts) and counts.iloc[0] > len(present) / 3 else present
         cuts = np.quantile(rest, np.arange(1, RANGES) / RANGES, method="lower")
         distinct = np.unique(present)
         above = np.searchsorted(distinct, cuts if rest is present else [*cuts, counts.index[0]], "right")
         above = np.unique(np.append(above, above[-1:] - (rest is not present))).clip(1, len(distinct) - 1)
-        return cls(
-            name, "ranges", (), tuple(np.unique(rounded_grid(distinct[above] / 2 + distinct[above - 1] / 2))), usual
-        )
+        cuts = np.unique(rounded_grid(distinct[above] / 2 + distinct[above - 1] / 2))
+        return cls(name, "ranges", (), tuple(cuts), usual, decimals=decimals)
 
     def codes(self, values: pd.Series) -> np.ndarray:
         """Each row's bin; BINS for a missing value."""
@@ -79,8 +95,14 @@ class ColumnBins:
             own = pd.Index(self.labels, dtype="str").get_indexer(names)
             shared = len(self.labels) + (hash_cells(names, "") % np.uint64(BINS - len(self.labels))).astype(int)
             return np.append(np.where(own < 0, shared, own), BINS)[levels.codes]
-        found = 0 if self.kind == "date" else np.searchsorted(self.edges, values.to_numpy(float))
-        return np.where(values.isna(), BINS, found)
+        found = values.dt.dayofweek if self.kind == "date" else np.searchsorted(self.edges, values.to_numpy(float))
+        return np.where(values.isna(), BINS, found).astype(int)
+
+
+def _is_finer(numbers: np.ndarray, decimals: int) -> np.ndarray:
+    """Beyond the error of a 32-bit float, as which the column may have been stored."""
+    scaled = numbers * 10.0**decimals
+    return np.abs(scaled - np.round(scaled)) > 2e-7 * np.abs(scaled)
 
 
 @stored("history")
@@ -97,11 +119,14 @@ class History:
     lengths: np.ndarray  # how much time each covers: days, or else 1
     rows: np.ndarray
     unlabelled: np.ndarray  # further rows, which have no target
-    copies: np.ndarray  # rows whose features repeat another's
+    copies: np.ndarray  # rows that repeat an earlier one
+    copied: np.ndarray  # rows that a later one repeats, and that are no copies themselves
     sums: np.ndarray  # (periods, columns, SUMS); NaN where unknown
     counts: np.ndarray  # (periods, columns, BINS); NaN where unknown
     crossed: np.ndarray  # (the latest periods, pairs, BINS, BINS)
     sketches: np.ndarray  # (periods, columns + 1, counters); zero for inherited periods
+    days: "History | None" = None  # the latest rows day by day, where the periods are months
+    step: float = np.inf  # how far its end lies after that of the version before
 
     @property
     def names(self) -> list[str]:
@@ -119,6 +144,10 @@ class History:
 
         whole = len(self.periods) // size * size or len(self.periods)
         fields: dict[str, Any] = {name: added(getattr(self, name)) for name in (*_PER_PERIOD, "crossed")}
+        # The values of a block also scatter between its periods.
+        present, means = self.sum("present")[-whole:], (self.sum("total") / self.sum("present").clip(1))[-whole:]
+        centres = (added(present * means) / added(present).clip(1)).repeat(min(size, whole), axis=0)
+        fields["sums"][:, :, SUMS.index("scatter")] += added(present * (means - centres) ** 2)
         return replace(self, periods=self.periods[-whole::size], **fields)
 
     def part(self, start: int, stop: int) -> "History":
@@ -132,8 +161,9 @@ class History:
         if earlier is None or self.calendar is None or earlier.calendar != self.calendar:
             return self
         old = earlier.part(0, int(np.searchsorted(earlier.periods, self.periods[0])))
+        step = self.end - earlier.end if self.end > earlier.end else earlier.step
         if not len(old.periods):
-            return self
+            return replace(self, step=step)
         sums = np.full((len(old.periods), *self.sums.shape[1:]), np.nan)
         counts = np.full((len(old.periods), *self.counts.shape[1:]), np.nan)
         for at, column in enumerate(self.bins):
@@ -148,10 +178,10 @@ class History:
             name: np.concatenate([getattr(old, name), getattr(self, name)])[-MAX_PERIODS:]
             for name in (*_PER_PERIOD, "periods")
         }
-        return replace(self, **joined)
+        return replace(self, step=step, **joined)
 
 
-_PER_PERIOD = ("lengths", "rows", "unlabelled", "copies", "sums", "counts", "sketches")
+_PER_PERIOD = ("lengths", "rows", "unlabelled", "copies", "copied", "sums", "counts", "sketches")
 
 
 def layout_of(
@@ -161,7 +191,7 @@ def layout_of(
     rows = slice(None, None, -(-len(table) // BIN_ROWS))
     bins = tuple(ColumnBins.of(values) for _, values in table.iloc[rows].items())
     target = len(bins) - 1
-    crossed = [at for at in range(target) if bins[at].kind != "date"][:MAX_CROSSED_COLUMNS]
+    crossed = list(range(target))[:MAX_CROSSED_COLUMNS]
     codes = {at: bins[at].codes(table.iloc[rows, at]) for at in crossed}
     # Columns that merely share a trend are no partners, so they are compared within eight stretches of time.
     stretch = pd.factorize(periods[rows], sort=True)[0]
@@ -203,22 +233,23 @@ def _crossed(period: np.ndarray, periods: int, first: np.ndarray, second: np.nda
 
 def summarise(
     table: pd.DataFrame,
-    periods: np.ndarray,
+    moments: np.ndarray,
     content: np.ndarray,
     bins: tuple[ColumnBins, ...],
     pairs: np.ndarray,
     starts: np.ndarray,
     known_levels: Sequence[int] | None = None,
 ) -> History:
-    """`periods` gives each row's period among `starts`, and `content` a hash of the row.
+    """`moments` gives each row's day or period, `starts` the periods' first ones, and `content` a hash of the row.
 
     `known_levels` says how many of each column's levels are known already. Without it, those of earlier periods are.
     """
-    period, count = np.searchsorted(starts, periods), len(starts)
+    period, count = np.searchsorted(starts[1:], moments, "right"), len(starts)
+    moment = pd.factorize(moments)[0]
     codes = [column.codes(table[column.name]).astype(np.int8) for column in bins]
     counts = np.array([np.bincount(period * (BINS + 1) + own, minlength=count * (BINS + 1)) for own in codes])
     known: Sequence[int | None] = known_levels or [None] * len(bins)
-    sums = [_sums(table[one.name], one, period, count, levels) for one, levels in zip(bins, known, strict=True)]
+    sums = [_sums(table[one.name], one, period, moment, count, old) for one, old in zip(bins, known, strict=True)]
     offset = (BINS + 1) * _half(content)
     if effects := [np.take(one.effects, own + offset) for one, own in zip(bins, codes, strict=True) if one.effects]:
         odd = mismatched(np.sum(effects, axis=0), table[bins[-1].name].to_numpy(float), period)
@@ -226,7 +257,8 @@ def summarise(
     crossed = np.zeros((min(count, MAX_CROSSED_PERIODS), len(pairs), BINS, BINS), dtype=np.int32)
     for at, (first, second) in enumerate(pairs):
         crossed[:, at] = _crossed(period, count, codes[first], codes[second])[-MAX_CROSSED_PERIODS:]
-    repeated = pd.Series(content + period.astype(np.uint64)).duplicated().to_numpy()
+    keys = pd.Series(content + period.astype(np.uint64))
+    repeated = keys.duplicated().to_numpy()
     return History(
         calendar=None,
         end=np.nan,
@@ -237,6 +269,7 @@ def summarise(
         rows=np.bincount(period, minlength=count).astype(float),
         unlabelled=np.zeros(count),
         copies=np.bincount(period, repeated, count),
+        copied=np.bincount(period, keys.duplicated(keep="last").to_numpy() & ~repeated, count),
         sums=np.stack(sums, axis=1),
         counts=counts.reshape(len(bins), count, BINS + 1)[:, :, :BINS].swapaxes(0, 1).astype(float),
         crossed=crossed,
@@ -244,10 +277,12 @@ def summarise(
     )
 
 
-def _sums(values: pd.Series, column: ColumnBins, period: np.ndarray, count: int, known: int | None) -> np.ndarray:
+def _sums(
+    values: pd.Series, column: ColumnBins, period: np.ndarray, moment: np.ndarray, count: int, known: int | None
+) -> np.ndarray:
     """(periods, SUMS)."""
     present = values.notna().to_numpy()
-    values, period = values[present], period[present]
+    values, period, moment = values[present], period[present], moment[present]
     found = dict.fromkeys(SUMS, np.full(count, np.nan))
     found["present"] = np.bincount(period, minlength=count)
     value, distinct = pd.factorize(values.dt.day if column.kind == "date" else values)
@@ -265,14 +300,22 @@ def _sums(values: pd.Series, column: ColumnBins, period: np.ndarray, count: int,
         numbers, (low, high) = values.to_numpy(float), column.usual
         found["outside"] = np.bincount(period, np.abs(numbers - (low + high) / 2) > high - low, count)
         # Cut off, so that one wild value can neither move a mean nor pass for its usual spread.
-        found["total"], found["scatter"] = _moments(numbers.clip(2 * low - high, 2 * high - low), period, count)
+        clipped = numbers.clip(2 * low - high, 2 * high - low)
+        found["total"], found["scatter"] = _total_and_scatter(clipped, period, count)
+        alike = np.bincount(moment)[moment]
+        found["moments"] = np.bincount(period, 1 / alike, count).round()
+        found["within"] = np.bincount(period, (clipped - np.bincount(moment, clipped)[moment] / alike) ** 2, count)
+        if column.decimals is not None:
+            found["finer"] = np.bincount(period, _is_finer(numbers, column.decimals), count)
         nonzero = numbers != 0
         found["nonzero"] = np.bincount(period[nonzero], minlength=count)
-        found["log_total"], found["log_scatter"] = _moments(np.log(np.abs(numbers[nonzero])), period[nonzero], count)
+        found["log_total"], found["log_scatter"] = _total_and_scatter(
+            np.log(np.abs(numbers[nonzero])), period[nonzero], count
+        )
     return np.column_stack([found[name] for name in SUMS]).astype(float)
 
 
-def _moments(numbers: np.ndarray, period: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _total_and_scatter(numbers: np.ndarray, period: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     total = np.bincount(period, numbers, count)
     means = total / np.maximum(np.bincount(period, minlength=count), 1)
     return total, np.bincount(period, (numbers - means[period]) ** 2, count)

@@ -1,10 +1,11 @@
 """Running every check, and turning what they saw into a verdict."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from math import log1p
+from typing import Any
 
 from whybox.audit.context import Context, Unchecked, Version, is_same_recipe
 from whybox.audit.results import Audit, Check
@@ -15,7 +16,7 @@ from whybox.data.cleaning import normalize_name
 from whybox.data.dataset import Dataset
 from whybox.models.fitting import fit_model
 
-__all__ = ["Audit", "Version", "judge"]
+__all__ = ["Audit", "Version", "judge", "verdict_on"]
 
 _UNREMARKABLE = ("passed", "skipped")
 _NOT_MADE = ("crashed", "unchecked")
@@ -49,18 +50,31 @@ def judge(
         today=today,
     )
     found = [one for check in declared_checks() if champion or not check.needs_champion for one in _run(check, context)]
-    seen = _without_repeats([one for one in found if isinstance(one, Check)])
-    checks = _grouped(_ordered([_ruled(check, policy, today) for check in seen], context.added))
-    return Audit(
+    return verdict_on(
+        found,
+        policy,
+        today,
+        added=context.added,
         method="retraining audit" if champion else "audit of a first champion, by the checks that need no other",
-        scale="each check's own",
         rows=len(data),
-        notes=tuple(dict.fromkeys(one for one in found if isinstance(one, str))),
-        verdict="fail" if any(check.severity == "error" for check in checks) else "pass",
         champion=champion.label if champion else None,
         challenger=challenger.label,
+    )
+
+
+def verdict_on(
+    found: Sequence[Output], policy: AuditSettings, today: date, added: Sequence[str] = (), **about: Any
+) -> Audit:
+    """What the checks gave, under the policy's severities and waivers. `about` holds the audit's other fields."""
+    seen = _without_repeats([one for one in found if isinstance(one, Check)])
+    checks = _grouped(_ordered([_ruled(check, policy, today) for check in seen], added))
+    return Audit(
+        scale="each check's own",
+        notes=tuple(dict.fromkeys(one for one in found if isinstance(one, str))),
+        verdict="fail" if any(check.severity == "error" for check in checks) else "pass",
         checks=checks,
         evidence={one.key: one.result for one in found if isinstance(one, Evidence)},
+        **about,
     )
 
 
@@ -131,7 +145,7 @@ def _ruled(check: Check, policy: AuditSettings, today: date) -> Check:
     return replace(check, status="failed" if severity == "error" else "warned", severity=severity)
 
 
-def _ordered(checks: list[Check], added: list[str]) -> list[Check]:
+def _ordered(checks: list[Check], added: Sequence[str]) -> list[Check]:
     """Causes first. Among changes of the model, by how much speaks against the column in all checks together."""
     rules = all_rules()
 

@@ -14,7 +14,7 @@ from whybox.audit.batches import (
     undated_batch,
 )
 from whybox.audit.history import History
-from whybox.audit.reference import Reference, timed_rows, with_target
+from whybox.audit.reference import Reference, timed_rows
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.timeline import Calendar
 from whybox.data.training_rows import within
@@ -48,9 +48,7 @@ def new_rows_of(champion: Reference, data: Dataset) -> NewRows:
     is_same_time = bool(time and schema.time and time.names == schema.time.names and past and past.calendar)
     if time and not is_same_time and (from_table := _past_from_table(champion, data, rows, seen)):
         past, is_same_time = from_table, True
-    if past is None and champion.rows is not None:
-        stored = TimedRows(with_target(champion.rows.X, champion.rows.y, schema), None, np.empty(0))
-        past = history_of(stored, schema, champion.shares)
+    past = past or champion.past
     if past is None:
         return NewRows(rows, None, ~seen, False, (), False)
 

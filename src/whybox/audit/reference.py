@@ -1,12 +1,13 @@
 """What a version stores, so that a later one can be judged against it without the old data."""
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from whybox.audit.batches import TimedRows, history_of
+from whybox.audit.batches import TimedRows, history_of, with_days
 from whybox.audit.effects import Unit, shares_of
 from whybox.audit.history import History
 from whybox.audit.noise import RefitNoise, measure_noise
@@ -30,6 +31,20 @@ SCREENED_ROWS = 20_000  # for single-column scores and VIF
 BACKGROUND_ROWS = 100
 
 
+@stored("ageing")
+@dataclass(frozen=True)
+class Ageing:
+    """How much worse the model's recipe did on rows later than all that it had learnt from."""
+
+    ratio: float  # of the two distances from a perfect score: without, and with, other rows of their time
+    ahead: float  # how much later those rows were on average
+
+    def factor(self, ahead: float | None) -> float:
+        """The ratio to expect for rows that far ahead. It is damped, since it was seen only once."""
+        relative = 1.0 if ahead is None else np.clip(ahead / self.ahead, 0, 2)
+        return float(max(self.ratio, 1) ** (0.7 * np.sqrt(relative)))
+
+
 @stored("reference")
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Reference:
@@ -45,7 +60,9 @@ class Reference:
     score: float  # on the held-out rows, with its standard error, and that of a model that ignores every feature
     score_error: float
     baseline: float
-    history: History | None = None  # None in format 1
+    made_on: date | None = None  # None in format 1, like the next two
+    history: History | None = None
+    ageing: Ageing | None = None  # also None without time, with a split by time, and for a model from elsewhere
     links: dict[str, Any] | None = None  # what format 1 held in its place: correlations between the columns' bins
     # A Bloom filter of every row of its table, the held-out ones too.
     row_keys: np.ndarray = field(default_factory=lambda: bloom_filter(np.empty(0, np.uint64)))
@@ -57,6 +74,14 @@ class Reference:
     def shares(self) -> dict[str, float]:
         """Each feature's share of the model's reliance on all."""
         return shares_of(self.noise.sizes)
+
+    @property
+    def past(self) -> History | None:
+        """Its history; in format 1, one without time from its stored rows."""
+        if self.history or self.rows is None:
+            return self.history
+        stored = TimedRows(with_target(self.rows.X, self.rows.y, self.schema), None, np.empty(0))
+        return history_of(stored, self.schema, self.shares)
 
     def with_rows(self, dataset: Dataset) -> Self:
         """With rows of the version's own time from elsewhere. Those that it was trained on serve as background."""
@@ -112,7 +137,7 @@ def make_reference(
     typical = np.bincount(train.y, train.weights, len(schema.classes)) if schema.classes else None
     constant = [np.average(train.y, weights=train.weights)] if typical is None else typical / typical.sum()
     ignorant = np.tile(constant[1:] if schema.task == "binary" else constant, (len(held_out), 1))
-    sample = spaced(train, SCREENED_ROWS)
+    sample, rows = spaced(train, SCREENED_ROWS), timed_rows(data, schema)
     return Reference(
         schema=schema,
         candidate=candidate,
@@ -126,7 +151,8 @@ def make_reference(
         score=score,
         score_error=float(np.linalg.norm(group_sums(influence, held_out.groups))),
         baseline=scoring.score(held_out.y, ignorant, held_out.weights),
-        history=history_of(timed_rows(data, schema), schema, shares_of(noise.sizes)),
+        made_on=datetime.now(UTC).date(),
+        history=with_days(history_of(rows, schema, shares_of(noise.sizes)), rows),
         row_keys=bloom_filter(np.unique(data.keys)),
         rows=_to_store(held_out, held_out.X, held_out.y),
         background=background,

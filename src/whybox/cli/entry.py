@@ -21,7 +21,7 @@ from whybox.core.stored import FORMAT_VERSION
 
 # Where each command's function is. It takes the arguments and gives a JSON object, and `show_<command>` prints that.
 COMMAND_MODULES = {
-    "flow_commands": ("demo", "run", "audit", "explain", "compare", "why", "schedule"),
+    "flow_commands": ("demo", "run", "audit", "explain", "compare", "why", "monitor", "schedule"),
     "data_commands": ("check", "init", "backtest"),
     "store_commands": ("promote", "history", "ui"),
 }
@@ -54,7 +54,7 @@ def execute(words: list[str]) -> int:
         finding, status = _describe(error)
         print(f"whybox: {finding.message}", file=sys.stderr)
         answer = {"format_version": FORMAT_VERSION, "error": finding.message, "findings": [asdict(finding)]}
-        if words[:1] in (["audit"], ["compare"]):
+        if words[:1] in (["audit"], ["compare"], ["monitor"]):
             answer["verdict"] = "fail"
     if as_json:
         print(json.dumps(answer, indent=2, allow_nan=False))

@@ -17,7 +17,7 @@ from whybox.cli.options import config_from
 from whybox.conf import example
 from whybox.config import Config, load_config
 from whybox.core.errors import InputError, Unavailable, suggest
-from whybox.core.summary_types import Summary, WhySummary
+from whybox.core.summary_types import MonitorSummary, Summary, WhySummary
 from whybox.system import environment
 from whybox.system.folders import home
 from whybox.system.secrets import redact
@@ -62,18 +62,44 @@ def why(arguments: Namespace) -> WhySummary:
         "read": config and config.read,
     }
     if dask := arguments.dask or (config and config.dask):
-        sources = {key: parameters[key] for key in ("rows", "reference_rows") if parameters[key]}
-        hidden = {key: SecretStr(source) for key, source in sources.items() if redact(source) != source}
-        return _run_flow("why", **parameters | hidden, dask=dask)
+        return _run_flow("why", **_with_hidden_sources(parameters), dask=dask)
     # On one machine there is nothing to orchestrate, so no server is started.
     from whybox.pipeline.reasons import write_reasons
 
     return write_reasons(**parameters)
 
 
+def monitor(arguments: Namespace) -> MonitorSummary:
+    if not (arguments.rows or arguments.config):
+        raise InputError("Name the rows to monitor, or a --config whose `data` names them.")
+    flags = {key: getattr(arguments, key) for key in ("rows", "reference_rows", "out")}
+    config = load_config(arguments.config) if arguments.config else None
+    return _run_flow("monitor", model_uri=arguments.model, config=config, **_with_hidden_sources(flags))
+
+
+def _with_hidden_sources(parameters: dict[str, Any]) -> dict[str, Any]:
+    sources = {key: parameters[key] for key in ("rows", "reference_rows") if parameters[key]}
+    return parameters | {key: SecretStr(source) for key, source in sources.items() if redact(source) != source}
+
+
+def _scheduled(arguments: Namespace, name: str) -> tuple[str, dict[str, Any]]:
+    """The flow and its parameters. They name the config by its path, so that no secret reaches Prefect."""
+    given, rows = {"config": str(Path(arguments.source).resolve()), "skip_unchanged": True}, arguments.monitor
+    if rows is None:
+        return "audit", given | {"promote": arguments.promote, "first_champion": arguments.first_champion}
+    if arguments.promote or arguments.first_champion:
+        raise InputError("--monitor makes no version to promote. Schedule the audit with a command of its own.")
+    if redact(rows) != rows:
+        raise InputError(
+            "Prefect would store the secret in that URL. Make it the config's `data`, and give --monitor alone."
+        )
+    rows = str(Path(rows).absolute()) if rows and "://" not in rows else rows
+    return "monitor", given | {"model_uri": f"models:/{name}@champion", "rows": rows or None}
+
+
 def schedule(arguments: Namespace) -> dict[str, str]:
-    path = Path(arguments.source).resolve()
-    name = load_config(path).model_name
+    name = load_config(Path(arguments.source).resolve()).model_name
+    flow, parameters = _scheduled(arguments, name)
     try:
         ZoneInfo(arguments.timezone)
     except (ZoneInfoNotFoundError, ValueError):
@@ -91,7 +117,7 @@ def schedule(arguments: Namespace) -> dict[str, str]:
     else:
         _require_prefect()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    serve(name, path, when, promote=arguments.promote, first_champion=arguments.first_champion, now=arguments.now)
+    serve(getattr(flows, flow), name, parameters, when, now=arguments.now)
     return {"name": name}
 
 
@@ -113,7 +139,7 @@ def _run_flow(name: str, server: LocalServer | None = None, /, **parameters: Any
     """`name` is one of `whybox.flows`, which imports Prefect only when the flow is asked for."""
     server = server or _prefect_server()
     # While the server starts on one core, the other checks the input, imports, and makes the store.
-    source = parameters["config"].data if "config" in parameters else parameters["rows"]
+    source = parameters.get("rows") or parameters["config"].data
     if isinstance(source, str) and "://" not in source:
         from whybox.data.sources import list_files
 

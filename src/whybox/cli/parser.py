@@ -8,7 +8,7 @@ from whybox.core.errors import InputError
 
 EPILOG = """exit status:
   0  done, or passed
-  1  the data failed validation, or the audit failed
+  1  the data failed validation, or the audit or the monitor failed
   2  bad input, config or usage
   3  a server, the disk or whybox itself failed
 
@@ -132,6 +132,15 @@ def build_parser() -> Parser:
         "--dask",
     )
     command(
+        "monitor",
+        "judge new rows that have no labels yet, and estimate the score on them",
+        "model",
+        ("rows", {"metavar": "ROWS", "nargs": "?", "help": "they need no target (default: the config's `data`)"}),
+        ("--config", {"metavar": "CONFIG.yaml", "help": "take `read`, `audit` and `reference_rows` from here"}),
+        "--reference-rows",
+        ("--out", {"metavar": "DIR", "help": "also write monitor.html and monitor.json here"}),
+    )
+    command(
         "history",
         "show score, verdict and main features, version by version",
         "name",
@@ -139,12 +148,21 @@ def build_parser() -> Parser:
     )
     command(
         "schedule",
-        "serve the audit as a Prefect deployment",
+        "serve the audit, or the monitor, as a Prefect deployment",
         ("source", {"metavar": "CONFIG.yaml", "help": "read anew by each run"}),
         ("--cron", {"required": True, "help": 'when, such as "0 6 * * 1"'}),
         ("--timezone", {"default": "UTC", "help": "such as Europe/Berlin (default: UTC)"}),
         "--promote",
         "--first-champion",
+        (
+            "--monitor",
+            {
+                "metavar": "ROWS",
+                "nargs": "?",
+                "const": "",
+                "help": "monitor @champion on these rows, or on the config's `data`, in place of the audit",
+            },
+        ),
         ("--now", {"action": "store_true", "help": "also start one run at once"}),
         ("--port", {"type": int, "default": 0, "help": "of the local Prefect server (default: any free one)"}),
     )

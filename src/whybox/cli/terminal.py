@@ -18,6 +18,7 @@ from whybox.core.summary_types import (
     FindingSummary,
     HistorySummary,
     InitSummary,
+    MonitorSummary,
     PromoteSummary,
     Summary,
     VersionSummary,
@@ -78,7 +79,7 @@ def _findings(title: str, findings: list[FindingSummary]) -> None:
     _show(grid)
 
 
-def _of_severity(answer: DataSummary, severity: str) -> list[FindingSummary]:
+def _of_severity(answer: DataSummary | MonitorSummary, severity: str) -> list[FindingSummary]:
     return [finding for finding in answer["findings"] if finding["severity"] == severity]
 
 
@@ -195,6 +196,38 @@ def show_init(answer: InitSummary) -> None:
 def show_why(answer: WhySummary) -> None:
     _findings("Findings", answer["findings"])
     _line(f"Wrote the reasons of {answer['rows']:,} rows to {answer['out']}. Sizes are in {answer['scale']}.")
+
+
+def show_monitor(answer: MonitorSummary) -> None:
+    rows = f"{answer['rows']:,} rows" + (f" of {answer['period']}" if answer["period"] else "")
+    if answer["verdict"] == "pass":
+        _line(f"\nThe {rows} look sound", "bold green")
+    else:
+        _line(f"\nMONITOR FAILED on the {rows}", "bold red")
+    _findings("Failures", _of_severity(answer, "error"))
+    if shift := answer["shift"]:
+        parts = shift["parts"][:MAX_SHOWN_FEATURES]
+        sizes = number_column([part["part"] for part in parts], digits=3)
+        scale = shift["scale"] + (f" of {shift['output']}" if shift["output"] != shift["scale"] else "")
+        _table(
+            f"The mean prediction went from {_number(shift['before'])} to {_number(shift['after'])}, in {scale}",
+            ["feature", "part", "held-out rows -> these"],
+            [
+                [part["feature"], size, part["change"].replace("→", "->")]
+                for part, size in zip(parts, sizes, strict=True)
+            ],
+        )
+    _findings("Findings", _of_severity(answer, "warning") + _of_severity(answer, "note")[:MAX_SHOWN_NOTES])
+    metric = answer["metric"]
+    _line(f"\nHeld-out   {metric} {_number(answer['holdout'][metric])}")
+    for kind, scores in (("Estimated", answer["estimated"]), ("Real", answer["real"])):
+        if score := scores.get(metric):
+            interval = f"95% interval {_number(score['low'])} to {_number(score['high'])}"
+            labelled = f", on {answer['labelled_rows']:,} rows with a label" * (kind == "Real")
+            _line(f"{kind:<11}{metric} {_number(score['value'])} ({interval}){labelled}", "bold")
+    for note in answer["notes"]:
+        _line(note, "dim")
+    _line(f"Report  {answer['report']}")
 
 
 def show_promote(answer: PromoteSummary) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from whybox.core.summary_types import Summary
+from whybox.core.summary_types import MonitorSummary, Summary
 
 _SIGNALS = ("KeyboardInterrupt", "TerminationSignal")  # the second is Prefect's SIGTERM
 
@@ -29,16 +29,16 @@ class Unavailable(WhyboxError):
 
 
 class Rejected(WhyboxError):
-    """The data failed validation, or a model failed its audit. `summary` is what the flow would have returned."""
+    """The data, a retrain or a monitored batch failed. `summary` is what the flow would have returned."""
 
     exit_status = 1
 
-    def __init__(self, summary: Summary) -> None:
+    def __init__(self, summary: Summary | MonitorSummary) -> None:
         super().__init__(summary)
         self.summary = summary
 
     @classmethod
-    def of(cls, summary: Summary) -> "Rejected | None":
+    def of(cls, summary: Summary | MonitorSummary) -> "Rejected | None":
         return cls(summary) if any(found["severity"] == "error" for found in summary["findings"]) else None
 
     def __str__(self) -> str:

@@ -42,6 +42,10 @@ CODES = {
         "Numbers that may be dates", "If they are dates, format the column as dates and save the file again."
     ),
     "levels_not_in_training": Code("Unseen levels", "Check how the column is coded, or retrain."),
+    "feature_absent": Code(
+        "A feature is absent", "Restore the column, or its name. The model cannot predict without it."
+    ),
+    "unreadable_values": Code("Unreadable values", "Correct them at their source, or leave those cells empty."),
     # Columns and rows
     "id_left_out": Code("An id left out", "Set its `kind` to use it as a feature, or name it as `id`."),
     "text_left_out": Code("Free text left out", "Derive features from it, or set `kind: categorical`."),
@@ -146,6 +150,13 @@ CODES = {
     "inputs_assumed": Code("Inputs assumed", "Check the order of the columns in the message."),
     "classes_assumed": Code(
         "Classes assumed", "Check the order in the message, and set `positive_class` if it is wrong."
+    ),
+    # Monitoring
+    "batch_sampled": Code("Monitored on a sample", "None needed."),
+    "score_not_estimated": Code("No estimate of the score", "Give `--reference-rows`, or retrain on more rows."),
+    "score_below_estimate": Code(
+        "The real score is worse than estimated",
+        "Check that the labels are final. If so, the target now follows from the features in another way: retrain.",
     ),
     # Why a command stopped
     "bad_input": Code("Bad input", "Correct what the message names, and run the command again."),

@@ -90,6 +90,44 @@ class WhySummary(TypedDict):
     findings: list[FindingSummary]
 
 
+class Interval(TypedDict):
+    value: float
+    low: float
+    high: float
+
+
+class ShiftSummary(TypedDict):
+    output: str
+    scale: str
+    method: str
+    rows: int
+    before: float
+    after: float
+    change: float
+    parts: list[dict[str, Any]]  # feature, part, change
+
+
+class MonitorSummary(TypedDict):
+    format_version: int
+    name: str
+    version: int | None
+    model_uri: str
+    run_id: str
+    report: str | None
+    rows: int
+    labelled_rows: int
+    period: str | None
+    verdict: str
+    findings: list[FindingSummary]
+    metric: str
+    holdout: dict[str, float]
+    estimated: dict[str, Interval]
+    real: dict[str, Interval]
+    shift: ShiftSummary | None
+    notes: list[str]
+    unchanged: NotRequired[bool]
+
+
 class PromoteSummary(TypedDict):
     format_version: int
     name: str

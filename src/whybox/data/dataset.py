@@ -46,7 +46,7 @@ class Column(BaseModel):
 
 
 class TimeColumns(BaseModel):
-    """What tells when each row is from: a date, an ordered number, or a year and a month."""
+    """What tells when each row is from: a date, an ordered number, or a year, a month and perhaps a day."""
 
     model_config = ConfigDict(frozen=True)
 

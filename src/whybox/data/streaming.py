@@ -1,7 +1,9 @@
 """A version's features for the rows of a source, a block at a time."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,61 +11,113 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.core.findings import Finding
 from whybox.data import table_findings
-from whybox.data.cleaning import clean, clean_column
+from whybox.data.cleaning import clean_column
 from whybox.data.dataset import Column, Schema
 from whybox.data.format_detection import Marks, with_file_formats
+from whybox.data.labels import MIN_SHOWN_ROWS
 from whybox.data.limits import MAX_COLUMN_LEVELS, MIN_TABLE_ROWS
 from whybox.data.reading import blocks, find_column, rename_to
 from whybox.data.request import Request
-from whybox.data.settings import ReadSettings
+from whybox.data.settings import ReadSettings, SqlSource
 from whybox.data.sources import describe
+from whybox.data.target import known_target
+from whybox.data.timeline import times_of
+
+BLOCK_CELLS, MAX_BLOCK_ROWS = 1_000_000, 50_000
+
+log = logging.getLogger("whybox")
+
+
+@dataclass(frozen=True, eq=False)
+class RowBlock:
+    """The frames are indexed by the row's position in the source, where rows that were left out count too."""
+
+    X: pd.DataFrame
+    ids: pd.DataFrame | None  # as written: the config's id, or else the columns that were inferred to be ids
+    y: np.ndarray  # class positions or amounts; NaN where unknown, or not read
+    times: np.ndarray  # by `schema.time`; NaN where unknown
 
 
 def stream_rows(
-    path: str,
+    source: str | SqlSource,
     schema: Schema,
     read_settings: ReadSettings | None = None,
-    chunk_rows: int = 50_000,
+    chunk_rows: int | None = None,
     findings: list[Finding] | None = None,
-) -> Iterator[tuple[pd.DataFrame, pd.DataFrame | None]]:
+    *,
+    to_judge: bool = False,
+) -> Iterator[RowBlock]:
     """A version's features for the rows of a source, a block at a time and in file order. No target is needed.
 
-    With each block come the columns that identify its rows, as written: the config's id, or else those inferred to be
-    ids. Both frames are indexed by the row's position in the source, where rows that were left out count too.
-    `findings` gets those rows and, after the last block, unseen levels and features that are missing throughout.
+    `findings` gets the rows that were left out and, after the last block, unseen levels and features that are missing
+    throughout. Rows `to_judge` are read with their labels, if they have any. A feature that they lack, or a value that
+    cannot be read, then counts as missing and gives a finding, where otherwise it is refused. Those findings
+    are to be stored, so they quote no single row's value.
     """
-    read = read_settings or ReadSettings()
+    read, source = read_settings or ReadSettings(), source if isinstance(source, SqlSource) else str(source)
     findings = [] if findings is None else findings
     ids = (schema.id,) if schema.id else tuple(name for name, column in schema.columns.items() if column.kind == "id")
     columns = {name: schema.columns[name] for name in schema.features}
-    verbatim = (*ids, *(name for name, column in columns.items() if column.kind != "numeric"))
+    verbatim = (*ids, schema.target, *(name for name, column in columns.items() if column.kind != "numeric"))
+    chunk_rows = chunk_rows or min(MAX_BLOCK_ROWS, BLOCK_CELLS // len(columns))
     tally, file = _Tally(columns), None
-    for block in blocks(str(path), Request(read, schema.features, verbatim, chunk_rows, findings)):
+    for block in blocks(source, Request(read, schema.features, verbatim, chunk_rows, findings)):
         rows = rename_to(block.rows, schema.columns)
         if block.file != file:
             # A file's first block is its header. JSON Lines has none, and may omit the keys of missing values.
             for name, column in columns.items():
                 if name not in rows and (block.kind != "jsonl" or not column.missing):
-                    find_column(name, rows, block.file, "a feature of the model")
+                    try:
+                        find_column(name, rows, block.file, "a feature of the model")
+                    except InputError as error:
+                        if not to_judge or rows.columns.intersection(list(columns)).empty:
+                            raise
+                        tally.faults[name] = Finding("feature_absent", "error", str(error), (name,))
             file = block.file
         if not len(rows):
             continue
         cells = rows.reindex(columns=list(columns))
         marks = Marks.of((cells[name] for name, column in columns.items() if column.kind == "numeric"), read)
         columns = {name: with_file_formats(name, cells[name], column, marks) for name, column in columns.items()}
-        try:
-            features = clean(cells, {name: column.rule() for name, column in columns.items()})
-        except ValueError as error:
-            raise InputError(f"{block.file}: {error} Correct it, or leave the cell empty.") from None
+        cleaned = {}
+        for name, column in columns.items():
+            try:
+                cleaned[name] = clean_column(cells[name], name, column.rule())
+            except ValueError as error:
+                if not to_judge:
+                    raise InputError(f"{block.file}: {error} Correct it, or leave the cell empty.") from None
+                cleaned[name] = clean_column(cells[name], name, column.rule(), strict=False)
+                if name not in tally.faults:
+                    log.warning("%s: %s", block.file, error)
+                    message = (
+                        f"{name!r} holds values that the model cannot read, and refuses. Here they count as missing."
+                    )
+                    tally.faults[name] = Finding("unreadable_values", "warning", message, (name,))
+        features = pd.DataFrame(cleaned, index=cells.index, copy=False)
         tally.add(cells, features)
         # Ids that are all missing would be floats, a type that cannot hold the long ids of later blocks.
         keys = {
             name: rows[name] if rows[name].notna().any() else rows[name].astype("str") for name in ids if name in rows
         }
-        yield features, pd.DataFrame(keys) if keys else None
+        y = _labels(rows, schema, marks) if to_judge and schema.target in rows else np.full(len(rows), np.nan)
+        yield RowBlock(features, pd.DataFrame(keys) if keys else None, y, _times(rows, features, schema))
     if not tally.rows:
-        raise InputError(f"{describe(str(path))} has no rows.")
-    findings.extend(tally.findings())
+        raise InputError(f"{describe(source)} has no rows.")
+    findings.extend(tally.findings(MIN_SHOWN_ROWS if to_judge else 0))
+
+
+def _labels(rows: pd.DataFrame, schema: Schema, marks: Marks) -> np.ndarray:
+    name = schema.target
+    return known_target(
+        name, rows[name], with_file_formats(name, rows[name], schema.columns[name], marks), schema
+    ).values
+
+
+def _times(rows: pd.DataFrame, features: pd.DataFrame, schema: Schema) -> np.ndarray:
+    if schema.time is None or not all(name in rows for name in schema.time.names):
+        return np.full(len(rows), np.nan)
+    cells = pd.DataFrame({name: (features if name in features else rows)[name] for name in schema.time.names})
+    return times_of(cells, schema.time, schema.columns)
 
 
 class _Tally:
@@ -74,6 +128,7 @@ class _Tally:
         self.rows = 0
         self.unseen: dict[str, Counter[str]] = {name: Counter() for name in columns}
         self.all_missing = list(columns)
+        self.faults: dict[str, Finding] = {}
 
     def add(self, cells: pd.DataFrame, features: pd.DataFrame) -> None:
         self.rows += len(features)
@@ -90,16 +145,18 @@ class _Tally:
                 # Memory must not grow with the rows, so past the limit only the count does.
                 unseen[level if level in unseen or len(unseen) < MAX_COLUMN_LEVELS else next(iter(unseen))] += rows
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, min_named_rows: int) -> Iterator[Finding]:
         for name, column in self.columns.items():
-            if unseen := self.unseen[name]:
+            if name in self.faults:
+                yield self.faults[name]
+            elif unseen := self.unseen[name]:
                 levels = sorted(unseen)
                 places = [-1, *range(len(column.levels), len(column.levels) + len(levels))]
                 codes = np.repeat(
                     np.array(places, np.int32), [self.rows - unseen.total(), *(unseen[key] for key in levels)]
                 )
                 yield from table_findings.on_unseen(
-                    name, pd.Categorical.from_codes(codes, [*column.levels, *levels]), column
+                    name, pd.Categorical.from_codes(codes, [*column.levels, *levels]), column, min_named_rows
                 )
             elif name in self.all_missing:
                 message = (

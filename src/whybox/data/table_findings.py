@@ -145,11 +145,13 @@ def _case_variants(name: str, column: Column) -> Iterator[Finding]:
         yield Finding("levels_differ_in_case", "warning", message, (name,))
 
 
-def on_unseen(name: str, values: pd.Categorical, trained: Column) -> Iterator[Finding]:
+def on_unseen(name: str, values: pd.Categorical, trained: Column, min_named_rows: int = 0) -> Iterator[Finding]:
     if unseen := list(values.categories[len(trained.levels) :]):
-        rows = int((values.codes >= len(trained.levels)).sum())
+        counts = np.bincount(values.codes + 1, minlength=len(values.categories) + 1)[1 + len(trained.levels) :]
+        named = [level for level, count in zip(unseen, counts, strict=True) if count >= min_named_rows]
+        rows, which = int(counts.sum()), f": {listed(named, 5)}" if named else ""
         fate = " They have no place in its order, and are read as missing." if trained.kind == "ordinal" else ""
-        message = f"{name!r} has levels that the model never saw, in {rows:,} row(s): {listed(unseen, 5)}.{fate}"
+        message = f"{name!r} has levels that the model never saw, in {rows:,} row(s){which}.{fate}"
         yield Finding("levels_not_in_training", "warning" if rows > 0.01 * len(values) else "note", message, (name,))
 
 

@@ -19,7 +19,7 @@ from whybox.data.dataset import Column, Dataset, Schema, TimeColumns
 MAX_PERIODS = 480
 MAX_DAILY_SPAN = 120  # days: a longer table is cut into months
 
-_PART = re.compile(r"(?i)(.*?)[\W_]*(year|yr|month|mo|mnth)")
+_PART = re.compile(r"(?i)(.*?)[\W_]*(year|yr|month|mo|mnth|day(?:[\W_]*of[\W_]*month)?)")
 _YEAR = re.compile(r"(?i)((fiscal|survey|calendar|report(ing)?|data)[\W_]*)?(year|yr)|season")
 _COUNTER = re.compile(
     r"(?i)(t|time|trend|period|wave|step|quarter|month|week|day|date)([\W_]*(no|num|number|index|id))?"
@@ -102,7 +102,7 @@ def find_time(dataset: Dataset, named: str | None, before: Schema | None) -> Tim
         return TimeColumns(names=(named,), is_date=_is_date(dataset, named), inferred=False)
     if before and before.time and all(name in columns for name in before.time.names):
         known = before.time
-        if len(known.names) == 2 or _is_date(dataset, known.names[0]) == known.is_date:
+        if len(known.names) > 1 or _is_date(dataset, known.names[0]) == known.is_date:
             return known.model_copy(update={"inferred": True})
     dates = [name for name in columns if columns[name].kind == "datetime" and not _NO_EVENT.search(name)]
     if dates := [name for name in dates if columns[name].distinct > 2 and columns[name].missing <= len(dataset) / 20]:
@@ -114,6 +114,9 @@ def find_time(dataset: Dataset, named: str | None, before: Schema | None) -> Tim
         if unit == "y" and (month := parts.get((prefix, "m"))):
             found = TimeColumns(names=(year, month), is_date=True)
             if _is_usable(times_of(dataset.table(found.names), found, columns)):
+                days = _numbers(dataset, day) if (day := parts.get((prefix, "d"))) else None
+                if day and days is not None and np.nanmin(days) >= 1 and 28 <= np.nanmax(days) <= 31:
+                    return TimeColumns(names=(year, month, day), is_date=True)
                 return found
     for pattern in (_YEAR, _COUNTER):
         for name in sorted(filter(pattern.fullmatch, columns)):
@@ -141,14 +144,18 @@ def _is_usable(times: np.ndarray) -> bool:
 def times_of(cells: pd.DataFrame, time: TimeColumns, columns: Mapping[str, Column]) -> np.ndarray:
     """Each row's time, from cells as written or as cleaned. NaN where it is missing."""
     first = time.names[0]
-    if len(time.names) == 2:
+    if len(time.names) > 1:
         year, names = read_numbers(cells[first], columns[first].rule())[0], cells[time.names[1]]
         month = read_numbers(names, {})[0]
         if np.isnan(month).all():
             month = names.astype("str").str.strip().str.lower().map(_MONTHS).to_numpy(float)
         known = (year >= 1000) & (year < 3000) & (month >= 1) & (month <= 12)
         months = np.where(known, 12 * (year - 1970) + month - 1, 0).astype("int64").astype("datetime64[M]")
-        return np.where(known, months.astype("datetime64[D]").astype(float), np.nan)
+        firsts = np.where(known, months.astype("datetime64[D]").astype(float), np.nan)
+        if len(time.names) == 2:
+            return firsts
+        day = np.nan_to_num(read_numbers(cells[time.names[2]], {})[0])
+        return firsts + np.clip(day - 1, 0, Calendar("month").days_in(np.nan_to_num(firsts)) - 1)
     if time.is_date:
         return (read_dates(cells[first], columns[first].rule())[0] - np.datetime64(0, "s")) / np.timedelta64(1, "D")
     return read_numbers(cells[first], columns[first].rule())[0]

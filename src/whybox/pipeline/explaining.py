@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from whybox.audit.forward import forward_score
+from whybox.audit.forward import Forward, forward_score
 from whybox.audit.reference import make_reference
 from whybox.core.findings import Finding
 from whybox.core.metrics import metric_for
@@ -89,7 +89,8 @@ def explain(state: RunState, runner: Runner) -> RunState:
     by_metric = results["scores"].frame().set_index("metric")
     score = by_metric.loc[context.metric.name]
     background = f"{min(config.explain.background, len(train)):,} training rows, drawn with the seed"
-    state = replace(state, reference=reference.result(), folds=None, fold_models=()).recording(
+    ageing, flattered = forward.result() if forward else Forward()
+    state = replace(state, reference=replace(reference.result(), ageing=ageing), folds=None, fold_models=()).recording(
         results,
         findings,
         provenance=state.record.provenance | {"split": split.method, "background": background},
@@ -99,7 +100,7 @@ def explain(state: RunState, runner: Runner) -> RunState:
         beats_baseline=_beats_baseline(state, score),
         out_of_fold=context.out_of_fold,
     )
-    if flattered := forward and forward.result():
+    if flattered:
         state = state.recording({}, [flattered], forward_score=flattered.value)
     if choice := state.choice:
         return state.recording({"leaderboard": choice.leaderboard}, choice.findings, winner=choice.leaderboard.winner)

@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -13,14 +14,19 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from whybox.audit.batches import MIN_BATCH_ROWS
+from whybox.audit.settings import AuditSettings
 from whybox.core.errors import InputError
 from whybox.core.findings import Finding
 from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import WhySummary
 from whybox.data.settings import ReadSettings
-from whybox.data.streaming import stream_rows
+from whybox.data.streaming import RowBlock, stream_rows
 from whybox.explain.local.reasons import reasons
 from whybox.explain.run.context import LazyAdapter
+from whybox.monitor.sample import Sampler
+from whybox.monitor.soundness import soundness
+from whybox.pipeline.judging import today
 from whybox.pipeline.runner import Runner, Shared
 from whybox.report.escaping import spreadsheet_text
 from whybox.storage.summary import finding_summary
@@ -30,20 +36,18 @@ from whybox.tracking.store import require_answer
 
 log = logging.getLogger("whybox")
 
-Block = tuple[pd.DataFrame, pd.DataFrame | None]  # features, and the columns that identify their rows
 OUT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
-BLOCK_CELLS, MAX_BLOCK_ROWS = 1_000_000, 50_000
 
 
-def reasons_block(model: Shared[LazyAdapter], block: Block, top: int) -> pd.DataFrame:
-    X, ids = block
+def reasons_block(model: Shared[LazyAdapter], block: RowBlock, top: int) -> pd.DataFrame:
+    X, ids = block.X, block.ids
     table = reasons(model.value.adapter, X, top).wide()
     keys = pd.DataFrame({"row": X.index + 1}) if ids is None else ids.reset_index(drop=True)
     return pd.concat([keys.rename(columns={name: f"{name}_id" for name in table}), table], axis=1)
 
 
 def _reasons_by_block(
-    model: LazyAdapter, blocks: Iterable[Block], top: int, runner: Runner | None
+    model: LazyAdapter, blocks: Iterable[RowBlock], top: int, runner: Runner | None
 ) -> Iterator[pd.DataFrame]:
     if runner is None:  # each block then has all the cores
         return (reasons_block(Shared(model), block, top) for block in blocks)
@@ -77,7 +81,8 @@ def write_reasons(
         )
     model = LazyAdapter(version.model, background, schema)
     findings: list[Finding] = []
-    blocks = stream_rows(rows, schema, read, min(MAX_BLOCK_ROWS, BLOCK_CELLS // len(schema.features)), findings)
+    sampler = Sampler()
+    blocks = map(sampler.add, stream_rows(rows, schema, read, findings=findings))
     out.parent.mkdir(parents=True, exist_ok=True)
     # The long work goes into a file without a name, which the system removes however this process ends.
     with TemporaryFile(dir=out.parent) as draft:
@@ -87,6 +92,12 @@ def write_reasons(
             with (aside / out.name).open("wb") as whole:
                 shutil.copyfileobj(draft, whole)
             (aside / out.name).replace(out)
+    if count >= MIN_BATCH_ROWS and (audit := soundness(version.reference, sampler.sample(), AuditSettings(), today())):
+        findings[:0] = (
+            replace(found, severity="warning", message=f"{found.message} `whybox monitor` would fail these rows.")
+            for found in audit.findings
+            if found.severity == "error"
+        )
     return {
         "format_version": FORMAT_VERSION,
         "model_uri": model_uri,

@@ -67,7 +67,20 @@ def _history(history: History) -> History:
     is_large = history.rows >= MIN_SHOWN_ROWS
     crossed = history.crossed * is_large[-len(history.crossed) :, None, None, None]
     counts, sketches = (values * is_large[:, None, None] for values in (history.counts, history.sketches))
-    return replace(history, sums=sums, counts=counts, crossed=crossed, sketches=sketches)
+    return replace(history, sums=sums, counts=counts, crossed=crossed, sketches=sketches, days=_days(history.days))
+
+
+def _days(days: History | None) -> History | None:
+    """It is no use hiding one day, which is its month less the others. So all days of a column are kept, or none."""
+
+    def is_few(counts: np.ndarray) -> np.ndarray:
+        return np.asarray(((counts > 0) & (counts < MIN_SHOWN_ROWS)).any(axis=0))
+
+    if days is None or is_few(days.rows):
+        return None
+    sums = days.sums.copy()
+    sums[:, is_few(days.sum("present")) | is_few(days.sum("nonzero")), SUMS.index("total") :] = np.nan
+    return replace(days, sums=sums)
 
 
 def _each_without_rows(results: dict[str, Result]) -> dict[str, Result]:

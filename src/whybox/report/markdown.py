@@ -6,6 +6,7 @@ from urllib.parse import quote
 from whybox.audit.results import Audit, Check
 from whybox.core.findings import Finding
 from whybox.core.formatting import joined, number, shortened
+from whybox.core.summary_types import MonitorSummary
 from whybox.report import sentences
 from whybox.report.escaping import markdown_text
 from whybox.report.pictures import leading_picture
@@ -52,14 +53,38 @@ def run_summary(record: Record, report_link: str | None) -> str:
         _text(verdict.text),
         *_findings(record.findings, [*shown, *waived[:SUMMARISED_FINDINGS]], MAX_MESSAGE_LENGTH),
         *_answers(record, 2 * MAX_MESSAGE_LENGTH),
+        *_link(report_link),
     ]
-    if report_link and report_link.startswith(("http://", "https://")):
-        parts.append(f"[Open the report]({quote(report_link, safe=':/#?=&%[]')})")
-    elif report_link:
-        parts.append(f"The report: {markdown_text(report_link)}")
     if audit:
         parts += ["<details><summary>Every check</summary>", _checks(audit.checks), "</details>"]
     return "\n\n".join(parts) + "\n"
+
+
+def batch_summary(summary: MonitorSummary) -> str:
+    """The same for a monitored batch."""
+    findings = [
+        Finding(one["code"], one["severity"], one["message"], remedy=one["remedy"]) for one in summary["findings"]
+    ]
+    shown = sentences.worst(findings, SUMMARISED_FINDINGS, SUMMARISED_FINDINGS * MAX_MESSAGE_LENGTH)
+    outcome = "look sound" if summary["verdict"] == "pass" else "are not sound"
+    scores = [
+        f"{kind} {_text(metric)}: {number(score['value'])} ({number(score['low'])} to {number(score['high'])})."
+        for kind, found in (("Estimated", summary["estimated"]), ("Real", summary["real"]))
+        for metric, score in found.items()
+    ]
+    parts = [
+        f"## {SIGNS[summary['verdict']]} {_text(summary['name'])}: the {summary['rows']:,} rows {outcome}",
+        *_findings(findings, shown, MAX_MESSAGE_LENGTH),
+        " ".join([*scores, *map(_text, summary["notes"])]),
+        *_link(summary["report"]),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _link(report: str | None) -> list[str]:
+    if report and report.startswith(("http://", "https://")):
+        return [f"[Open the report]({quote(report, safe=':/#?=&%[]')})"]
+    return [f"The report: {markdown_text(report)}"] if report else []
 
 
 def _text(text: str, length: int = MAX_MESSAGE_LENGTH) -> str:

@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -10,7 +12,9 @@ from uuid import uuid4
 import jinja2
 
 from whybox.core.finding_codes import CODES
+from whybox.core.findings import Finding
 from whybox.report import sentences
+from whybox.report.blocks import Section
 from whybox.report.charts.style import THEME
 from whybox.report.sections import sections
 from whybox.storage.record import Record
@@ -20,25 +24,44 @@ from whybox.system.folders import home_or_temporary
 FIRST_FINDINGS, FIRST_CHARACTERS = 3, 480
 
 
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    name: str
+    purpose: str
+    key_figures: dict[str, str]
+    verdict: sentences.Verdict
+    findings: Sequence[Finding]
+    answers: dict[str, str]  # by their questions
+    sections: Sequence[Section]
+
+
 def report_html(record: Record) -> str:
-    first = sentences.worst(record.findings, FIRST_FINDINGS, FIRST_CHARACTERS)
-    other = [finding for finding in record.findings if finding not in first]
+    page = Page(
+        name=record.name,
+        purpose=sentences.purpose(record),
+        key_figures=sentences.key_figures(record),
+        verdict=sentences.verdict(record),
+        findings=record.findings,
+        answers=sentences.answers(record),
+        sections=sections(record),
+    )
+    return page_html(page)
+
+
+def page_html(page: Page) -> str:
+    first = sentences.worst(page.findings, FIRST_FINDINGS, FIRST_CHARACTERS)
+    other = [finding for finding in page.findings if finding not in first]
     return (
         _environment()
         .get_template("report.html")
         .render(
-            name=record.name,
-            purpose=sentences.purpose(record),
-            key_figures=sentences.key_figures(record),
-            verdict=sentences.verdict(record),
+            **vars(page),
             worst=first,
             other=other,
             other_title=f"{'And' if first else 'No failures or warnings;'} {sentences.tally(other)}",
             severity_names=sentences.SEVERITY_NAMES,
             remedy=sentences.remedy,
             codes=CODES,
-            answers=sentences.answers(record),
-            sections=sections(record),
             theme=THEME,
             specifications=[],  # the template gathers them as it places the figures
             scripts=[vega_bundle(), (files("whybox.report") / "templates" / "report.js").read_text("utf-8")],

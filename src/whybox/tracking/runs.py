@@ -63,7 +63,7 @@ def start_run(name: str, token: str, tags: dict[str, str]) -> Run:
 
 def end_run(run: Run, status: str, tags: dict[str, str]) -> None:
     with mlflow_client() as client:
-        _log(client, run.id, tags=tags)
+        log(client, run.id, tags=tags)
         client.set_terminated(run.id, status)
 
 
@@ -86,7 +86,7 @@ def log_record(run: Run, record: Record) -> None:
     }
     metrics = {f"holdout_{name}": value for name, value in (record.holdout or {}).items()}
     with mlflow_client() as client:
-        _log(client, run.id, params=about | {"rows": record.rows} | record.provenance, metrics=metrics)
+        log(client, run.id, params=about | {"rows": record.rows} | record.provenance, metrics=metrics)
         client.log_inputs(run.id, [DatasetInput(_dataset(record), [InputTag("mlflow.data.context", "training")])])
         if "leaderboard" in record.results:
             _log_candidates(client, run, record)
@@ -110,7 +110,7 @@ def _log_candidates(client: MlflowClient, run: Run, record: Record) -> None:
         child = started.get(row["model"]) or client.create_run(
             run.experiment_id, tags={PARENT: run.id, TOKEN: run.token}, run_name=row["model"]
         )
-        _log(
+        log(
             client,
             child.info.run_id,
             params={"model": row["model"], "params": row["params"], "metric": record.metric},
@@ -120,7 +120,7 @@ def _log_candidates(client: MlflowClient, run: Run, record: Record) -> None:
         client.set_terminated(child.info.run_id)
 
 
-def _log(
+def log(
     client: MlflowClient,
     run_id: str,
     params: dict[str, Any] | None = None,
@@ -143,7 +143,7 @@ def upload(run: Run, path: Path) -> None:
     with mlflow_client() as client:
         (client.log_artifacts if path.is_dir() else client.log_artifact)(run.id, str(path))
         if (described := path / "model" / "MLmodel").is_file():
-            _log(client, run.id, tags=model_tag(described))
+            log(client, run.id, tags=model_tag(described))
 
 
 def model_tag(mlmodel: Path) -> dict[str, str]:

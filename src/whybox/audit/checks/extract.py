@@ -1,6 +1,7 @@
 """The new table as a whole: whether it has moved on, and has kept the rows that the champion knew."""
 
 from collections.abc import Iterator
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from whybox.audit.history import History
 from whybox.audit.rules import Output, Rule, Stage, against_limits
 from whybox.audit.sketches import changed_rows
 from whybox.core.errors import listed
-from whybox.core.formatting import percent
+from whybox.core.formatting import counted, percent
 
 DATES_SWAPPED = Rule(
     "dates_swapped",
@@ -38,6 +39,8 @@ PAST_REWRITTEN = Rule(
 
 MIN_TABLE_SHARE = 0.5  # of the champion's rows
 MAX_CHANGED = 0.1  # of the old rows: late labels and corrections are normal in small amounts
+MAX_LIVE_AGE = 730  # days: a champion whose newest row was older was made from an archive, not from a live feed
+SLACK_DAYS = 7
 MIN_UNSEEN = 0.01  # the share of rows new to the champion under which the table is its own again
 
 
@@ -56,7 +59,9 @@ def check_progress(context: Context) -> Iterator[Output]:
     calendar, times = new.past.calendar, data.times
     assert times is not None
     end, champions = (calendar.label(day, exact=True) for day in (np.nanmax(times), new.past.end))
-    if new.over_time:
+    if new.over_time and (behind := _behind(context, new.past)):
+        yield STALE_EXTRACT.result("failed", f"The table ends too early, with {end}: {behind}", time.names)
+    elif new.over_time:
         yield STALE_EXTRACT.result("passed", f"It ends with {end}, and the champion's with {champions}.")
     elif waiting := len(new.rows.between(calendar, new.past.end).unlabelled):
         message = f"None of the {waiting:,} rows after {champions} has a value of {data.schema.target!r}."
@@ -71,6 +76,17 @@ def check_progress(context: Context) -> Iterator[Output]:
         ends = f"it ends with {end}, and the champion's with {champions}"
         message = f"The table has no new period: by {listed(time.names)} {ends}."
         yield STALE_EXTRACT.result("warned" if is_meant else "failed", message, time.names)
+
+
+def _behind(context: Context, past: History) -> str | None:
+    """However seldom rows are delivered, a live table that has moved on at all covers half of the time gone by."""
+    then, now, times = context.old.made_on, context.new.made_on, context.data.times
+    if not (then and now and past.calendar and past.calendar.unit != "value" and times is not None):
+        return None
+    covered, passed = np.floor(np.nanmax(times)) - past.end, (now - then).days
+    if (then - date(1970, 1, 1)).days - past.end > MAX_LIVE_AGE or passed <= 2 * covered + SLACK_DAYS:
+        return None
+    return f"its new rows cover {counted(int(covered), 'day')}, but the champion was made {passed:,} days earlier."
 
 
 @rules.check(PAST_REWRITTEN, ROWS_LOST)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from whybox.audit import rules
 from whybox.audit.context import Context
@@ -62,7 +63,13 @@ def check_leaks(context: Context) -> Iterator[Output]:
 
 def _scores(context: Context, rows: Dataset) -> dict[str, float]:
     sample = spaced(rows, SCREENED_ROWS)
-    return single_column_scores(sample.features_for(context.new.schema), sample.y, sample.schema.task).to_dict()
+    X = sample.features_for(context.new.schema)
+    scores = single_column_scores(X, sample.y, sample.schema.task).to_dict()
+    if not sample.schema.classes:  # ranks hide a noisy copy of a target whose values lie in tight clusters
+        for name, values in X[context.added].select_dtypes("number").items():
+            if values.count() >= MIN_NEW_ROWS and values.std() > 0 and sample.y[values.notna()].std() > 0:
+                scores[name] = max(scores[name], values.corr(pd.Series(sample.y, X.index)) ** 2 * values.notna().mean())
+    return scores
 
 
 def _leaks(

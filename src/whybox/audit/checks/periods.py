@@ -1,6 +1,6 @@
 """The new rows against the table's own past."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from whybox.audit import rules
 from whybox.audit.alarms import Reading, by_cause
-from whybox.audit.batches import MIN_BATCH_ROWS
+from whybox.audit.batches import MIN_BATCH_ROWS, Batch
 from whybox.audit.context import Context, Unchecked
 from whybox.audit.limits import MIN_PERIODS
 from whybox.audit.results import ByPeriod, Check
@@ -68,14 +68,17 @@ COLUMN_SHIFTED = _rule(
 _RULE_OF_KIND = {
     "rows": ROWS_LOST,
     "copies": ROWS_DUPLICATED,
+    "copied": ROWS_DUPLICATED,
     "unlabelled": LABELS_MISSING,
     "missing": GAPS_INCREASED,
     "frozen": COLUMN_FROZEN,
     "size": OUT_OF_RANGE,
     "outside": OUT_OF_RANGE,
+    "finer": OUT_OF_RANGE,
     "novel": NEW_LEVELS,
     "association": LINKS_BROKEN,
     "swap": LINKS_BROKEN,
+    "timing": LINKS_BROKEN,
 }
 RULES = (*dict.fromkeys(_RULE_OF_KIND.values()), COLUMN_SHIFTED, LABELS_DEGRADED, TARGET_SHIFTED)
 
@@ -83,6 +86,12 @@ RULES = (*dict.fromkeys(_RULE_OF_KIND.values()), COLUMN_SHIFTED, LABELS_DEGRADED
 _WORDS = {
     "rows": ("There are too few rows", "the number of rows"),
     "copies": ("Rows are duplicated", "the share of rows that repeat another"),
+    "copied": ("Rows are duplicated", "the share of distinct rows that occur more than once"),
+    "finer": (
+        "{column} has jumped and has more decimals than before, as after a change of unit",
+        "the share of its values with more decimals",
+    ),
+    "timing": ("{column} no longer goes with time as it did", "the share of its variance that the time explains"),
     "unlabelled": ("Labels of {column} are missing", "the share of rows without one"),
     "missing": ("{column} has more missing values", "the share of rows without a value"),
     "frozen": ("{column} is stuck at one value", "the share of its values that are the commonest one"),
@@ -99,14 +108,19 @@ _WORDS = {
         "their match with the past (1 is usual, -1 is swapped)",
     ),
 }
-_SHARES = ("copies", "unlabelled", "missing", "frozen", "commonest", "outside", "novel", "level", "odd")
+_NO_SHARES = ("rows", "size", "mean", "association", "swap")
 
 
 @rules.check(*RULES)
 def check_new_rows(context: Context) -> Iterator[Output]:
     if context.new_data.past is None:
         raise Unchecked("The champion stores neither rows nor summaries. Name a file with the champion's data.")
-    groups = by_cause(context.readings)
+    yield from checks_of(context.readings, context.new_data.batches[0])
+
+
+def checks_of(readings: Sequence[Reading], batch: Batch) -> Iterator[Output]:
+    """Each alarm under its rule, and each rule without one. `batch` is all of the rows that were read."""
+    groups = by_cause(readings)
     found: dict[tuple[str, str | None], Check] = {}
     for place, (cause, *rest) in enumerate(groups):
         first = check_of(cause)
@@ -119,16 +133,16 @@ def check_new_rows(context: Context) -> Iterator[Output]:
     yield from found.values()
     for rule in RULES:
         if all(code != rule.code for code, _ in found):
-            own = [one for one in context.readings if rule_of(one) is rule and not one.is_alarm]
+            own = [one for one in readings if rule_of(one) is rule and not one.is_alarm]
             nearest = max((one.judged.excess for one in own), default=None)
             message = "All its figures lie within their bands." if own else "The table gives nothing to judge by this."
             yield rule.result("passed" if own else "skipped", message).measuring(nearest, 1)
-    yield _how(context)
+    yield _how(batch)
 
 
 def rule_of(reading: Reading) -> Rule:
     if reading.is_target and reading.kind != "unlabelled":
-        return LABELS_DEGRADED if reading.kind in ("association", "swap", "odd") else TARGET_SHIFTED
+        return LABELS_DEGRADED if reading.kind in ("association", "swap", "odd", "timing") else TARGET_SHIFTED
     return _RULE_OF_KIND.get(reading.kind, COLUMN_SHIFTED)
 
 
@@ -141,7 +155,7 @@ def check_of(reading: Reading) -> Check:
     )
     show = (
         percent
-        if reading.kind in _SHARES
+        if reading.kind not in _NO_SHARES
         else (lambda figure: number(round(figure)))
         if reading.kind == "rows"
         else number
@@ -184,7 +198,7 @@ def by_period(reading: Reading) -> ByPeriod:
     figure, levels = _WORDS[reading.kind][1], f", {series.detail}" if reading.kind in ("level", "swap") else ""
     return ByPeriod(
         method="a figure by period",
-        scale="share" if reading.kind in _SHARES else "rows" if reading.kind == "rows" else "value",
+        scale="share" if reading.kind not in _NO_SHARES else "rows" if reading.kind == "rows" else "value",
         rows=int(batch.new.rows[0]),
         title=f"{reading.column or 'Rows'}{levels}: {figure}",
         table=table.dropna().tail(MAX_DRAWN_PERIODS).reset_index(drop=True),
@@ -193,8 +207,7 @@ def by_period(reading: Reading) -> ByPeriod:
     )
 
 
-def _how(context: Context) -> str:
-    batch = context.new_data.batches[0]
+def _how(batch: Batch) -> str:
     rows, calendar = int(batch.new.rows[0]), batch.past.calendar
     if rows < MIN_BATCH_ROWS:
         return f"The {counted(rows, 'new row')} are too few to judge column by column."

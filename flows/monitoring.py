@@ -1,0 +1,44 @@
+"""Watching a version between retrains."""
+
+from pathlib import Path
+
+from prefect import flow
+from pydantic import SecretStr
+
+from whybox.config import Config, as_config
+from whybox.core.errors import InputError
+from whybox.core.summary_types import MonitorSummary
+from whybox.flows.lifecycle import conclude_batch, mlflow_run, revealed
+from whybox.pipeline import outputs
+from whybox.pipeline.monitoring import publish_batch
+from whybox.tasks import steps
+from whybox.tracking.store import require_answer
+
+
+@flow(name="whybox-monitor", persist_result=False)
+def monitor(
+    model_uri: str,
+    rows: str | Path | SecretStr | None = None,
+    config: Config | str | Path | None = None,
+    out: str | Path | None = None,
+    reference_rows: str | SecretStr | None = None,
+    skip_unchanged: bool = False,
+) -> MonitorSummary:
+    """Judge a batch of rows that need no labels, estimate the model's score on them, and say why its predictions moved.
+
+    Gives the summary, or raises `whybox.Rejected` if the rows are not sound. The config gives `read`, `audit` and
+    `reference_rows`, and its `data` stands in for `rows`. With `skip_unchanged`, the same batch as last time is not
+    recorded again, and sends no second event. Pass a URL that holds a secret as a `pydantic.SecretStr`.
+    """
+    settings = as_config(config) if config else None
+    source = revealed(rows) or (settings.data if settings else None)
+    if source is None:
+        raise InputError("No rows are named. Pass `rows`, or a config whose `data` names them.")
+    outputs.prepare(None, *(Path(out, name) for name in ("monitor.html", "monitor.json") if out))
+    require_answer()
+    batch = steps.watch_batch(model_uri, source, settings, revealed(reference_rows))
+    if skip_unchanged and (earlier := steps.same_batch(batch, out)):
+        return conclude_batch(earlier | {"unchanged": True})
+    with mlflow_run(batch.monitored.name, "monitor") as active:
+        summary = publish_batch(batch, active, out)
+    return conclude_batch(summary)

@@ -1,0 +1,1 @@
+"""Watching a version between retrains, on rows that need no labels."""
