@@ -41,13 +41,21 @@ from whybox.trees import threads
 Trial = dict[str, Any]
 
 
+def trained(config: Config, rows: pd.DataFrame, champion: Version | None, *, refit: bool = True) -> RunState:
+    data = ingest(config, table=rows, champion=champion.reference.schema if champion else None)
+    state = preparing.split(RunState.of(config, data))
+    candidate = candidates_from(config.models, data.schema.task, 0)[-1]
+    state = replace(state, model=fit_model(candidate, state.split.train), choice=Choice(None, 0, candidate, []))
+    return explaining.with_reference(state, refit=refit)
+
+
 @dataclass(frozen=True)
 class Lineage:
     folder: Path
     file: str
     about: dict[str, Any]
     growing: bool
-    faulty_every: int  # faults go into every so many of the retrains that pass
+    faulty_every: int = 3  # faults go into every so many of the retrains that pass
 
     def retrain(self, rows: pd.DataFrame, champion: Version | None, honest: RunState | None = None) -> RunState:
         """As `whybox audit --models lightgbm` does, less the cross-validation and the report.
@@ -55,14 +63,11 @@ class Lineage:
         Where time is a date, it runs a week after the last row; with a fault, on the day of the `honest` retrain.
         """
         config = Config(data=self.file, target=self.about["target"], models=[{"name": "lightgbm"}])
-        data = ingest(config, table=rows, champion=champion.reference.schema if champion else None)
-        state = preparing.split(RunState.of(config, data))
-        candidate = candidates_from(config.models, data.schema.task, 0)[-1]
-        state = replace(state, model=fit_model(candidate, state.split.train), choice=Choice(None, 0, candidate, []))
-        reference = explaining.with_reference(state, refit=honest is None).reference
+        state = trained(config, rows, champion, refit=honest is None)
+        reference = state.reference
         if honest:
             reference = replace(reference, made_on=honest.reference.made_on)
-        elif data.schema.time.is_date:
+        elif reference.schema.time.is_date:
             reference = replace(reference, made_on=date(1970, 1, 8) + timedelta(reference.history.end))
         return judging.judge(replace(state, reference=reference), champion)
 

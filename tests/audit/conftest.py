@@ -109,3 +109,25 @@ def fresh(bench):
 @pytest.fixture(scope="session")
 def swapped(bench):
     return bench.train(bench.table(1).replace({"home": {"own": "rent", "rent": "own"}}))
+
+
+ROWS = 500  # in a month
+
+
+@pytest.fixture(scope="session")
+def months(bench):
+    """Sixteen months from January 2020. Incomes creep up, and each March brings the deeply indebted."""
+    table = bench.table(0, 16 * ROWS)
+    month = table.index // ROWS
+    indebted = bench.table(1, 16 * ROWS).nlargest(2 * ROWS, "debt").sample(frac=1, random_state=0)
+    table[month % 12 == 2] = indebted.set_axis(table.index[month % 12 == 2])
+    first = np.datetime64("2020-01") + month.to_numpy().astype("timedelta64[M]")
+    days = np.random.default_rng(1).integers(28, size=len(table)).astype("timedelta64[D]")
+    table["day"] = first.astype("datetime64[D]") + days
+    table["income"] += 0.2 * month
+    return lambda first, last: table[(month >= first) & (month <= last)].copy()
+
+
+@pytest.fixture(scope="session")
+def january(bench, months):
+    return bench.train(months(0, 12), refit=True)

@@ -15,27 +15,6 @@ from whybox.core.errors import InputError
 from whybox.core.metrics import METRICS
 from whybox.privacy.results import reference_without_rows
 
-ROWS = 500  # in a month
-
-
-@pytest.fixture(scope="module")
-def months(bench):
-    """Sixteen months from January 2020. Incomes creep up, and each March brings the deeply indebted."""
-    table = bench.table(0, 16 * ROWS)
-    month = table.index // ROWS
-    indebted = bench.table(1, 16 * ROWS).nlargest(2 * ROWS, "debt").sample(frac=1, random_state=0)
-    table[month % 12 == 2] = indebted.set_axis(table.index[month % 12 == 2])
-    first = np.datetime64("2020-01") + month.to_numpy().astype("timedelta64[M]")
-    days = np.random.default_rng(1).integers(28, size=len(table)).astype("timedelta64[D]")
-    table["day"] = first.astype("datetime64[D]") + days
-    table["income"] += 0.2 * month
-    return lambda first, last: table[(month >= first) & (month <= last)].copy()
-
-
-@pytest.fixture(scope="module")
-def january(bench, months):
-    return bench.train(months(0, 12), refit=True)
-
 
 def with_february(months, damage):
     return pd.concat([months(0, 12), damage(months(13, 13))], ignore_index=True)
@@ -176,6 +155,59 @@ def test_some_wrong_amounts_fail_although_the_target_keeps_its_distribution(benc
     assert bench.errors(bench.audit(old, bench.train(table))) == [("labels_degraded", "default")]
 
 
+def test_a_join_that_repeats_many_rows_once_fails_where_few_rows_were_always_repeated_often(bench, months):
+    table = months(3, 13)
+    table = pd.concat([table, *[table[::50]] * 40], ignore_index=True)
+    old = bench.train(table[table.day < "2021-02-01"], refit=True)
+    assert bench.errors(bench.audit(old, bench.train(table))) == []
+    joined = bench.audit(old, bench.train(pd.concat([table, months(13, 13)[1::4]])))
+    assert bench.errors(joined) == [("rows_duplicated",)]
+    assert "distinct rows that occur more than once" in joined.findings[0].message
+
+
+def test_a_changed_unit_within_the_range_of_the_seasons_shows_in_its_decimals(bench, months):
+    table = months(3, 13).assign(debt=lambda t: (t.debt * np.where(t.day.dt.month % 2, 1, 4)).round())
+    old, is_new = bench.train(table[table.day < "2021-02-01"], refit=True), table.day >= "2021-02-01"
+    assert bench.errors(bench.audit(old, bench.train(table))) == []
+    audit = bench.audit(old, bench.train(table.assign(debt=table.debt.mask(is_new, table.debt / 2.54))))
+    assert bench.errors(audit) == [("out_of_range", "debt")]
+    assert "more decimals" in audit.findings[0].message
+
+
+def test_a_column_that_no_longer_goes_with_its_days_fails(bench, months):
+    table = months(3, 13)
+    weather = np.random.default_rng(2).normal(size=32 * 13)[32 * table.day.dt.month + table.day.dt.day]
+    table = table.assign(noise=weather + table.noise / 3, default=table.income + 8 * weather)
+    old, is_new = bench.train(table[table.day < "2021-02-01"], refit=True), table.day >= "2021-02-01"
+    assert bench.errors(bench.audit(old, bench.train(table))) == []
+    order = np.random.default_rng(0).permutation(is_new.sum())
+    table.loc[is_new, "day"] = table.day[is_new].to_numpy()[order]
+    audit = bench.audit(old, bench.train(table))
+    assert "no longer goes with time" in audit.findings[0].message
+
+
+def test_weekly_retrains_are_judged_against_earlier_weeks(bench, months):
+    def until(day, damage=lambda rows: rows):
+        table = months(3, 13)[lambda t: t.day <= day]
+        is_new = table.day > pd.Timestamp(day) - pd.Timedelta(days=7)
+        return bench.train(pd.concat([table[~is_new], damage(table[is_new])]), refit=True)
+
+    old = until("2021-02-07")
+    audit = bench.audit(old, until("2021-02-14"))
+    assert bench.errors(audit) == []
+    assert any("2021-02-08 to 2021-02-14" in note for note in audit.notes)
+    assert bench.errors(bench.audit(old, until("2021-02-14", lambda t: t.assign(debt=20.0))))[0][1] == "debt"
+
+
+@pytest.mark.parametrize(("made_on", "errors"), [("2021-03-07", []), ("2021-06-07", [("stale_extract", "day")])])
+def test_a_live_table_must_keep_up_with_the_calendar(bench, months, january, made_on, errors):
+    def dated(made, day):
+        reference = replace(made.version.reference, made_on=date.fromisoformat(day))
+        return replace(made, version=replace(made.version, reference=reference))
+
+    assert bench.errors(bench.audit(dated(january, "2021-02-07"), dated(bench.train(months(0, 13)), made_on))) == errors
+
+
 def test_a_rare_class_that_loses_most_of_its_newest_labels_fails(bench):
     table = bench.table(0, 24_000).assign(period=lambda t: t.index // 4000)
     table["default"] = table.default.where(table.index % 8 == 0, "no")
@@ -214,10 +246,12 @@ def test_the_forward_score_is_given_only_where_a_random_split_flatters(bench, mo
         )
 
     steady = months(0, 15).assign(default=lambda t: t.income + t.noise).drop(columns="noise")
-    assert forward(steady) is None
+    assert forward(steady).finding is None
+    assert forward(steady).ageing.ratio == pytest.approx(1, abs=0.15)
     # The last fifth of the rows lie 30 higher, which no earlier row foretells.
     cut = steady.day.quantile(0.8, interpolation="lower")
-    assert forward(steady.assign(default=steady.default + 30 * (steady.day > cut))).value == pytest.approx(30, rel=0.05)
+    jumped = forward(steady.assign(default=steady.default + 30 * (steady.day > cut)))
+    assert jumped.finding.value == pytest.approx(30, rel=0.05)
 
 
 def test_a_backtest_finds_the_month_that_was_broken_and_the_faults_that_would_be_caught(bench, months):

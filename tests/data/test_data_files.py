@@ -75,8 +75,8 @@ def test_a_version_reads_another_spelling(customers, read, tmp_path, spelling):
     clean = read(customers)
     pd.testing.assert_frame_equal(read(SPELLINGS[spelling](customers), clean.schema).X, clean.X)
     blocks = list(stream_rows(tmp_path / "data.csv", clean.schema, chunk_rows=50))
-    assert pd.concat(ids for _, ids in blocks)["customer_id"].tolist() == customers["customer_id"].tolist()
-    features = pd.concat(features for features, _ in blocks)
+    assert pd.concat(block.ids for block in blocks)["customer_id"].tolist() == customers["customer_id"].tolist()
+    features = pd.concat(block.X for block in blocks)
     np.testing.assert_array_equal(features["income"], customers["income"])
     np.testing.assert_array_equal(features["signup"], customers["signup"])
 
@@ -99,7 +99,7 @@ def test_every_format_gives_the_same_data(customers, read, tmp_path, extension):
     other, clean = ingest(DataSettings(data=path, target="churn")), read(customers)
     pd.testing.assert_frame_equal(other.X, clean.X)
     assert other.fingerprint == clean.fingerprint
-    assert sum(len(features) for features, _ in stream_rows(path, clean.schema, chunk_rows=50)) == len(customers)
+    assert sum(len(block.X) for block in stream_rows(path, clean.schema, chunk_rows=50)) == len(customers)
 
 
 def test_a_frame_in_memory_gives_the_same_data(customers, read):

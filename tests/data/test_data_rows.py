@@ -43,7 +43,7 @@ def table_of(path, **options):
 def streamed(path, schema=SCHEMA, chunk_rows=50):
     findings = []
     blocks = list(stream_rows(path, schema, chunk_rows=chunk_rows, findings=findings))
-    return pd.concat(pd.concat([ids, features], axis=1) for features, ids in blocks), findings
+    return pd.concat(pd.concat([block.ids, block.X], axis=1) for block in blocks), findings
 
 
 def counts(findings):

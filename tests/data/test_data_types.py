@@ -53,7 +53,7 @@ def test_durations_and_times_of_day_are_seconds(tmp_path, extension):
         )
     schema = ingest(DataSettings(data=path, target="y")).schema
     assert [schema.columns[name].kind for name in schema.features] == ["numeric", "numeric"]
-    features = pd.concat(block for block, _ in stream_rows(path, schema, chunk_rows=15))
+    features = pd.concat(block.X for block in stream_rows(path, schema, chunk_rows=15))
     np.testing.assert_array_equal(features["wait"], [np.nan, *seconds[1:]])
     np.testing.assert_array_equal(features["at"], np.array(seconds) % 86_400)
 
@@ -106,5 +106,5 @@ def test_streamed_ids_keep_their_digits_after_a_block_without_any(tmp_path):
     table = pa.table({"key": [None, None, LARGE, 7], "x": [1.5] * 4})
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
     schema = Schema(target="y", task="binary", id="key", features=("x",), columns={"x": Column(kind="numeric")})
-    first, second = (pa.Table.from_pandas(ids) for _, ids in stream_rows(tmp_path / "a.parquet", schema, chunk_rows=2))
+    first, second = (pa.Table.from_pandas(one.ids) for one in stream_rows(tmp_path / "a.parquet", schema, chunk_rows=2))
     assert second["key"].cast(first["key"].type).to_pylist() == [str(LARGE), "7"]

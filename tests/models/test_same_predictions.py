@@ -104,7 +104,7 @@ class Trained:
 
     def why(self, file):
         blocks = stream_rows(str(file), self.schema, chunk_rows=100)
-        return np.concatenate([self.loaded.predict_proba(X)[:, 1] for X, _ in blocks])
+        return np.concatenate([self.loaded.predict_proba(block.X)[:, 1] for block in blocks])
 
     def audit(self, file):
         rows = ingest(self.config.model_copy(update={"data": str(file)}), champion=self.schema)

@@ -121,6 +121,10 @@ def test_a_model_from_elsewhere_is_explained_as_it_predicts(cli, make):
     assert files_of("model") == before
     cli("why", "models:/loans/1", saved(table[:20], "rows.csv"), "--out", "why.csv")
     np.testing.assert_allclose(pd.read_csv("why.csv").probability, own[:20], atol=1e-6)
+    if make in (forest, network):
+        rows = saved(awkward(200, 1).drop(columns="repaid").assign(age=40), "rows.csv")
+        watched = cli("monitor", "models:/loans/1", rows, "--json", status=1).json
+        assert (watched["findings"][0]["features"], list(watched["estimated"])) == (["age"], ["roc_auc"])
 
 
 def test_a_model_from_elsewhere_can_be_the_champion(cli):

@@ -95,7 +95,7 @@ class ColumnBins:
             own = pd.Index(self.labels, dtype="str").get_indexer(names)
             shared = len(self.labels) + (hash_cells(names, "") % np.uint64(BINS - len(self.labels))).astype(int)
             return np.append(np.where(own < 0, shared, own), BINS)[levels.codes]
-        found = values.dt.dayofweek if self.kind == "date" else np.searchsorted(self.edges, values.to_numpy(float))
+        found = values.dt.day_of_week if self.kind == "date" else np.searchsorted(self.edges, values.to_numpy(float))
         return np.where(values.isna(), BINS, found).astype(int)
 
 

@@ -125,7 +125,7 @@ def _timed(
     if named and named.lower() == "none" and not find_columns(columns, [named]):
         time = None
     else:
-        time = find_time(dataset, named and find_column(named, columns, dataset.source, "time"), before)
+        time = find_time(dataset, named and find_column(named, columns, dataset.source, "`time`"), before)
     if time is None:
         return replace(dataset, unlabelled=UnlabelledRows(np.full(len(unlabelled), np.nan)))
     if time.inferred:

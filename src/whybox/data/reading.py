@@ -208,8 +208,8 @@ def rename_to(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     return table.rename(columns={table.columns[place]: name for name, place in find_columns(table, names).items()})
 
 
-def find_column(name: str, present: Iterable[str], source: str, setting: str) -> str:
-    """The table's own spelling of a name from the config."""
+def find_column(name: str, present: Iterable[str], source: str, role: str) -> str:
+    """The table's own spelling of a name. `role` says why it is needed."""
     names = list(present)
     if found := find_columns(names, [name]):
         return names[found[name]]
@@ -218,7 +218,7 @@ def find_column(name: str, present: Iterable[str], source: str, setting: str) ->
         advice = "The header does not seem to be split into its columns: set `read.separator`."
     elif "Did you" not in advice and any(re.fullmatch(NUMBER, other) for other in names):
         advice = "The first row looks like data: give the column names in `read.names`, or set `read.header_row`."
-    raise InputError(f"{source} has no column {name!r} (`{setting}`). {advice}")
+    raise InputError(f"{source} has no column {name!r} ({role}). {advice}")
 
 
 def _without_empty_columns(table: pd.DataFrame) -> pd.DataFrame:

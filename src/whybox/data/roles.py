@@ -37,7 +37,7 @@ class Roles:
         present = set(names)
 
         def find(name: str, setting: str) -> str:
-            return name if name in present else find_column(name, names, source, setting)
+            return name if name in present else find_column(name, names, source, f"`{setting}`")
 
         def optional(name: str | None, setting: str) -> str | None:
             return None if name is None else find(name, setting)

@@ -187,7 +187,7 @@ def _for_table(expectation: Expectation, names: list[str], source: str) -> Expec
     def find(name: Any) -> Any:
         if isinstance(name, list | tuple):
             return [find(each) for each in name]
-        return find_column(str(name), names, source, "expectations")
+        return find_column(str(name), names, source, "`expectations`")
 
     arguments = {
         key: find(value) if key in _COLUMN_ARGUMENTS else value for key, value in expectation.arguments.items()

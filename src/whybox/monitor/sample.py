@@ -1,5 +1,6 @@
 """A random sample of a stream of rows, in memory that does not grow with the stream."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -50,6 +51,13 @@ class Sampler:
         features, labels = (sha256(f"{self._rows} {total}".encode()).hexdigest()[:32] for total in self._sums)
         times = None if np.isnan(kept.times).all() else kept.times
         return Sample(kept.X.reset_index(drop=True), kept.y, times, self._rows, features, labels)
+
+
+def sample_of(blocks: Iterable[RowBlock]) -> Sample:
+    sampler = Sampler()
+    for block in blocks:
+        sampler.add(block)
+    return sampler.sample()
 
 
 def _taken(block: RowBlock, rows: np.ndarray) -> RowBlock:

@@ -8,6 +8,7 @@ import numpy as np
 
 from whybox.audit.alarms import readings_of
 from whybox.audit.batches import Batch, TimedRows, dated_batches, plausible_times, undated_batch
+from whybox.audit.checks.extract import swapped_dates
 from whybox.audit.checks.periods import checks_of
 from whybox.audit.history import History
 from whybox.audit.judge import verdict_on
@@ -39,6 +40,7 @@ def soundness(
         if one.column and not one.is_target and one.column not in absent
     ]
     found = [one for one in checks_of(readings, batches[0]) if not isinstance(one, Check) or one.status != "skipped"]
+    found += swapped_dates(sample.X, reference.rows.X if reference.rows else None)
     method = "the audit's checks of new rows"
     return verdict_on(
         found, policy, today, method=method, rows=len(sample.X), champion=None, challenger=batches[0].name

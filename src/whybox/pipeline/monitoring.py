@@ -16,7 +16,7 @@ from whybox.core.summary_types import MonitorSummary, ShiftSummary
 from whybox.data.settings import SqlSource
 from whybox.data.sources import describe
 from whybox.data.streaming import stream_rows
-from whybox.monitor.sample import Sampler
+from whybox.monitor.sample import sample_of
 from whybox.monitor.shift import Shift
 from whybox.monitor.watch import CANNOT_SEE, Watched, watch
 from whybox.pipeline.active_run import ActiveRun
@@ -52,12 +52,9 @@ def watch_batch(
     uri = entry.uri if entry else model_uri  # an alias may move meanwhile
     reference_rows = reference_rows or (config.reference_rows if config else None)
     version = with_reference_rows(require_version(uri), reference_rows, read)
-    schema, sampler = version.reference.schema, Sampler()
     found: list[Finding] = []
     log.info("Reading %s", describe(rows))
-    for block in stream_rows(rows, schema, read, findings=found, to_judge=True):
-        sampler.add(block)
-    sample = sampler.sample()
+    sample = sample_of(stream_rows(rows, version.reference.schema, read, findings=found, to_judge=True))
     if sample.rows < MIN_BATCH_ROWS:
         raise InputError(
             f"{describe(rows)} has {sample.rows} row(s), and under {MIN_BATCH_ROWS} cannot be judged. "

@@ -10,6 +10,7 @@ from whybox.audit import rules
 from whybox.audit.checks.periods import LABELS_MISSING, ROWS_LOST
 from whybox.audit.context import Context, is_same_recipe
 from whybox.audit.history import History
+from whybox.audit.results import Check
 from whybox.audit.rules import Output, Rule, Stage, against_limits
 from whybox.audit.sketches import changed_rows
 from whybox.core.errors import listed
@@ -170,16 +171,27 @@ def check_dates(context: Context) -> Iterator[Output]:
             share, usual = _crowding(dates[new.is_new]), _crowding(context.old.rows.X[name])
         else:
             continue
-        message = (
-            f"Day and month seem to be swapped in the new rows of {name!r}: the first twelve days of a month are "
-            "nearly empty, or one day's number recurs across the months."
-        )
-        checks.append(DATES_SWAPPED.compare(share, usual + 0.5, message, (str(name),)))
+        checks.append(_swapped(str(name), share, usual))
     yield from (
         DATES_SWAPPED.breaches(checks, "They do.")
         if checks
         else [DATES_SWAPPED.result("skipped", "No column holds dates.")]
     )
+
+
+def swapped_dates(X: pd.DataFrame, known: pd.DataFrame | None) -> Iterator[Check]:
+    """The same for a batch that is not known to follow on from the `known` rows."""
+    for name, dates in X.select_dtypes("datetime").items():
+        if known is not None and (check := _swapped(str(name), _crowding(dates), _crowding(known[name]))).excess > 1:
+            yield check
+
+
+def _swapped(name: str, share: float, usual: float) -> Check:
+    message = (
+        f"Day and month seem to be swapped in the new rows of {name!r}: the first twelve days of a month are "
+        "nearly empty, or one day's number recurs across the months."
+    )
+    return DATES_SWAPPED.compare(share, usual + 0.5, message, (name,))
 
 
 def _crowding(dates: pd.Series) -> float:

@@ -99,7 +99,7 @@ _WORDS = {
     "size": ("{column} is {factor}, as after a change of unit", "its geometric mean"),
     "outside": ("{column} has values far outside its usual range", "their share of its values"),
     "novel": ("{column} has new levels", "their share of its values"),
-    "mean": ("{column} has {moved}", "its mean"),
+    "mean": ("{column} has {moved}", "its mean (extreme values capped)"),
     "level": ("{column} is {often} {detail!r}", "that level's share of its values"),
     "association": ("{column} no longer goes with {partners} as it did", "the association (1 is usual, 0 is none)"),
     "odd": ("Values of {column} do not match their rows", "the share that rank far from where their features put them"),
