@@ -41,8 +41,8 @@ from whybox.trees import threads
 Trial = dict[str, Any]
 
 
-def trained(config: Config, rows: pd.DataFrame, champion: Version | None, *, refit: bool = True) -> RunState:
-    data = ingest(config, table=rows, champion=champion.reference.schema if champion else None)
+def trained(config: Config, champion: Version | None, *, refit: bool = True) -> RunState:
+    data = ingest(config, champion=champion.reference.schema if champion else None)
     state = preparing.split(RunState.of(config, data))
     candidate = candidates_from(config.models, data.schema.task, 0)[-1]
     state = replace(state, model=fit_model(candidate, state.split.train), choice=Choice(None, 0, candidate, []))
@@ -62,8 +62,8 @@ class Lineage:
 
         Where time is a date, it runs a week after the last row; with a fault, on the day of the `honest` retrain.
         """
-        config = Config(data=self.file, target=self.about["target"], models=[{"name": "lightgbm"}])
-        state = trained(config, rows, champion, refit=honest is None)
+        config = Config(data=rows, target=self.about["target"], models=[{"name": "lightgbm"}])
+        state = trained(config, champion, refit=honest is None)
         reference = state.reference
         if honest:
             reference = replace(reference, made_on=honest.reference.made_on)

@@ -34,7 +34,7 @@ from whybox.audit.settings import AuditSettings
 from whybox.core.metrics import DEFAULT_METRIC
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.ingest import ingest
-from whybox.data.settings import DataSettings
+from whybox.data.settings import DataSettings, FrameSource
 from whybox.data.splitting import Split, split
 from whybox.models.candidates import candidates_from
 from whybox.models.fitting import fit_model, rounds_of, with_rounds
@@ -98,7 +98,7 @@ class Lineage:
         return DataSettings(target=SOURCES[self.name].target, task=SOURCES[self.name].task)
 
     def train(self, table: pd.DataFrame, family: str, seed: int, known: Schema | None, champion: bool) -> Trained:
-        data = ingest(self.settings, table=table.reset_index(drop=True), champion=known)
+        data = ingest(self.settings.model_copy(update={"data": FrameSource(table)}), champion=known)
         sides, task = split(data, self.settings), data.schema.task
         candidate = candidates_from([ModelSettings(name=family)], task, seed)[-1]
         model = fit_model(candidate, sides.train)

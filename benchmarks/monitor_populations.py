@@ -44,8 +44,8 @@ VERSIONS, BATCHES, BATCH_ROWS = 4, 6, 1000
 
 def version_and_rest(name: str, seed: int) -> tuple[Version, pd.DataFrame]:
     rows = pd.read_csv(Path(os.environ["WHYBOX_TEST_DATA"], f"{name}.csv.gz")).sample(frac=1, random_state=seed)
-    config = Config(data=name, target=TARGETS[name], models=[{"name": "lightgbm"}], time="none")
-    state = trained(config, rows[: len(rows) // 2], None)
+    config = Config(data=rows[: len(rows) // 2], target=TARGETS[name], models=[{"name": "lightgbm"}], time="none")
+    state = trained(config, None)
     return Version("champion", state.model, state.reference), rows[len(rows) // 2 :]
 
 

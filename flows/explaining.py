@@ -1,49 +1,57 @@
 """Explaining a model that exists already."""
 
 from pathlib import Path
+from typing import Any
 
-from prefect import flow
 from pydantic import SecretStr
 
 from whybox.config import Config, as_config
 from whybox.core.summary_types import Summary, WhySummary
 from whybox.data.settings import ReadSettings
-from whybox.flows.lifecycle import conclude, mlflow_run, revealed
+from whybox.flows.lifecycle import conclude, mlflow_run, revealed, whybox_flow
 from whybox.pipeline import explaining, outputs
-from whybox.pipeline.publishing import publish_explanation
+from whybox.pipeline.given_model import given_model
+from whybox.pipeline.publishing import publish, publish_explanation
 from whybox.pipeline.reasons import write_reasons
+from whybox.pipeline.state import RunState
 from whybox.tasks import steps
 from whybox.tasks.fan_out import workers
-from whybox.tracking import registry
 from whybox.tracking.loading import model_tag
 
 
-@flow(name="whybox-explain", persist_result=False)
-def explain(model_uri: str, config: Config | str | Path, out: str | Path | None = None) -> Summary:
+@whybox_flow("explain")
+def explain(model_uri: Any, config: Config | str | Path, out: str | Path | None = None) -> Summary:
     """Explain a model that was trained elsewhere on the config's data, and link the report to its version.
 
-    Loading a model runs its author's code.
+    A fitted model in place of the URI is registered as a new version. Raises `whybox.Rejected` if the data fails
+    validation or the model breaks the config's policy. Loading a model runs its author's code.
     """
     config = as_config(config)
     outputs.prepare(out)
-    if entry := registry.resolve(model_uri):
-        model_uri, config = entry.uri, config.model_copy(update={"name": entry.name})
-    state = steps.adopt(model_uri, config)
-    with mlflow_run(config.model_name, "explain") as active:
-        state = steps.validate(state)
+    given = given_model(model_uri)
+    state = steps.adopt(given, given.named(config))
+    with mlflow_run(state.config.model_name, "explain", registers=given.is_new) as active:
+        state = steps.check_policy(study(state))
         if state.valid:
-            state = steps.hold_out_all(state)
-            with workers(config.dask) as runner:
-                state = explaining.explain(state, runner)
-            active.tags |= model_tag(model_uri)
-        summary = publish_explanation(state, active, model_uri, out)
+            active.tags |= model_tag(given.uri)
+        summary = publish(state, active, out) if given.is_new else publish_explanation(state, active, given.uri, out)
     return conclude(state.record, summary)
 
 
-@flow(name="whybox-why", persist_result=False)
+def study(state: RunState) -> RunState:
+    """For a model that exists already, everything between reading the data and storing the result."""
+    state = steps.validate(state)
+    if not state.valid:
+        return state
+    state = steps.split_for(state)
+    with workers(state.config.dask) as runner:
+        return explaining.explain(state, runner)
+
+
+@whybox_flow("why")
 def why(
     model_uri: str,
-    rows: str | Path | SecretStr,
+    rows: Any,
     out: str | Path,
     top: int = 3,
     reference_rows: str | SecretStr | None = None,
@@ -52,7 +60,8 @@ def why(
 ) -> WhySummary:
     """Write each row's prediction and main reasons to a file, a task per block of rows.
 
+    `rows` is a path, a URL or a DataFrame.
     Prefect shows a flow's parameters, so pass a URL that holds a secret as a `pydantic.SecretStr`.
     """
     with workers(dask) as runner:
-        return write_reasons(model_uri, str(revealed(rows)), out, top, revealed(reference_rows), read, runner)
+        return write_reasons(model_uri, revealed(rows), out, top, revealed(reference_rows), read, runner)

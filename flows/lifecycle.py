@@ -1,21 +1,24 @@
 """How a flow run is tied to its MLflow run, and what it leaves in Prefect for people and automations as it ends."""
 
 import logging
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
 
-from prefect import State, get_client
+from prefect import Flow, State, get_client
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Completed, Crashed, Failed
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 
 from whybox.core.errors import Rejected
 from whybox.core.summary_types import MonitorSummary, Summary
+from whybox.data.settings import as_source
 from whybox.pipeline.active_run import ActiveRun, active_run
 from whybox.report.markdown import batch_summary, run_summary
 from whybox.storage.record import Record
@@ -23,16 +26,31 @@ from whybox.tasks.fan_out import TaskRunner
 
 AUDIT_FAILED, MONITOR_FAILED = "whybox.audit.failed", "whybox.monitor.failed"
 
+P = ParamSpec("P")
+R = TypeVar("R")
+_SHOWN = (str, Path, int, NoneType, SecretStr, BaseModel)
+
 log = logging.getLogger("whybox")
 
 
-def revealed(source: str | Path | SecretStr | None) -> str | None:
-    """A flow's parameter as text. Prefect shows parameters, so one with a secret comes wrapped."""
-    return source.get_secret_value() if isinstance(source, SecretStr) else None if source is None else str(source)
+class _Flow(Flow[P, R]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect stores and shows these. It would take a model or a table apart for that, so they only give a name."""
+        named = {key: f"<{type(value).__name__}>" for key, value in parameters.items() if not isinstance(value, _SHOWN)}
+        return super().serialize_parameters(parameters | named)
 
 
-def mlflow_run(name: str, command: str) -> AbstractContextManager[ActiveRun]:
-    return active_run(name, command, TaskRunner(), str(flow_run.id), _mark_crashed)
+def whybox_flow(command: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
+    return lambda function: _Flow(function, name=f"whybox-{command}", persist_result=False)
+
+
+def revealed(source: Any) -> Any:
+    """A flow's parameter as a source of rows. Prefect shows parameters, so a URL with a secret comes wrapped."""
+    return source.get_secret_value() if isinstance(source, SecretStr) else as_source(source)
+
+
+def mlflow_run(name: str, command: str, *, registers: bool = True) -> AbstractContextManager[ActiveRun]:
+    return active_run(name, command, TaskRunner(), str(flow_run.id), _mark_crashed, registers)
 
 
 def _mark_crashed(flow_run_id: str) -> None:

@@ -1,24 +1,24 @@
 """Watching a version between retrains."""
 
 from pathlib import Path
+from typing import Any
 
-from prefect import flow
 from pydantic import SecretStr
 
 from whybox.config import Config, as_config
 from whybox.core.errors import InputError
 from whybox.core.summary_types import MonitorSummary
-from whybox.flows.lifecycle import conclude_batch, mlflow_run, revealed
+from whybox.flows.lifecycle import conclude_batch, mlflow_run, revealed, whybox_flow
 from whybox.pipeline import outputs
 from whybox.pipeline.monitoring import publish_batch
 from whybox.tasks import steps
 from whybox.tracking.store import require_answer
 
 
-@flow(name="whybox-monitor", persist_result=False)
+@whybox_flow("monitor")
 def monitor(
     model_uri: str,
-    rows: str | Path | SecretStr | None = None,
+    rows: Any = None,
     config: Config | str | Path | None = None,
     out: str | Path | None = None,
     reference_rows: str | SecretStr | None = None,
@@ -26,6 +26,7 @@ def monitor(
 ) -> MonitorSummary:
     """Judge a batch of rows that need no labels, estimate the model's score on them, and say why its predictions moved.
 
+    `rows` is a path, a URL or a DataFrame.
     Gives the summary, or raises `whybox.Rejected` if the rows are not sound. The config gives `read`, `audit` and
     `reference_rows`, and its `data` stands in for `rows`. With `skip_unchanged`, the same batch as last time is not
     recorded again, and sends no second event. Pass a URL that holds a secret as a `pydantic.SecretStr`.
@@ -39,6 +40,6 @@ def monitor(
     batch = steps.watch_batch(model_uri, source, settings, revealed(reference_rows))
     if skip_unchanged and (earlier := steps.same_batch(batch, out)):
         return conclude_batch(earlier | {"unchanged": True})
-    with mlflow_run(batch.monitored.name, "monitor") as active:
+    with mlflow_run(batch.monitored.name, "monitor", registers=False) as active:
         summary = publish_batch(batch, active, out)
     return conclude_batch(summary)

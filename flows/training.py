@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from whybox.config import Config, as_config
 from whybox.core.summary_types import Summary
-from whybox.flows.lifecycle import conclude, mlflow_run
+from whybox.flows.lifecycle import conclude, mlflow_run, whybox_flow
 from whybox.pipeline import outputs
 from whybox.pipeline.explaining import explain
 from whybox.pipeline.publishing import publish
@@ -16,7 +14,7 @@ from whybox.tasks import steps
 from whybox.tasks.fan_out import workers
 
 
-@flow(name="whybox-run", persist_result=False)
+@whybox_flow("run")
 def run(config: Config | str | Path, out: str | Path | None = None) -> Summary:
     """Validate, compare the candidates, explain the winner and register it. `out` gets a copy of the artifacts.
 

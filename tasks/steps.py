@@ -18,6 +18,7 @@ from whybox.explain.run.rows import compute_rows
 from whybox.pipeline import (
     adopting,
     explaining,
+    foreign_split,
     judging,
     monitoring,
     preparing,
@@ -61,11 +62,12 @@ def _may_pass(task: Task, task_run: TaskRun, state: State) -> bool:
 ingest = _retrying_task(preparing.ingest)
 validate = _task(preparing.validate)
 split = _task(preparing.split)
-hold_out_all = _task(preparing.hold_out_all, "whole")
+split_for = _retrying_task(foreign_split.split_for)
 adopt = _retrying_task(adopting.adopt)
 load_champion = _retrying_task(adopting.load_champion)
 version_at = _retrying_task(adopting.version_at)
 judge = _task(judging.judge)
+check_policy = _task(judging.check_policy)
 judge_again = _retrying_task(rejudging.judge_again)
 compare = _task(judging.compare)
 inputs_key = _task(unchanged_audit.inputs_key)
@@ -95,4 +97,5 @@ _retrying_task(batches.log_batch)
 _retrying_task(batches.link_batch)
 _retrying_task(registry.register)
 _retrying_task(registry.attach)
+_retrying_task(registry.set_tags)
 _retrying_task(promotion.promote_over)

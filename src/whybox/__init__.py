@@ -21,6 +21,7 @@ if _typing.TYPE_CHECKING:
     from whybox.explain.vif import vif as vif
     from whybox.models.comparing import cross_validate as cross_validate
     from whybox.system.versions import __version__ as __version__
+    from whybox.tracking.promotion import promote as promote
     from whybox.tracking.results import history as history
     from whybox.tracking.results import load as load
 else:
@@ -39,9 +40,10 @@ else:
         "history": "whybox.tracking.results",
         "level_correlations": "whybox.explain.correlation",
         "load": "whybox.tracking.results",
+        "promote": "whybox.tracking.promotion",
         "trees": "whybox.trees",
         "vif": "whybox.explain.vif",
     }
     # `import *` loads no MLflow, and hides no module of the user's own.
-    __all__ = sorted(_MODULES.keys() - {"history", "load", "conf", "flows", "trees", "__version__"})
+    __all__ = sorted(_MODULES.keys() - {"history", "load", "promote", "conf", "flows", "trees", "__version__"})
     __getattr__, __dir__ = _lazy_exports(__name__, _MODULES)

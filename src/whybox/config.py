@@ -20,7 +20,7 @@ from ruamel.yaml import YAML, YAMLError
 from whybox.audit.settings import AuditSettings
 from whybox.core.errors import InputError, suggest
 from whybox.core.stored import FORMAT_VERSION
-from whybox.data.settings import DataSettings
+from whybox.data.settings import DataSettings, GivenSource
 from whybox.explain.settings import ExplainSettings
 from whybox.models.settings import BUILT_IN, ModelSettings
 from whybox.system.secrets import is_secret_name, redact_data
@@ -53,6 +53,7 @@ class Config(DataSettings):
     explain: ExplainSettings = Field(ExplainSettings(), description="What is explained.")
     audit: AuditSettings = Field(AuditSettings(), description="The policy that a retrain must meet.")
     reference_rows: str | None = Field(None, description="A file of rows for a champion that stores none.")
+    trained_on: GivenSource | None = Field(None, description="The rows that a model from elsewhere was trained on.")
     dask: str | None = Field(None, description="A Dask scheduler's address, or `local`, for fits and row blocks.")
 
     @model_validator(mode="after")
@@ -148,7 +149,8 @@ def load_config(path: str | Path, **overrides: Any) -> Config:
     """The config in a YAML file. Paths in it are relative to that file."""
     path = Path(path)
     given = _read_yaml(path)
-    for holder, key in ((given, "data"), (given, "reference_rows"), (given.get("split"), "test_data")):
+    sources = [(given, key) for key in ("data", "reference_rows", "trained_on")]
+    for holder, key in [*sources, (given.get("split"), "test_data")]:
         if isinstance(holder, dict) and isinstance(holder.get(key), str) and "://" not in holder[key]:
             holder[key] = os.path.normpath(path.parent / Path(holder[key]).expanduser())
     config = make_config(given | overrides, str(path))

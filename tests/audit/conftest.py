@@ -4,13 +4,13 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+from tables import ingest
 
 from whybox.audit.judge import Version, judge
 from whybox.audit.reference import make_reference
 from whybox.audit.settings import AuditSettings
 from whybox.core.metrics import DEFAULT_METRIC
 from whybox.data.dataset import Dataset
-from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import Split, split
 from whybox.models.candidates import candidates_from

@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas._libs.parsers import STR_NA_VALUES
+from tables import ingest
 
 from whybox.data import cleaning
 from whybox.data.cleaning import clean
 from whybox.data.dataset import Schema
-from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 
 CELLS = ["01", "1", "1.0", "2.50", "1e3", "-0", "TRUE", "false", "", "?", "NA", "None", "n/a", "a", " a ", "inf", "5+"]

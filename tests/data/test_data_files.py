@@ -5,10 +5,10 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
+from tables import ingest
 
 from whybox.core.errors import InputError
 from whybox.data import limits
-from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.streaming import stream_rows
 

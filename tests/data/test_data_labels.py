@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tables import ingest
 
 from whybox.data.cleaning import clean
-from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 
 LABELS = ["3.1", "3.10", "007", "7", "07", "2E5", "200000", "1e3", "+7", "0.50", ".5", "TRUE", "True", "1", "1.0", "a"]

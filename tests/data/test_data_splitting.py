@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from tables import ingest
 
 from whybox.core.errors import InputError
 from whybox.data.hashing import hash_cells, mix
-from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
 from whybox.data.training_rows import TrainingRowHashes

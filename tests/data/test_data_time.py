@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from tables import ingest
 
 from whybox.core.errors import InputError
-from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 
 DAYS = pd.Series(pd.date_range("2020-01-01", "2021-12-31"))

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from tables import ingest
 
 import whybox.data
 from whybox.core.errors import InputError
-from whybox.data.ingest import ingest
 from whybox.data.leaks import leak_findings, single_column_scores
 from whybox.data.profile import profile
 from whybox.data.settings import DataSettings, Expectation

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, cross_val_score
 from sklearn.svm import SVC, LinearSVC
+from tables import ingest
 from trees import zoo
 
 import whybox
@@ -20,7 +21,6 @@ from whybox.audit.reference import make_reference
 from whybox.audit.settings import AuditSettings
 from whybox.core.metrics import METRICS
 from whybox.core.rows import WeightedRows
-from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
 from whybox.explain.engines.predictor import Predictor

@@ -30,7 +30,7 @@ def test_a_promotion_that_does_not_see_its_own_lock_does_not_move(entry, monkeyp
     monkeypatch.setattr(promotion, "LEASE_SECONDS", 0.3)
     monkeypatch.setattr(MlflowClient, "set_registered_model_tag", lambda *_: None)  # as behind a lagging replica
     with pytest.raises(Unavailable, match="does not show the tags"):
-        promotion.promote(entry, None)
+        promotion.promote(entry.name, entry.version)
     assert champion() is None
 
 
@@ -51,7 +51,7 @@ def test_a_promotion_whose_lock_was_taken_away_does_not_move(entry, monkeypatch)
 
     monkeypatch.setattr(promotion, "aliased", overtaken)
     with pytest.raises(Unavailable, match="was lost"):
-        promotion.promote(entry, None)
+        promotion.promote(entry.name, entry.version)
     assert (champion(), promotion.promotions(registry.find("loans", 1))) == (None, [])
 
 

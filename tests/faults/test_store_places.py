@@ -131,7 +131,7 @@ for folder in ("home", "moved"):
     assert execute({WHY[:-1]} + [folder + ".csv"]) == execute(["history", "loans"]) == 0
     assert execute(["promote", "loans", "1"]) == execute("run rows.csv --target repaid".split()) == 3
     with pytest.raises(whybox.core.errors.WhyboxError, match="read-only"):
-        promotion.promote(registry.find("loans", 1), None)
+        promotion.promote("loans", 1)
     subprocess.run("mount -t tmpfs tmpfs home".split(), check=True)  # nothing is left at the old place
 """
     command = shlex.join([sys.executable, "-c", script])

@@ -8,12 +8,12 @@ import pytest
 from scipy import stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
+from tables import ingest
 
 from whybox import Explainer
 from whybox.core.metrics import METRICS
 from whybox.core.rows import Rows
 from whybox.core.weighting import effective_rows, weighted_sample
-from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
 from whybox.explain import shapley

@@ -4,10 +4,10 @@ from commands import loans
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from tables import ingest
 
 import whybox
 from whybox.core.metrics import metric_for
-from whybox.data.ingest import ingest
 from whybox.data.splitting import split
 from whybox.models.candidates import candidates_from
 from whybox.models.crossvalidation import fit_fold, folds_of

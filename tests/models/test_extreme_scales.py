@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
+from tables import ingest
 
 import whybox
-from whybox.data.ingest import ingest
 from whybox.models.candidates import candidates_from
 from whybox.models.encoding import Encoder
 from whybox.models.fitting import fit_model, precision_findings, rounds_of, target_rescaling

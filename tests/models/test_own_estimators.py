@@ -16,10 +16,10 @@ from commands import QUICK, loans, saved, served
 from prefect import get_client
 from sklearn.svm import LinearSVC
 from stored_bytes import every_byte
+from tables import ingest
 
 import whybox
 from whybox.config import load_config
-from whybox.data.ingest import ingest
 from whybox.data.splitting import split
 from whybox.models.candidates import candidates_from
 from whybox.models.fitting import fit_model

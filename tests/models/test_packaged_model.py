@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 from commands import loans
 from mlflow.models import Model
+from tables import ingest
 
 import whybox
-from whybox.data.ingest import ingest
 from whybox.models.candidates import candidates_from
 from whybox.models.fitting import fit_model
 from whybox.models.settings import ModelSettings

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from tables import ingest
 
 import whybox
 from whybox.data.cleaning import clean
-from whybox.data.ingest import ingest
 from whybox.models import encoding
 from whybox.models.candidates import candidates_from
 from whybox.models.fitting import assembled, fit_model, rounds_of

@@ -24,6 +24,7 @@ from whybox.explain.run.context import make_context, schema_adapter
 from whybox.models.foreign import adapted
 from whybox.pipeline import adopting
 from whybox.pipeline.foreign_inputs import describe
+from whybox.pipeline.given_model import GivenModel
 from whybox.tracking.flavours import Foreign, load_foreign
 
 RANDOM = np.random.default_rng(0)
@@ -102,7 +103,7 @@ def test_a_model_without_probabilities_is_not_scored_by_log_loss(config, monkeyp
     TABLE.assign(y=grade).to_csv(config.data, index=False)
     model = RidgeClassifier().fit(TABLE, grade)
     monkeypatch.setattr(adopting, "fetch_model", lambda uri: Foreign(model, "sklearn", {}))
-    found = adopting.adopt("model", config)
+    found = adopting.adopt(GivenModel("model", "model"), config)
     sides = split(found.dataset, config)
     assert make_context(found.model, sides, [], METRICS["log_loss"], config.explain, 0).metric.name == "accuracy"
     with pytest.raises(InputError, match="needs probabilities"):
@@ -159,7 +160,7 @@ def test_a_model_from_an_older_scikit_learn_is_named_with_both_versions(failing,
     both = f"scikit-learn 1.6.1, but {sklearn.__version__} is installed"
     if failing:
         with pytest.raises(InputError, match=both):
-            adopting.adopt(str(folder), config)
+            adopting.adopt(GivenModel(str(folder), str(folder)), config)
     else:
-        findings = adopting.adopt(str(folder), config).dataset.findings
+        findings = adopting.adopt(GivenModel(str(folder), str(folder)), config).dataset.findings
         assert [found.code for found in findings if both in found.message] == ["library_version_differs"]

@@ -180,7 +180,7 @@ def test_of_audits_that_promote_at_once_only_one_moves_the_champion(cli):
     for _ in range(7):
         mlflow().create_model_version("loans", "elsewhere")
     judged_against, *challengers = registry.versions("loans")
-    promotion.promote(judged_against, None)
+    promotion.promote("loans", judged_against.version)
     mlflow().set_registered_model_tag("loans", promotion.LOCK_TAG + "dead", "1.0")
     with ThreadPoolExecutor(6) as pool:
         moved = list(pool.map(lambda entry: promotion.promote_over(entry, judged_against), challengers))

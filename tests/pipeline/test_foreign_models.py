@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import httpx
 import mlflow.catboost
 import mlflow.lightgbm
 import mlflow.pyfunc
@@ -7,18 +8,20 @@ import mlflow.sklearn
 import mlflow.xgboost
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from catboost import CatBoostClassifier
-from commands import QUICK, champion, loans, saved
+from commands import QUICK, champion, loans, saved, served, version_numbers
 from commands import mlflow as client
 from lightgbm import Dataset, LGBMClassifier, train
 from mlflow.models import infer_signature
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -163,3 +166,71 @@ def test_a_model_without_column_names_takes_the_files_order_or_says_what_to_drop
     done = cli("explain", "model", "loans.csv", "--target", "income", "--drop", "plan", "--json")
     assert (done.json["importance"][0]["feature"], "inputs_assumed" in done.codes()) == ("age", True)
     assert "no MLflow model" in cli("explain", "nowhere", "loans.csv", "--target", "income", status=2).err
+
+
+def overfitted(rows):
+    return encoded(RandomForestClassifier(20, random_state=0)).fit(rows[FEATURES], rows.repaid)
+
+
+def test_a_registered_model_is_gated_on_rows_that_it_never_saw(cli):
+    table = awkward(2500)
+    model = overfitted(table[:1500])
+    mlflow.sklearn.save_model(model, "model", serialization_format="cloudpickle", **NONE)
+    register()
+    given = ["--model", "models:/loans/1", "--first-champion", "--json"]
+    Path("c.yaml").write_text(f"data: {saved(table)}\ntarget: repaid\naudit: {{directions: {{age: down}}}}")
+    trained_on = saved(table[FEATURES][:1500], "train.csv")
+    failed = cli("audit", "c.yaml", *given, "--trained-on", trained_on, status=1)
+    fair = roc_auc_score(table.repaid[1500:], model.predict_proba(table[1500:])[:, 1])
+    assert (failed.codes("error"), champion()) == ({"wrong_direction"}, None)
+    assert failed.json["holdout"]["roc_auc"] == pytest.approx(fair)
+
+    # Explaining it again neither forgets the training rows nor clears the failure.
+    again = cli("explain", "models:/loans/1", "loans.csv", "--target", "repaid", "--json").json
+    assert again["holdout"]["roc_auc"] == pytest.approx(fair)
+    assert "--reason" in cli("promote", "loans", 1, status=2).err
+    assert "too few" in cli("audit", "loans.csv", *QUICK[:2], *given[:3], "--trained-on", "loans.csv", status=2).err
+    assert cli("audit", "loans.csv", *QUICK[:2], *given).json["promoted"]
+    assert champion() == 1
+
+
+def test_explain_fails_a_model_that_breaks_the_policy_and_does_not_pass_one_that_meets_it(cli):
+    table = awkward()
+    lightgbm(table[FEATURES], table.repaid)
+    register()
+    config = {"data": table, "target": "repaid"}
+    met = whybox.flows.explain("models:/loans/1", whybox.Config(**config, audit={"forbidden": ["noise"]}))
+    assert met.get("verdict") is None
+    with pytest.raises(whybox.Rejected, match="'age'"):
+        whybox.flows.explain("models:/loans/1", whybox.Config(**config, audit={"forbidden": ["age"]}))
+    with pytest.raises(whybox.InputError, match="failed its audit"):
+        whybox.promote("loans", 1)
+    assert whybox.promote("loans", 1, reason="Age is allowed here")["version"] == champion() == 1
+
+
+def test_a_fitted_model_is_judged_against_whybox_s_own_champion_and_prefect_sees_no_row(cli, prefect_server):
+    cli("audit", saved(loans(4000)), *QUICK, "--first-champion")
+    table = loans(4000, 1).astype({"plan": "category"}).set_index("customer_id")
+    X, y = table.drop(columns="repaid"), table.repaid
+    model = make_pipeline(FunctionTransformer(), LGBMClassifier(n_estimators=60, num_leaves=4, verbose=-1, n_jobs=1))
+    config = whybox.Config(data=table, target="repaid", name="loans", trained_on=X[:3000])
+    summary = whybox.flows.audit(config, model=model.fit(X[:3000], y[:3000]), promote=True)
+    assert (summary["verdict"], summary["version"], champion()) == ("pass", 2, 2)
+    assert summary["holdout"]["roc_auc"] == pytest.approx(roc_auc_score(y[3000:], model.predict_proba(X[3000:])[:, 1]))
+    assert served("models:/loans/2").predict(X[:50]).tolist() == model.predict(X[:50]).tolist()
+    assert whybox.flows.monitor("models:/loans@champion", X[3000:])["verdict"] == "pass"
+    shown = httpx.post(f"{prefect_server}/flow_runs/filter", json={"sort": "START_TIME_DESC", "limit": 2}).json()
+    assert (shown[0]["parameters"]["rows"], shown[1]["parameters"]["model"]) == ("<DataFrame>", "<Pipeline>")
+    assert shown[1]["parameters"]["config"]["data"] == "the DataFrame"
+
+    with pytest.raises(whybox.InputError, match="Pipeline"):
+        whybox.flows.audit(config, model=clone(model))
+    assert version_numbers() == [1, 2]
+
+
+def test_a_plain_function_is_registered_and_explained_on_a_polars_frame(cli):
+    table = loans(400).drop(columns=["customer_id", "noise"])
+    config = whybox.Config(data=pl.from_pandas(table).lazy(), target="repaid", explain={"background": 20})
+    summary = whybox.flows.explain(lambda X: 1 / (1 + np.exp(5 - X["income"] / 10)), config)
+    assert (summary["version"], summary["importance"][0]["feature"]) == (1, "income")
+    assert summary["holdout"]["roc_auc"] == pytest.approx(roc_auc_score(table.repaid, table.income))

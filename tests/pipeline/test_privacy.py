@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import saved, served
+from tables import ingest
 
 import whybox
 from whybox.core.result import Result
-from whybox.data.ingest import ingest
 from whybox.data.settings import DataSettings
 from whybox.data.splitting import split
 from whybox.data.training_rows import TrainingRowHashes

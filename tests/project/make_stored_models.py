@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from make_stored_runs import RUNS, customers
+from tables import ingest
 
 from whybox.config import load_config
-from whybox.data.ingest import ingest
 from whybox.tracking.packaging import read_model, read_schema, save_model
 
 HERE = Path(__file__).parent

@@ -54,7 +54,7 @@ def test_commands_in_the_manual_and_the_workflows_are_valid():
     texts = [block for page in PAGES for block in blocks(page, "(?:sh|bash)")]
     texts += [file.read_text() for file in (ROOT / "docs/ci").glob("*.yml")]
     lines = [line for text in texts for line in re.findall(r"(?:^|[ /])whybox ([a-z].*)$", text, re.MULTILINE)]
-    assert len({build_parser().parse_args(shlex.split(line, comments=True)).command for line in lines}) == 13
+    assert len({build_parser().parse_args(shlex.split(line, comments=True)).command for line in lines}) == 14
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -32,6 +32,7 @@ def judge(
     policy: AuditSettings,
     today: date,
     threads: int = 1,
+    policy_only: bool = False,
 ) -> Audit:
     """Judge the challenger on the new `data`, which is split into `train` and `held_out`.
 
@@ -49,13 +50,17 @@ def judge(
         policy=policy,
         today=today,
     )
-    found = [one for check in declared_checks() if champion or not check.needs_champion for one in _run(check, context)]
+    checks = [check for check in declared_checks() if champion or not check.needs_champion]
+    method = "retraining audit" if champion else "audit of a first champion, by the checks that need no other"
+    if policy_only:
+        checks, method = [check for check in checks if check.rules[0].stage == Stage.POLICY], "the policy alone"
+    found = [one for check in checks for one in _run(check, context)]
     return verdict_on(
         found,
         policy,
         today,
         added=context.added,
-        method="retraining audit" if champion else "audit of a first champion, by the checks that need no other",
+        method=method,
         rows=len(data),
         champion=champion.label if champion else None,
         challenger=challenger.label,

@@ -122,8 +122,9 @@ def make_reference(
     seed: int,
     threads: int = 1,
     refit: bool = True,
+    memory: TrainingRowHashes | None = None,
 ) -> Reference:
-    """`candidate` is None for a model trained elsewhere, and `data` is then what it is explained on.
+    """For a model trained elsewhere, `candidate` is None, and `memory` has its training rows if they are known.
 
     `refit=False` saves measuring the noise, for a version that will only ever be a challenger.
     """
@@ -132,7 +133,7 @@ def make_reference(
     adapter = ModelAdapter.of(model, rows=held_out.X)
     noise = measure_noise(adapter, candidate, train, held_out, clusters, scoring, seed, threads, refit)
     score, influence = adapter.measure(scoring, held_out.X, held_out.y, held_out.weights)
-    if candidate is None and scoring.sign * (score - noise.refit_score) > 0:
+    if candidate is None and memory is None and scoring.sign * (score - noise.refit_score) > 0:
         score = noise.refit_score  # the model may have been trained on these very rows
     typical = np.bincount(train.y, train.weights, len(schema.classes)) if schema.classes else None
     constant = [np.average(train.y, weights=train.weights)] if typical is None else typical / typical.sum()
@@ -144,7 +145,7 @@ def make_reference(
         metric=scoring.name,
         clusters=tuple(map(tuple, clusters)),
         profile=profile(train),
-        memory=TrainingRowHashes.of(train) if candidate else None,
+        memory=TrainingRowHashes.of(train) if candidate else memory,
         noise=noise,
         column_scores=single_column_scores(sample.X, sample.y, schema.task).to_dict(),
         vifs=vif(sample.X).frame().set_index("feature")["vif_per_df"].dropna().to_dict(),

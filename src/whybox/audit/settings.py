@@ -56,6 +56,10 @@ class AuditSettings(Settings):
         return tuple(waiver for waiver in self.waivers if today <= waiver.expires)
 
     @property
+    def has_policy(self) -> bool:
+        return any((self.forbidden, self.required, self.directions, self.max_share, self.max_vif))
+
+    @property
     def codes(self) -> list[str]:
         """Those that the settings name."""
         return [*self.severity, *(waiver.code for waiver in self.waivers), *self.accept_unchecked]

@@ -5,7 +5,7 @@ from argparse import Namespace
 from whybox.config import SUFFIXES, Config, load_config, make_config
 from whybox.core.errors import InputError
 
-OVERRIDES = ("target", "task", "drop", "time", "window", "name", "seed", "dask", "reference_rows")
+OVERRIDES = ("target", "task", "drop", "time", "window", "name", "seed", "dask", "reference_rows", "trained_on")
 
 
 def config_from(arguments: Namespace) -> Config:

@@ -52,6 +52,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--promote": {"action": "store_true", "help": "move @champion to the new version if it passes"},
     "--first-champion": {"action": "store_true", "help": "if there is no @champion yet, let a passing version be it"},
     "--reference-rows": {"metavar": "FILE", "help": "rows for a version that was stored without any"},
+    "--trained-on": {"metavar": "FILE", "help": "the rows that a model from elsewhere learnt from; no score uses them"},
     "--junit": {"metavar": "FILE", "help": "write the checks as JUnit XML"},
     "--markdown": {"metavar": "FILE", "help": "write a summary for a pull request"},
 }
@@ -94,6 +95,7 @@ def build_parser() -> Parser:
         "--promote",
         "--first-champion",
         ("--model", {"metavar": "URI", "help": "judge this registered version, and train nothing"}),
+        "--trained-on",
         *VERDICT,
     )
     command(
@@ -110,7 +112,7 @@ def build_parser() -> Parser:
         ("version", {"metavar": "VERSION", "help": "its number"}),
         ("--reason", {"help": "why; required over a failed audit"}),
     )
-    command("explain", "explain a model that was trained elsewhere", "model", *DATA, "--dask", "--out")
+    command("explain", "explain a model that was trained elsewhere", "model", *DATA, "--trained-on", "--dask", "--out")
     command(
         "compare",
         "judge the second model against the first, without training",

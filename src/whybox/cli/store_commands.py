@@ -15,14 +15,9 @@ log = logging.getLogger("whybox")
 
 
 def promote(arguments: Namespace) -> PromoteSummary:
-    from whybox.tracking import promotion, registry, store
+    from whybox.tracking import promotion
 
-    store.require_answer()
-    store.require_writable()
-    entry = registry.find(arguments.name, arguments.version)
-    before = promotion.promote(entry, arguments.reason)
-    replaced = before.version if before else None
-    return {"format_version": FORMAT_VERSION, "name": entry.name, "version": entry.version, "replaced": replaced}
+    return promotion.promote(arguments.name, arguments.version, arguments.reason)
 
 
 def history(arguments: Namespace) -> HistorySummary:

@@ -146,7 +146,9 @@ CODES = {
     "champion_changed": Code("The champion changed", "Run the audit again."),
     "champion_not_refitted": Code("Champion not refitted", "Set the environment variable that the message names."),
     "library_version_differs": Code("Another library version", "Refit the model with the installed version."),
-    "training_rows_unknown": Code("Training rows unknown", "Explain it on rows that it was not trained on."),
+    "training_rows_unknown": Code(
+        "Training rows unknown", "Name them with --trained-on, or give only rows that it was not trained on."
+    ),
     "inputs_assumed": Code("Inputs assumed", "Check the order of the columns in the message."),
     "classes_assumed": Code(
         "Classes assumed", "Check the order in the message, and set `positive_class` if it is wrong."

@@ -15,8 +15,7 @@ from whybox.data.dataset import Dataset, Schema, SourceTable, UnlabelledRows
 from whybox.data.format_detection import Marks
 from whybox.data.hashing import hash_cells, hash_rows, mix
 from whybox.data.identifiers import on_repeating_id, repeating_id
-from whybox.data.limits import check_size
-from whybox.data.reading import find_column, read_tables, rename_to, stack, tidy
+from whybox.data.reading import find_column, read_tables, rename_to, stack
 from whybox.data.request import Request
 from whybox.data.roles import Roles, placement_of, segments_of, weights_of
 from whybox.data.settings import DataSettings
@@ -28,17 +27,11 @@ __all__ = ["SourceUnavailable", "ingest"]
 _STAMP = re.compile(r"(?i)(^|[\W_])(date|time|timestamp|batch|run|version|snapshot|export|extract|load|file)")
 
 
-def ingest(
-    settings: DataSettings,
-    trained: Schema | None = None,
-    table: pd.DataFrame | None = None,
-    champion: Schema | None = None,
-) -> Dataset:
+def ingest(settings: DataSettings, trained: Schema | None = None, champion: Schema | None = None) -> Dataset:
     """Read, clean and key the data. The rows come back in the order of their keys.
 
     With `trained`, the columns that it knows keep their kinds, formats and classes, and its features must be there.
     With `champion`, its kinds are only defaults, since a new model will be trained.
-    `table` stands in for `settings.data`.
     """
     target_name = settings.target or (trained.target if trained else None)
     if target_name is None:
@@ -46,7 +39,7 @@ def ingest(
     request = Request(
         settings.read, expected=(target_name,), verbatim=(target_name, *_labelled(settings, trained or champion))
     )
-    source, table, is_test = _load(settings, table, request)
+    source, table, is_test = _load(settings, request)
     source_table = SourceTable(table, frozenset(request.text_columns)) if settings.expectations else None
     if trained:
         table = rename_to(table, trained.columns)
@@ -209,20 +202,13 @@ def _keyed_constants(dataset: Dataset, roles: Roles) -> list[str]:
     ]
 
 
-def _load(settings: DataSettings, table: pd.DataFrame | None, request: Request) -> tuple[str, pd.DataFrame, np.ndarray]:
+def _load(settings: DataSettings, request: Request) -> tuple[str, pd.DataFrame, np.ndarray]:
     """The source's name, its rows followed by those of the test file, and which rows are the test file's."""
-    if table is None and settings.data is None:
+    if settings.data is None:
         raise InputError("No data is named. Pass a file, or set `data` in the config.")
     # Read together, so that a column is text in both or in neither.
-    sources = [one for one in (settings.data if table is None else None, settings.split.test_data) if one]
-    tables = read_tables(sources, request) if sources else []
-    if table is None:
-        source, table = describe(sources[0]), tables[0]
-    else:
-        source = "the table"
-        check_size(source, *table.shape)
-        request.headers.update(map(str, table.columns))
-        table = tidy(table, source, request.text_columns)
+    tables = read_tables([settings.data, *filter(None, [settings.split.test_data])], request)
+    source, table = describe(settings.data), tables[0]
     rows = len(table)
     if settings.split.test_data:
         test = rename_to(tables[-1], table.columns)

@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from whybox.core.errors import InputError, listed, suggest
 from whybox.core.findings import Finding
@@ -23,7 +25,7 @@ from whybox.data.formats import file_blocks
 from whybox.data.limits import check_size
 from whybox.data.queries import query_chunks
 from whybox.data.request import UNNAMED, Request
-from whybox.data.settings import SqlSource
+from whybox.data.settings import FrameSource, Source, SqlSource
 from whybox.data.sources import describe, list_files
 
 
@@ -34,7 +36,7 @@ class Block:
     kind: str | None  # the file's format
 
 
-def blocks(source: str | SqlSource, request: Request) -> Iterator[Block]:
+def blocks(source: Source, request: Request) -> Iterator[Block]:
     """The source's rows in file order. A file that has a header starts with a block of no rows."""
     start = 0
     for part in _parts(source, request):
@@ -42,12 +44,25 @@ def blocks(source: str | SqlSource, request: Request) -> Iterator[Block]:
         start += part.size
 
 
-def _parts(source: str | SqlSource, request: Request) -> Iterator["_Part"]:
+def _parts(source: Source, request: Request) -> Iterator["_Part"]:
     if isinstance(source, SqlSource):
         yield _Part(describe(source), lambda _: query_chunks(source))
         return
+    if isinstance(source, FrameSource):
+        yield _Part(describe(source), partial(_frame_blocks, source.frame))
+        return
     for file in unpacked(list_files(source, request.findings), request.settings.format, request.findings):
         yield _Part(file.name, partial(file_blocks, file), file.kind, file.partition)
+
+
+def _frame_blocks(frame: Any, request: Request) -> Iterator[pd.DataFrame]:
+    if not isinstance(frame, pd.DataFrame):
+        frame = pa.table(frame.collect() if hasattr(frame, "collect") else frame).to_pandas()
+    # An index that has a name holds data, such as ids or dates.
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+    size = request.block_rows or max(len(frame), 1)
+    yield frame.iloc[:0]
+    yield from (frame.iloc[start : start + size] for start in range(0, len(frame), size))
 
 
 @dataclass
@@ -123,12 +138,12 @@ class _Part:
         return rows.assign(**absent) if absent else rows
 
 
-def read_table(source: str | SqlSource, request: Request) -> pd.DataFrame:
+def read_table(source: Source, request: Request) -> pd.DataFrame:
     """The whole source. Its files must have the same columns, in any order."""
     return read_tables([source], request)[0]
 
 
-def read_tables(sources: Sequence[str | SqlSource], request: Request) -> list[pd.DataFrame]:
+def read_tables(sources: Sequence[Source], request: Request) -> list[pd.DataFrame]:
     """Sources whose rows belong together. A column that holds text in any of them is as written in all."""
     before = len(request.findings)
     read = [_all_blocks(source, request) for source in sources]
@@ -145,7 +160,7 @@ def read_tables(sources: Sequence[str | SqlSource], request: Request) -> list[pd
     return [_whole(source, found) for source, found in zip(sources, read, strict=True)]
 
 
-def _all_blocks(source: str | SqlSource, request: Request) -> list[Block]:
+def _all_blocks(source: Source, request: Request) -> list[Block]:
     found, rows = [], 0
     for block in blocks(source, request):
         rows += len(block.rows)
@@ -154,7 +169,7 @@ def _all_blocks(source: str | SqlSource, request: Request) -> list[Block]:
     return found
 
 
-def _whole(source: str | SqlSource, found: list[Block]) -> pd.DataFrame:
+def _whole(source: Source, found: list[Block]) -> pd.DataFrame:
     """Empties `found`, so that each file's blocks are let go once they are stacked."""
     by_file: dict[str, list[pd.DataFrame]] = {}
     for block in found:

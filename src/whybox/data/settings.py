@@ -7,6 +7,7 @@ from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic_core import core_schema
 
 from whybox.core.kinds import ColumnKind, Task
 from whybox.core.settings import Settings
@@ -19,15 +20,10 @@ def _as_list(given: Any) -> Any:
     return ["null" if value is None else str(value) if isinstance(value, date) else value for value in values]
 
 
-def _as_text(given: Any) -> Any:
-    return os.fspath(given) if isinstance(given, os.PathLike) else given
-
-
 # YAML reads Yes as true and 01 as 1, so a label keeps the type it came with until it meets the column's values.
 Label = bool | int | float | str
 Labels = Annotated[tuple[Label, ...], BeforeValidator(_as_list)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-Location = Annotated[str, BeforeValidator(_as_text)]
 Format = Literal["csv", "parquet", "feather", "excel", "jsonl"]
 
 
@@ -41,6 +37,40 @@ class SqlSource(Settings):
         if not name.isidentifier():
             raise ValueError("must be the name of an environment variable, such as DATABASE_URL, not the URL itself")
         return name
+
+
+class FrameSource:
+    """A pandas or polars DataFrame, or an Arrow table. Wherever settings are shown or stored, only its name is."""
+
+    NAME = "the DataFrame"
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+
+    def __repr__(self) -> str:
+        return self.NAME
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+        named = core_schema.plain_serializer_function_ser_schema(
+            lambda given: cls.NAME if type(given) is cls else given
+        )
+        return core_schema.json_or_python_schema(
+            core_schema.none_schema(), core_schema.is_instance_schema(cls), serialization=named
+        )
+
+
+def as_source(given: Any) -> Any:
+    """Chosen here, so that a mistake in a query's keys gets one message and not one for each type."""
+    if hasattr(type(given), "__arrow_c_stream__") or hasattr(type(given), "collect_schema"):  # the second is lazy
+        return FrameSource(given)
+    if isinstance(given, dict):
+        return SqlSource.model_validate(given)
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
+Source = str | SqlSource | FrameSource
+GivenSource = Annotated[Source, BeforeValidator(as_source)]
 
 
 class ReadSettings(Settings):
@@ -115,7 +145,7 @@ class SplitSettings(Settings):
     fold: str | None = Field(
         default=None, description="A column that names each row's fold; the value test holds it out."
     )
-    test_data: Location | None = Field(default=None, description="A separate file of held-out rows.")
+    test_data: GivenSource | None = Field(default=None, description="A separate file of held-out rows.")
 
     @model_validator(mode="after")
     def _one_method(self) -> Self:
@@ -139,8 +169,8 @@ class Expectation(BaseModel):
 
 
 class DataSettings(Settings):
-    data: Location | SqlSource | None = Field(
-        None, description="A file, folder, glob or fsspec URL, or {query, url_env} for a database."
+    data: GivenSource | None = Field(
+        None, description="A file, folder, glob or fsspec URL; {query, url_env} for a database; or a DataFrame."
     )
     target: str | None = Field(default=None, description="The column to predict.")
     task: Task | None = Field(default=None, description="binary, multiclass or regression. Default: inferred.")
@@ -179,12 +209,6 @@ class DataSettings(Settings):
         if not found:
             raise ValueError(f"{window!r} is no span of time. Write it like 12 months, 90 days, or 6 for six periods")
         return f"{found[1]} {found[2]}s" if found[2] else found[1]
-
-    @field_validator("data", mode="before")
-    @classmethod
-    def _query(cls, given: Any) -> Any:
-        """Chosen here, so that a mistake in a query's keys gets one message and not one for each type."""
-        return SqlSource.model_validate(given) if isinstance(given, dict) else given
 
     @field_validator("columns", mode="before")
     @classmethod

@@ -15,7 +15,7 @@ import fsspec
 from whybox.core.errors import InputError, listed
 from whybox.core.findings import Finding
 from whybox.data.files import File, SourceUnavailable, kind_by_name, reaching
-from whybox.data.settings import SqlSource
+from whybox.data.settings import FrameSource, Source, SqlSource
 from whybox.system.secrets import redact
 
 _DOCUMENT = re.compile(
@@ -28,7 +28,9 @@ _TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata"}
 _ICEBERG_FILE = ".metadata.json"
 
 
-def describe(source: str | SqlSource) -> str:
+def describe(source: Source) -> str:
+    if isinstance(source, FrameSource):
+        return source.NAME
     return f"the query on ${source.url_env}" if isinstance(source, SqlSource) else redact(source)
 
 

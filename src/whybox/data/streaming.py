@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from whybox.data.labels import MIN_SHOWN_ROWS
 from whybox.data.limits import MAX_COLUMN_LEVELS, MIN_TABLE_ROWS
 from whybox.data.reading import blocks, find_column, rename_to
 from whybox.data.request import Request
-from whybox.data.settings import ReadSettings, SqlSource
+from whybox.data.settings import ReadSettings, Source, as_source
 from whybox.data.sources import describe
 from whybox.data.target import known_target
 from whybox.data.timeline import times_of
@@ -39,7 +40,7 @@ class RowBlock:
 
 
 def stream_rows(
-    source: str | SqlSource,
+    source: Source | Path,
     schema: Schema,
     read_settings: ReadSettings | None = None,
     chunk_rows: int | None = None,
@@ -54,7 +55,7 @@ def stream_rows(
     cannot be read, then counts as missing and gives a finding, where otherwise it is refused. Those findings
     are to be stored, so they quote no single row's value.
     """
-    read, source = read_settings or ReadSettings(), source if isinstance(source, SqlSource) else str(source)
+    read, source = read_settings or ReadSettings(), as_source(source)
     findings = [] if findings is None else findings
     ids = (schema.id,) if schema.id else tuple(name for name, column in schema.columns.items() if column.kind == "id")
     columns = {name: schema.columns[name] for name in schema.features}

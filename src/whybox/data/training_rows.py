@@ -39,16 +39,21 @@ class TrainingRowHashes:
 
     @classmethod
     def of(cls, train: Dataset) -> "TrainingRowHashes":
-        chooser = _Chooser(train.X)
+        return cls.of_features(train.X, train.schema.id, train.keys)
+
+    @classmethod
+    def of_features(cls, X: pd.DataFrame, id: str | None, keys: np.ndarray) -> "TrainingRowHashes":
+        """`keys` count only where they come from an `id` column."""
+        chooser = _Chooser(X)
         signatures = chooser.signatures()
-        hashed = [_signature(train.X, names, names) for names in signatures]
+        hashed = [_signature(X, names, names) for names in signatures]
         return cls(
-            columns=train.schema.features,
+            columns=tuple(X),
             signatures=tuple(signatures),
             chances=tuple(chooser.chance(names, hashes) for names, hashes in zip(signatures, hashed, strict=True)),
             hashes=np.unique(np.concatenate(hashed)),
-            id=train.schema.id,
-            id_keys=np.unique(train.keys) if train.schema.id else np.empty(0, dtype=np.uint64),
+            id=id,
+            id_keys=np.unique(keys) if id else np.empty(0, dtype=np.uint64),
         )
 
     def as_bloom_filter(self) -> "TrainingRowHashes":

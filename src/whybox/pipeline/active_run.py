@@ -31,7 +31,7 @@ class ActiveRun:
 
 @contextmanager
 def active_run(
-    name: str, command: str, runner: Runner, flow_run: str, mark_crashed: Callable[[str], None]
+    name: str, command: str, runner: Runner, flow_run: str, mark_crashed: Callable[[str], None], registers: bool
 ) -> Iterator[ActiveRun]:
     """A locked note in WHYBOX_HOME shows that the run's process lives, since the lock goes with the process.
 
@@ -49,7 +49,7 @@ def active_run(
         tags = {"whybox.command": command, "whybox.flow_run": flow_run}
         active = ActiveRun(runner.run(runs.start_run, name, token, tags), runner)
         try:
-            if command != "explain":  # which registers nothing
+            if registers:
                 registry.require_registry(name, active.run)
             yield active
         except BaseException as error:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from whybox.audit.judge import Version
 from whybox.config import Config
@@ -17,6 +18,7 @@ from whybox.models.wrappers import without_rescaling
 from whybox.pipeline import preparing
 from whybox.pipeline.explaining import with_reference
 from whybox.pipeline.foreign_inputs import describe
+from whybox.pipeline.given_model import GivenModel
 from whybox.pipeline.state import RunState
 from whybox.system.secrets import redact
 from whybox.tracking import registry
@@ -44,20 +46,21 @@ def version_at(uri: str, config: Config) -> Version:
     """A model with its stored reference. Where it has none, one is made from the config's data."""
     if version := load_version(uri):
         return with_reference_rows(version, config.reference_rows, config.read)
-    state = with_reference(preparing.split(adopt(uri, config)))
+    state = with_reference(preparing.split(adopt(GivenModel(uri, redact(uri)), config)))
     assert state.reference
     return Version(uri, state.model, state.reference)
 
 
-def adopt(uri: str, config: Config) -> RunState:
+def adopt(given: GivenModel, config: Config) -> RunState:
     """Load a model, and read the config's data as that model takes it."""
-    log.info("Loading %s", uri)
-    found = fetch_model(uri)
+    if not given.is_new:
+        log.info("Loading %s", given.label)
+    found = fetch_model(given.uri)
     findings: list[Finding] = []
     mismatch = ""
     if isinstance(found, Foreign):
         mismatch = found.mismatch
-        with _naming_the_model(uri, mismatch):
+        with _naming_the_model(given.label, mismatch):
             schema, inputs, findings = describe(found, config)
         if mismatch:
             message = f"The model may not predict as it did when it was logged. {mismatch}"
@@ -72,9 +75,16 @@ def adopt(uri: str, config: Config) -> RunState:
     ours = dataset.schema.model_copy(update={"features": schema.features})
     dataset = replace(dataset, schema=ours, X=dataset.X[list(schema.features)], findings=(*dataset.findings, *findings))
     config.check_against(dataset.schema)
-    with _naming_the_model(uri, mismatch):
+    with _naming_the_model(given.label, mismatch):
         schema_adapter(model, dataset.X.iloc[:256], dataset.schema)
-    return replace(RunState.of(config, dataset), model=model, family=family, inputs=inputs)
+    return replace(
+        RunState.of(config, dataset),
+        model=model,
+        family=family,
+        inputs=inputs,
+        model_folder=Path(given.uri) if given.is_new else None,
+        memory=given.earlier.memory if given.earlier else None,
+    )
 
 
 @contextmanager

@@ -64,6 +64,7 @@ def explain(state: RunState, runner: Runner) -> RunState:
         clusters=clusters,
         metric=context.metric.name,
         seed=config.seed,
+        memory=state.memory,
     )
 
     forward = None
@@ -104,8 +105,7 @@ def explain(state: RunState, runner: Runner) -> RunState:
         state = state.recording({}, [flattered], forward_score=flattered.value)
     if choice := state.choice:
         return state.recording({"leaderboard": choice.leaderboard}, choice.findings, winner=choice.leaderboard.winner)
-    message = "whybox cannot tell which of these rows the model was trained on. Any such rows make its scores too good."
-    return state.recording({}, [Finding("training_rows_unknown", "note", message)], winner=state.family)
+    return state.recording({}, [], winner=state.family)
 
 
 def with_reference(state: RunState, *, refit: bool = True) -> RunState:

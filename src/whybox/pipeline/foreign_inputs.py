@@ -14,6 +14,7 @@ from whybox.data.ingest import ingest
 from whybox.data.labels import labels_of, sort_levels
 from whybox.data.reading import read_table
 from whybox.data.request import Request
+from whybox.data.settings import FrameSource
 from whybox.explain.engines.input_columns import trained_names
 from whybox.explain.engines.levels import trained_levels
 from whybox.explain.engines.predictor import Predictor
@@ -38,6 +39,8 @@ def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input]
         predictor and predictor.library in ("lightgbm", "xgboost") and not predictor.steps
     )
     keeps_words = not isinstance(config.data, str) or bool(re.search(r"\.(parquet|pq|feather|arrow)$", config.data))
+    frame = config.data.frame if isinstance(config.data, FrameSource) else None
+    categorical = set(frame.select_dtypes("category")) if isinstance(frame, pd.DataFrame) else set()
 
     columns = {
         name: column if name == inferred.target else Column(kind=column.kind, left_out=column.left_out or NOT_AN_INPUT)
@@ -51,7 +54,7 @@ def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input]
             level_dtype = held.name if held.kind in "iu" else None
             inputs[name] = Input(called, "object" if predictor.steps else "category", spellings, level_dtype)
             continue
-        declared = foreign.signature.get(called)
+        declared = foreign.signature.get(called) or ("category" if name in categorical else None)
         columns[name], spellings = _column(cells[name], inferred.columns[name], declared, keeps_words)
         if spellings:
             dtype = (

@@ -21,7 +21,7 @@ def today() -> date:
 
 
 def judge(state: RunState, champion: Version | None) -> RunState:
-    """Judge the model that this run has trained. Data that was too broken to train on fails."""
+    """Judge the model that this run has explained. Data that was too broken for that fails."""
     if state.split is None or state.reference is None:
         return state.recording({}, [], verdict="fail")
     log.info("Judging it against %s", champion.label if champion else "the policy alone")
@@ -31,7 +31,17 @@ def judge(state: RunState, champion: Version | None) -> RunState:
         history = state.reference.history.after(champion.reference.history)
         state = replace(state, reference=replace(state.reference, history=history))
     assert state.split
-    return audited(state.recording({}, findings), champion, challenger, state.split.held_out, state.split.train)
+    train = state.split.train if state.is_own_data else None
+    return audited(state.recording({}, findings), champion, challenger, state.split.held_out, train)
+
+
+def check_policy(state: RunState) -> RunState:
+    """Breaking the policy fails a model. Meeting it is no audit, and so no pass."""
+    if state.split is None or state.reference is None or not state.config.audit.has_policy:
+        return state
+    version = Version("this version", state.model, state.reference)
+    state = audited(state, None, version, state.split.held_out, None, policy_only=True)
+    return state if state.record.verdict == "fail" else state.recording({}, [], verdict=None)
 
 
 def compare(state: RunState, champion: Version, challenger: Version) -> RunState:
@@ -41,7 +51,13 @@ def compare(state: RunState, champion: Version, challenger: Version) -> RunState
 
 
 def audited(
-    state: RunState, champion: Version | None, challenger: Version, held_out: Dataset, train: Dataset | None
+    state: RunState,
+    champion: Version | None,
+    challenger: Version,
+    held_out: Dataset,
+    train: Dataset | None,
+    *,
+    policy_only: bool = False,
 ) -> RunState:
     audit = judges.judge(
         champion,
@@ -52,6 +68,7 @@ def audited(
         policy=state.config.audit,
         today=today(),
         threads=threads.count(),
+        policy_only=policy_only,
     )
     return state.recording({"audit": audit}, audit.findings, verdict=audit.verdict)
 

@@ -13,7 +13,7 @@ from whybox.core.errors import InputError
 from whybox.core.findings import Finding
 from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import MonitorSummary, ShiftSummary
-from whybox.data.settings import SqlSource
+from whybox.data.settings import Source
 from whybox.data.sources import describe
 from whybox.data.streaming import stream_rows
 from whybox.monitor.sample import sample_of
@@ -43,9 +43,7 @@ class WatchedBatch:
     inputs: str  # a digest of all that the answers rest on
 
 
-def watch_batch(
-    model_uri: str, rows: str | SqlSource, config: Config | None, reference_rows: str | None
-) -> WatchedBatch:
+def watch_batch(model_uri: str, rows: Source, config: Config | None, reference_rows: str | None) -> WatchedBatch:
     """Of the config, only `read`, `audit` and `reference_rows` count."""
     address, read = locate(model_uri), config.read if config else None
     entry, policy = address.entry, config.audit if config else AuditSettings()

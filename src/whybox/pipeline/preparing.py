@@ -3,8 +3,6 @@
 import logging
 from dataclasses import replace
 
-import numpy as np
-
 from whybox.config import Config
 from whybox.data import ingest as ingesting
 from whybox.data import splitting, validation
@@ -29,13 +27,3 @@ def validate(state: RunState) -> RunState:
 
 def split(state: RunState) -> RunState:
     return replace(state, split=splitting.split(state.dataset, state.config))
-
-
-def hold_out_all(state: RunState) -> RunState:
-    """The split for a model that exists already. Nothing is fitted, so every row is scored unless the config splits."""
-    config, dataset = state.config, state.dataset
-    sides = splitting.split(dataset, config)
-    if "split" not in config.model_fields_set:
-        shuffled = dataset.take(np.random.default_rng(config.seed).permutation(len(dataset)))
-        sides = replace(sides, held_out=shuffled, method="None: every row is scored and explained.", findings=())
-    return replace(state, split=sides)

@@ -1,6 +1,7 @@
 """Storing a run: the artifacts first and the version last, so that no version lacks its explanation."""
 
 import logging
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,7 +31,7 @@ log = logging.getLogger("whybox")
 def publish(
     state: RunState, active: ActiveRun, out: OptionalPath, champion: Entry | None = None, promote: bool = False
 ) -> Summary:
-    """Store a training run, register its model, and promote that if asked and it passed."""
+    """Store a run, register its model, and promote that if asked and it passed."""
     record = state.record
     try:
         with TemporaryDirectory() as scratch:
@@ -55,13 +56,18 @@ def publish(
 
 
 def publish_explanation(state: RunState, active: ActiveRun, uri: str, out: OptionalPath) -> Summary:
-    """Store the explanation of an existing model, and link it to the version unless that has whybox's own."""
+    """Store the explanation of an existing model, and link it to the version unless that has whybox's own.
+
+    An earlier verdict stands, unless the model now fails.
+    """
     entry = registry.resolve(uri)
     with TemporaryDirectory() as scratch:
         summary = _store(state, active, Path(scratch))
         summary["version"], summary["model_uri"] = entry.version if entry else None, uri
         if state.valid and entry and state.inputs:
-            active.runner.run(registry.attach, entry, active.run, *_version_page(state.record, active))
+            tags, description = _version_page(state.record, active)
+            tags[registry.VERDICT] = state.record.verdict or entry.verdict or tags[registry.VERDICT]
+            active.runner.run(registry.attach, entry, active.run, tags, description)
         _finish(active, summary, Path(scratch), out)
     return summary
 
@@ -73,7 +79,10 @@ def publish_verdict(
     with TemporaryDirectory() as scratch:
         summary = _store(state, active, Path(scratch))
         summary["version"], summary["model_uri"] = entry.version, entry.uri
-        active.runner.run(registry.attach, entry, active.run, *_version_page(state.record, active))
+        if state.reference:
+            active.runner.run(registry.attach, entry, active.run, *_version_page(state.record, active))
+        else:  # the data was too broken to explain it on, so an earlier explanation stays
+            active.runner.run(registry.set_tags, entry, {registry.VERDICT: "fail"})
         summary = _promoted(summary, active, entry, champion, promote and state.record.verdict == "pass")
         _finish(active, summary, Path(scratch), out)
     return summary
@@ -104,6 +113,9 @@ def write_files(state: RunState, summary: Summary, folder: Path) -> None:
 
 
 def _save_model(state: RunState, folder: Path) -> None:
+    if state.model_folder:
+        shutil.copytree(state.model_folder, folder)
+        return
     assert state.split
     assert state.choice
     save_model(state.model, state.split.train, folder, state.choice.winner.secrets)

@@ -20,7 +20,7 @@ from whybox.core.errors import InputError
 from whybox.core.findings import Finding
 from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import WhySummary
-from whybox.data.settings import ReadSettings
+from whybox.data.settings import ReadSettings, Source
 from whybox.data.streaming import RowBlock, stream_rows
 from whybox.explain.local.reasons import reasons
 from whybox.explain.run.context import LazyAdapter
@@ -57,7 +57,7 @@ def _reasons_by_block(
 
 def write_reasons(
     model_uri: str,
-    rows: str,
+    rows: Source,
     out: str | Path,
     top: int = 3,
     reference_rows: str | None = None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from whybox.audit.reference import Reference
@@ -10,6 +11,7 @@ from whybox.core.findings import Finding, worst_first
 from whybox.core.result import Result
 from whybox.data.dataset import Dataset
 from whybox.data.splitting import Split
+from whybox.data.training_rows import TrainingRowHashes
 from whybox.models.crossvalidation import Folds
 from whybox.models.foreign import Input
 from whybox.models.leaderboard import Choice
@@ -33,7 +35,10 @@ class RunState:
     fold_models: tuple[Any, ...] = ()  # train: the winner, as fitted for each fold
     checkpoints: Checkpoints | None = None  # train
     family: str | None = None  # adopt: the model's class
+    model_folder: Path | None = None  # adopt: a fitted model that is yet to be registered, as an MLflow model
     inputs: dict[str, Input] | None = None  # adopt: how a model from elsewhere takes each column
+    memory: TrainingRowHashes | None = None  # split_for: the rows that a model from elsewhere was trained on
+    is_own_data: bool = True  # split_for: whether the model learnt from the split's training side
     reference: Reference | None = None  # explain: what later audits need of the model
 
     @classmethod

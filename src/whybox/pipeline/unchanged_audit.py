@@ -19,7 +19,9 @@ from whybox.tracking import promotion, registry, results, runs
 from whybox.tracking.registry import Entry
 
 # Files count by their content and models by their recipes, wherever they lie. Dask changes no result.
-_NOT_COMPARED = {"data": True, "reference_rows": True, "split": {"test_data"}, "dask": True, "models": True}
+_NOT_COMPARED = dict.fromkeys(["data", "reference_rows", "trained_on", "dask", "models"], True) | {
+    "split": {"test_data"}
+}
 _HASH_ROUNDS = 200_000
 
 log = logging.getLogger("whybox")
@@ -35,7 +37,7 @@ def inputs_key(config: Config, dataset: Dataset) -> str:
         dataset.source_digest,
         _reading_messages(config, dataset),
         _reference_digest(config),
-        config.model_dump(exclude=_NOT_COMPARED),  # type: ignore[arg-type]
+        config.model_dump(exclude=_NOT_COMPARED),
         [recipe_of(candidate) for candidate in candidates],
         config.audit.active_waivers(today()),
         library_versions(),

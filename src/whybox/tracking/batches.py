@@ -12,7 +12,7 @@ from whybox.core.formatting import shortened
 from whybox.monitor.soundness import UNDATED
 from whybox.monitor.watch import Batches, Watched
 from whybox.tracking import runs
-from whybox.tracking.registry import MAX_DESCRIPTION_LENGTH, Entry
+from whybox.tracking.registry import MAX_DESCRIPTION_LENGTH, Entry, set_tags
 from whybox.tracking.store import mlflow_client
 
 MONITORED, VERDICT, INPUTS, LATEST = (f"whybox.{key}" for key in ("monitored", "monitor", "inputs", "monitor_run_id"))
@@ -102,5 +102,4 @@ def link_batch(entry: Entry, run: runs.Run, verdict: str) -> None:
         link = f"**Monitor:** [The latest batch {'passed' if verdict == 'pass' else 'failed'}]({run.report_path})"
         if len(text := f"{written}\n\n{link}".lstrip("\n")) <= MAX_DESCRIPTION_LENGTH:
             client.update_model_version(entry.name, str(entry.version), text)
-        for key, value in ((VERDICT, verdict), (LATEST, run.id)):
-            client.set_model_version_tag(entry.name, str(entry.version), key, value)
+    set_tags(entry, {VERDICT: verdict, LATEST: run.id})

@@ -1,18 +1,24 @@
-"""Loading an MLflow model that whybox did not train. This runs its author's code."""
+"""Saving and loading an MLflow model that whybox did not train. Loading runs its author's code."""
 
+import pickletools
 import re
+import sys
 import warnings
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from pickle import PicklingError
 from typing import Any
 
+import cloudpickle
 import mlflow.pyfunc
+from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 from sklearn.exceptions import InconsistentVersionWarning
 
 from whybox.core.errors import InputError
 from whybox.system.versions import library_versions
+from whybox.tracking.packaging import requirements_of
 
 NATIVE = ("sklearn", "lightgbm", "xgboost", "catboost")
 # Where each flavour records the version of its library.
@@ -43,6 +49,34 @@ class Foreign:
     @property
     def is_pyfunc(self) -> bool:
         return self.flavour == "pyfunc"
+
+
+def save_foreign(model: Any, folder: Path) -> None:
+    """In its library's flavour, with no example row. A plain function becomes a pyfunc."""
+    library = type(model).__module__.partition(".")[0]
+    flavour = library if library in NATIVE else "sklearn" if hasattr(model, "predict") else "pyfunc"
+    if flavour == "pyfunc" and not callable(model):
+        raise InputError(
+            f"A {type(model).__name__} is no model. Pass a fitted estimator, a function, or a model's URI."
+        )
+    try:
+        with warnings.catch_warnings(action="ignore"):  # MLflow asks for an example row, and for type hints
+            options: dict[str, Any] = {"path": str(folder), "pip_requirements": _requirements(model)}
+            if flavour == "pyfunc":
+                mlflow.pyfunc.save_model(python_model=model, **options)
+            else:
+                options |= {"serialization_format": "cloudpickle"} if flavour in ("sklearn", "lightgbm") else {}
+                import_module(f"mlflow.{flavour}").save_model(model, **options)
+    except (TypeError, PicklingError, MlflowException) as error:
+        raise InputError(
+            f"The {type(model).__name__} cannot be saved ({error}). Is it fitted, and does it pickle?"
+        ) from None
+
+
+def _requirements(model: Any) -> list[str]:
+    """Those of the modules that its pickle names. MLflow would take many seconds over them, in another process."""
+    texts = {text for _, text, _ in pickletools.genops(cloudpickle.dumps(model)) if isinstance(text, str)}
+    return requirements_of({text.partition(".")[0] for text in texts & sys.modules.keys()} | {"cloudpickle"})
 
 
 def load_foreign(folder: Path, uri: str) -> Foreign:

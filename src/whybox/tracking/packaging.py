@@ -76,7 +76,7 @@ def save_model(model: Pipeline, train: Dataset, folder: Path, secrets: dict[str,
             python_model=str(script),
             artifacts={PARTS: str(parts)},
             signature=_signature(schema, train.headers),
-            pip_requirements=_requirements(modules),
+            pip_requirements=requirements_of(modules),
         )
 
 
@@ -130,7 +130,7 @@ def _other_spellings(schema: Schema, headers: Iterable[str]) -> dict[str, str]:
     return {spelling: name for spelling, name in spellings.items() if spelling not in schema.columns}
 
 
-def _requirements(modules: set[str]) -> list[str]:
+def requirements_of(modules: set[str]) -> list[str]:
     names = {"mlflow", "numpy", "pandas", "scikit-learn", "scipy"}
     names.update(name for module in modules for name in distributions_of().get(module, ()))
     return [f"{name}=={version(name)}" for name in sorted(names)]

@@ -19,9 +19,10 @@ from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 
 from whybox.core.errors import InputError, Unavailable, WhyboxError
-from whybox.core.summary_types import Promotion
-from whybox.tracking.registry import CHAMPION, Entry, aliased
-from whybox.tracking.store import mlflow_client
+from whybox.core.stored import FORMAT_VERSION
+from whybox.core.summary_types import PromoteSummary, Promotion
+from whybox.tracking.registry import CHAMPION, Entry, aliased, find
+from whybox.tracking.store import mlflow_client, require_answer, require_writable
 
 PROMOTION_TAG = "whybox.promotion."
 LOCK_TAG = "whybox.claim."
@@ -30,8 +31,11 @@ LEASE_SECONDS = 120  # after which the lock of a process that died on another ma
 log = logging.getLogger("whybox")
 
 
-def promote(entry: Entry, reason: str | None) -> Entry | None:
-    """A person's decision. Gives the champion that was replaced."""
+def promote(name: str, version: int | str, reason: str | None = None) -> PromoteSummary:
+    """Make a version @champion, also to roll back. One that failed its audit needs a `reason`, which is recorded."""
+    require_answer()
+    require_writable()
+    entry = find(name, version)
     if entry.verdict == "fail" and not (reason or "").strip():
         raise InputError(
             f"Version {entry.version} of {entry.name!r} failed its audit. To promote it anyway, say why with --reason."
@@ -39,7 +43,8 @@ def promote(entry: Entry, reason: str | None) -> Entry | None:
     with promotion_lock(entry.name) as confirm_lock:
         before = aliased(entry.name)
         _move(entry, before, reason or "", confirm_lock)
-        return before
+    replaced = before.version if before else None
+    return {"format_version": FORMAT_VERSION, "name": entry.name, "version": entry.version, "replaced": replaced}
 
 
 def promote_over(entry: Entry, judged_against: Entry | None) -> bool:

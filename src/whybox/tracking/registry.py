@@ -15,6 +15,7 @@ from whybox.tracking.store import every_page, exists, mlflow_client, store_name,
 
 CHAMPION = "champion"
 EXPLANATION = "whybox.run_id"  # the run that holds a version's results
+VERDICT = "whybox.verdict"
 TRIAL_TAG = "whybox.probe"
 # Markdown that shows as nothing. What stands outside these two lines is a person's.
 OPENING, CLOSING = "[//]: # (whybox rewrites from here)", "[//]: # (whybox rewrites up to here)"
@@ -38,7 +39,7 @@ class Entry:
 
     @property
     def verdict(self) -> str | None:
-        return self.tags.get("whybox.verdict")
+        return self.tags.get(VERDICT)
 
 
 def _entry(found: ModelVersion) -> Entry:
@@ -133,7 +134,12 @@ def attach(entry: Entry, run: Run, tags: dict[str, str], description: str) -> No
             log.warning(
                 "The description of %s has no room for a link. Its tag %s names the run.", entry.uri, EXPLANATION
             )
-        for key, value in {**tags, EXPLANATION: run.id}.items():
+    set_tags(entry, {**tags, EXPLANATION: run.id})
+
+
+def set_tags(entry: Entry, tags: dict[str, str]) -> None:
+    with mlflow_client() as client:
+        for key, value in tags.items():
             client.set_model_version_tag(entry.name, str(entry.version), key, value)
 
 

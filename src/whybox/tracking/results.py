@@ -148,7 +148,6 @@ def _describe(entry: registry.Entry, champion: registry.Entry | None) -> Version
             problem = str(error)
     sizes = {row["feature"]: row["shap"] or 0.0 for row in summary["importance"]} if summary else {}
     total = sum(sizes.values()) or 1.0
-    tagged_verdict = entry.verdict if problem and entry.verdict in ("pass", "fail") else None
     return {
         "version": entry.version,
         "created": datetime.fromtimestamp(entry.created / 1000, UTC).isoformat(timespec="seconds"),
@@ -156,7 +155,7 @@ def _describe(entry: registry.Entry, champion: registry.Entry | None) -> Version
         "winner": summary["winner"] if summary else None,
         "metric": summary["metric"] if summary else None,
         "score": summary["holdout"].get(str(summary["metric"])) if summary else None,
-        "verdict": summary.get("verdict") if summary else tagged_verdict,
+        "verdict": entry.verdict if entry.verdict in ("pass", "fail") else None,
         "reliance": {feature: sizes[feature] / total for feature in sorted(sizes, key=lambda name: -sizes[name])},
         "promotions": promotions(entry),
         "problem": problem,

@@ -49,7 +49,7 @@ MIN_UNSEEN = 0.01  # the share of rows new to the champion under which the table
 def check_progress(context: Context) -> Iterator[Output]:
     new, data, time = context.new_data, context.data, context.data.schema.time
     past = context.old.history
-    if context.is_retrain and past and context.old.candidate:
+    if context.is_retrain and past and context.old.memory:
         # The stored periods reach further back than the champion's own table if it inherited some.
         had = context.old.profile.rows / max(1 - len(context.held_out) / len(data), 0.1)
         message = f"The table has {len(data):,} rows with a label, where the champion's had about {had:,.0f}."

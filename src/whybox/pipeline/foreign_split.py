@@ -1,0 +1,67 @@
+"""Which rows a model that exists already may be scored on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from whybox.config import Config
+from whybox.core.errors import InputError
+from whybox.core.findings import Finding
+from whybox.data import splitting
+from whybox.data.dataset import Schema
+from whybox.data.hashing import hash_cells, mix
+from whybox.data.settings import Source
+from whybox.data.streaming import stream_rows
+from whybox.data.training_rows import TrainingRowHashes
+from whybox.pipeline.state import RunState
+
+MIN_FRESH_ROWS = 30
+MIN_OWN_SHARE = 0.2  # of the data: with fewer training rows among it, it is a test set with some strays
+
+
+def split_for(state: RunState) -> RunState:
+    """Nothing is fitted, so every row is held out that the model is not known to have been trained on."""
+    config, data = state.config, state.dataset
+    sides, memory = splitting.split(data, config), state.memory
+    if config.trained_on:
+        memory = _hashes_of(config.trained_on, data.schema, config)
+    elif {"test", "fold"} & set(data.placement):  # the config itself says which rows are held out
+        return replace(state, split=sides, memory=TrainingRowHashes.of(sides.train))
+    data = data.take(np.random.default_rng(config.seed).permutation(len(data)))
+    if memory is None:
+        if "split" not in config.model_fields_set:
+            sides = replace(sides, held_out=data, method="None: every row is scored and explained.", findings=())
+        message = (
+            "whybox cannot tell which of these rows the model was trained on. Any such rows make its scores too good."
+        )
+        state = state.recording({}, [Finding("training_rows_unknown", "note", message)])
+        return replace(state, split=sides, is_own_data=False)
+
+    seen = memory.seen(data)
+    if (~seen).sum() < MIN_FRESH_ROWS:
+        raise InputError(
+            f"The model was trained on {seen.sum():,} of the {len(data):,} rows of {data.source}, which leaves too few "
+            "for a fair score. Add rows that it has not seen."
+        )
+    is_own = bool(seen.mean() >= MIN_OWN_SHARE and len(np.unique(data.y[seen])) >= len(data.schema.classes))
+    doubts = [
+        f"{doubt} The scores may be too good, unless `id` names a column." for doubt in [memory.doubt(data)] if doubt
+    ]
+    sides = replace(
+        sides,
+        train=data.take(seen) if is_own else sides.train,
+        held_out=data.take(~seen),
+        folds=[],
+        method=f"The rows that the model was not trained on are held out ({(~seen).sum():,} of {len(data):,}).",
+        findings=tuple(Finding("training_rows_unknown", "warning", doubt) for doubt in doubts),
+    )
+    return replace(state, split=sides, memory=memory, is_own_data=is_own)
+
+
+def _hashes_of(source: Source, schema: Schema, config: Config) -> TrainingRowHashes:
+    """The rows need the model's features, and no target."""
+    blocks = list(stream_rows(source, schema, config.read))
+    ids = [block.ids[schema.id] for block in blocks if schema.id and block.ids is not None]
+    keys = mix(hash_cells(pd.concat(ids), "")) if ids else np.empty(0, np.uint64)
+    return TrainingRowHashes.of_features(pd.concat([block.X for block in blocks]), schema.id if ids else None, keys)
