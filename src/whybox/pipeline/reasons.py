@@ -70,7 +70,7 @@ def write_reasons(
         raise InputError(f"--out {str(out)!r} must end in one of {', '.join(OUT_SUFFIXES)}.")
     if out.is_dir() or not is_writable(out.parent):
         raise InputError(f"Cannot write to {str(out)!r}: it is a folder, or in a read-only one. Give another --out.")
-    if out.resolve() == Path(rows).resolve():
+    if isinstance(rows, str) and out.resolve() == Path(rows).resolve():
         raise InputError(f"--out would replace the rows in {rows}. Name another file.")
     require_answer()
     version = with_reference_rows(require_version(model_uri), reference_rows, read)
