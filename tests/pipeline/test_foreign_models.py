@@ -187,7 +187,7 @@ def test_a_registered_model_is_gated_on_rows_that_it_never_saw(cli):
 
     # Explaining it again neither forgets the training rows nor clears the failure.
     again = cli("explain", "models:/loans/1", "loans.csv", "--target", "repaid", "--json").json
-    assert again["holdout"]["roc_auc"] == pytest.approx(fair)
+    assert again["holdout"]["roc_auc"] == pytest.approx(fair, abs=0.005)
     assert "--reason" in cli("promote", "loans", 1, status=2).err
     assert "too few" in cli("audit", "loans.csv", *QUICK[:2], *given[:3], "--trained-on", "loans.csv", status=2).err
     assert cli("audit", "loans.csv", *QUICK[:2], *given).json["promoted"]

@@ -10,13 +10,14 @@ from whybox.core.errors import InputError
 from whybox.core.findings import Finding
 from whybox.data import splitting
 from whybox.data.dataset import Schema
-from whybox.data.hashing import hash_cells, mix
+from whybox.data.hashing import hash_cells, hash_rows, mix
 from whybox.data.settings import Source
 from whybox.data.streaming import stream_rows
 from whybox.data.training_rows import TrainingRowHashes
 from whybox.pipeline.state import RunState
 
 MIN_FRESH_ROWS = 30
+MAX_LOOKALIKES = 0.05  # of the other rows
 MIN_OWN_SHARE = 0.2  # of the data: with fewer training rows among it, it is a test set with some strays
 
 
@@ -24,8 +25,9 @@ def split_for(state: RunState) -> RunState:
     """Nothing is fitted, so every row is held out that the model is not known to have been trained on."""
     config, data = state.config, state.dataset
     sides, memory = splitting.split(data, config), state.memory
+    contents = None
     if config.trained_on:
-        memory = _hashes_of(config.trained_on, data.schema, config)
+        memory, contents = _hashes_of(config.trained_on, data.schema, config)
     elif {"test", "fold"} & set(data.placement):  # the config itself says which rows are held out
         return replace(state, split=sides, memory=TrainingRowHashes.of(sides.train))
     data = data.take(np.random.default_rng(config.seed).permutation(len(data)))
@@ -39,6 +41,10 @@ def split_for(state: RunState) -> RunState:
         return replace(state, split=sides, is_own_data=False)
 
     seen = memory.seen(data)
+    if contents is not None and not memory.id:
+        # The memory also knows a row in which a column has changed, at the price of a few that only look alike.
+        is_same = np.isin(hash_rows(data.X, data.X.columns), contents)
+        seen &= is_same | ((seen & ~is_same).sum() > MAX_LOOKALIKES * (~is_same).sum())
     if (~seen).sum() < MIN_FRESH_ROWS:
         raise InputError(
             f"The model was trained on {seen.sum():,} of the {len(data):,} rows of {data.source}, which leaves too few "
@@ -59,9 +65,10 @@ def split_for(state: RunState) -> RunState:
     return replace(state, split=sides, memory=memory, is_own_data=is_own)
 
 
-def _hashes_of(source: Source, schema: Schema, config: Config) -> TrainingRowHashes:
-    """The rows need the model's features, and no target."""
+def _hashes_of(source: Source, schema: Schema, config: Config) -> tuple[TrainingRowHashes, np.ndarray]:
+    """With a hash of each whole row. The rows need the model's features, and no target."""
     blocks = list(stream_rows(source, schema, config.read))
     ids = [block.ids[schema.id] for block in blocks if schema.id and block.ids is not None]
     keys = mix(hash_cells(pd.concat(ids), "")) if ids else np.empty(0, np.uint64)
-    return TrainingRowHashes.of_features(pd.concat([block.X for block in blocks]), schema.id if ids else None, keys)
+    X = pd.concat([block.X for block in blocks])
+    return TrainingRowHashes.of_features(X, schema.id if ids else None, keys), hash_rows(X, X.columns)
