@@ -22,8 +22,9 @@ from whybox.data.splitting import split
 from whybox.explain.local.reasons import reasons
 from whybox.explain.run.context import make_context, schema_adapter
 from whybox.models.foreign import adapted
-from whybox.pipeline import adopting
+from whybox.pipeline import adopting, preparing
 from whybox.pipeline.foreign_inputs import describe
+from whybox.pipeline.foreign_split import split_for
 from whybox.pipeline.given_model import GivenModel
 from whybox.tracking.flavours import Foreign, load_foreign
 
@@ -164,3 +165,13 @@ def test_a_model_from_an_older_scikit_learn_is_named_with_both_versions(failing,
     else:
         findings = adopting.adopt(GivenModel(str(folder), str(folder)), config).dataset.findings
         assert [found.code for found in findings if both in found.message] == ["library_version_differs"]
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+@pytest.mark.parametrize(("first", "held_out", "is_own"), [(0, 200, True), (400, 200, False), (500, 100, False)])
+def test_exactly_the_rows_that_were_not_trained_on_are_held_out(precision, first, held_out, is_own):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 4)), columns=list("abcy"))
+    config = Config(data=table[first:], target="y", trained_on=table[:400].drop(columns="y").astype(precision))
+    state = split_for(preparing.ingest(config))
+    assert sorted(state.split.held_out.y) == sorted(table.y[-held_out:])
+    assert (state.is_own_data, state.memory.seen(state.dataset).sum()) == (is_own, 400 * is_own)

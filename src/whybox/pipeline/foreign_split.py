@@ -41,10 +41,12 @@ def split_for(state: RunState) -> RunState:
         return replace(state, split=sides, is_own_data=False)
 
     seen = memory.seen(data)
-    if contents is not None and not memory.id:
+    if contents is not None and not memory.id and not memory.doubt(data):
         # The memory also knows a row in which a column has changed, at the price of a few that only look alike.
-        is_same = np.isin(hash_rows(data.X, data.X.columns), contents)
-        seen &= is_same | ((seen & ~is_same).sum() > MAX_LOOKALIKES * (~is_same).sum())
+        is_same = np.isin(_contents(data.X), contents)
+        if (is_same & ~seen).any():  # the named rows are less precise, so later audits would miss them too
+            memory = TrainingRowHashes.of(data.take(is_same))
+        seen = is_same | (seen & ((seen & ~is_same).sum() > MAX_LOOKALIKES * (~is_same).sum()))
     if (~seen).sum() < MIN_FRESH_ROWS:
         raise InputError(
             f"The model was trained on {seen.sum():,} of the {len(data):,} rows of {data.source}, which leaves too few "
@@ -71,4 +73,11 @@ def _hashes_of(source: Source, schema: Schema, config: Config) -> tuple[Training
     ids = [block.ids[schema.id] for block in blocks if schema.id and block.ids is not None]
     keys = mix(hash_cells(pd.concat(ids), "")) if ids else np.empty(0, np.uint64)
     X = pd.concat([block.X for block in blocks])
-    return TrainingRowHashes.of_features(X, schema.id if ids else None, keys), hash_rows(X, X.columns)
+    return TrainingRowHashes.of_features(X, schema.id if ids else None, keys), _contents(X)
+
+
+def _contents(X: pd.DataFrame) -> np.ndarray:
+    """At the precision of 32-bit floats, in which training code often holds its rows."""
+    with np.errstate(over="ignore"):
+        rounded = X.astype(dict.fromkeys(X.select_dtypes(float), "float32"))
+    return hash_rows(rounded, X.columns)
