@@ -53,6 +53,14 @@ class Watched:
     def verdict(self) -> str:
         return "fail" if has_errors(self.findings) else "pass"
 
+    @property
+    def caveats(self) -> list[str]:
+        """What the estimate cannot tell."""
+        unsound = ["The estimate takes the rows to be sound, so the real score is probably worse."] * (
+            self.verdict == "fail"
+        )
+        return [CANNOT_SEE, *unsound] if self.estimated else []
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Batches(TableResult):

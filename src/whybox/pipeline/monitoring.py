@@ -18,7 +18,7 @@ from whybox.data.sources import describe
 from whybox.data.streaming import stream_rows
 from whybox.monitor.sample import sample_of
 from whybox.monitor.shift import Shift
-from whybox.monitor.watch import CANNOT_SEE, Watched, watch
+from whybox.monitor.watch import Watched, watch
 from whybox.pipeline.active_run import ActiveRun
 from whybox.pipeline.judging import today
 from whybox.pipeline.outputs import OptionalPath
@@ -121,7 +121,7 @@ def summary_of(batch: WatchedBatch, run_id: str, report: str | None) -> MonitorS
         "estimated": plain({metric: asdict(watched.estimated)} if watched.estimated else {}),
         "real": plain({metric: asdict(watched.real)} if watched.real else {}),
         "shift": _shift_summary(watched.shift) if watched.shift else None,
-        "notes": [*watched.audit.notes, *[CANNOT_SEE] * bool(watched.estimated)],
+        "notes": [*watched.audit.notes, *watched.caveats],
     }
 
 

@@ -6,7 +6,7 @@ from whybox.core.formatting import counted, joined, number
 from whybox.monitor.estimation import Estimate
 from whybox.monitor.shift import Shift
 from whybox.monitor.soundness import UNDATED
-from whybox.monitor.watch import CANNOT_SEE, Batches, Watched
+from whybox.monitor.watch import Batches, Watched
 from whybox.report import tables
 from whybox.report.blocks import Badge, Block, Section, Table, Text, figures, fold
 from whybox.report.page import Page, page_html
@@ -51,7 +51,7 @@ def _with_interval(score: Estimate) -> str:
 def _answers(watched: Watched) -> dict[str, str]:
     label, quality = watched.metric.label, []
     if watched.estimated:
-        quality += [f"Its {label} is estimated at {_with_interval(watched.estimated)}.", CANNOT_SEE]
+        quality += [f"Its {label} is estimated at {_with_interval(watched.estimated)}.", *watched.caveats]
     if watched.real:
         quality.append(f"On the {watched.labelled:,} rows with a label, its {label} is {_with_interval(watched.real)}.")
     answers = {"How good is the model on them?": " ".join(quality)} if quality else {}
@@ -64,9 +64,10 @@ def _answers(watched: Watched) -> dict[str, str]:
             for row in shift.table.head(NAMED_PARTS).itertuples()
             if row.part
         ]
+        scale = "Among the features" if shift.scale == shift.output else f"In {shift.scale}"
         answers["Why did the predictions move?"] = (
             f"The mean {what} is {after}, and was {before} on the held-out rows."
-            + (f" In {shift.scale}, {joined(parts)}." if parts else "")
+            + (f" {scale}, {joined(parts)}." if parts else "")
         )
     return answers
 
