@@ -10,9 +10,9 @@ import argparse
 import logging
 import os
 import pickle
-import resource
-import time
+import re
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 from audit_histories import trained
 from audit_tables import table
+from common import seconds
 from monitor_histories import POLICY, TODAY, estimates, nannyml_estimates, print_estimates, read, taken
 from threadpoolctl import threadpool_limits
 
@@ -40,6 +41,7 @@ TARGETS = {
     "histories/storms": "wind",
 }
 VERSIONS, BATCHES, BATCH_ROWS = 4, 6, 1000
+TURNS = 3
 
 
 def version_and_rest(name: str, seed: int) -> tuple[Version, pd.DataFrame]:
@@ -68,14 +70,18 @@ def coverage(shared: Path, nannyml: Path | None) -> None:
     print_estimates(scores)
 
 
-def monitored(version_file: Path, rows: Path) -> tuple[float, float]:
-    """CPU seconds from the file to all three answers, and the process's peak memory in MB."""
+def monitored(version_file: Path, rows: Path) -> tuple[list[float], float]:
+    """CPU seconds from the file to all three answers, for each turn; and the process's peak memory in MB."""
     version = pickle.loads(version_file.read_bytes())
+
+    def work() -> None:
+        watch(version, sample_of(stream_rows(rows, version.reference.schema, to_judge=True)), [], POLICY, TODAY)
+
+    threads.set_count(1)
     with threadpool_limits(1):
-        threads.set_count(1)
-        start = time.process_time()
-        watch(version, sample_of(stream_rows(str(rows), version.reference.schema, to_judge=True)), [], POLICY, TODAY)
-    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        times = [seconds(work, cpu=True, repeats=1) for _ in range(TURNS)]
+    # Unlike `ru_maxrss`, this does not count the process that started this one.
+    return times, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def speed(shared: Path, nannyml: Path) -> None:
@@ -89,16 +95,17 @@ def speed(shared: Path, nannyml: Path) -> None:
         (stored := shared / "version").write_bytes(pickle.dumps(version))
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             ours, memory = pool.submit(monitored, stored, rows).result()
-        X, start = pd.concat(block.X for block in stream_rows(str(rows), version.reference.schema)), time.process_time()
-        response = (
-            version.model.predict_proba(X)[:, 1] if version.reference.schema.classes else version.model.predict(X)
-        )
-        predicting = time.process_time() - start
-        X.assign(_y=np.nan, _response=response).to_parquet(case / "batch.parquet")
-        theirs = nannyml_estimates(nannyml, case.parent)["case"]["seconds"]
-        figures = [f"{seconds:.1f} s" for seconds in (ours, predicting, theirs)]
-        lines.append([name, *figures, f"{(predicting + theirs) / ours:.1f}x", f"{memory:.0f} MB"])
-    table("A million rows", ["Table", "whybox", "Predicting", "NannyML", "Ratio", "whybox's peak memory"], lines)
+        X = pd.concat(block.X for block in stream_rows(rows, version.reference.schema))
+        predict = getattr(version.model, "predict_proba" if version.reference.schema.classes else "predict")
+        predicting = seconds(partial(predict, X), cpu=True, repeats=TURNS, enough=60)
+        X.assign(_y=np.nan, _response=predict(X).reshape(len(X), -1)[:, -1]).to_parquet(case / "batch.parquet")
+        for turn in range(1, TURNS):
+            (case.parent / str(turn)).symlink_to(case)
+        theirs = min(one["seconds"] for one in nannyml_estimates(nannyml, case.parent).values())
+        figures = [f"{one:.1f} s" for one in (ours[0], min(ours), predicting, theirs)]
+        lines.append([name, *figures, f"{(predicting + theirs) / min(ours):.1f}x", f"{memory:.0f} MB"])
+    header = ["Table", "whybox, first call", "whybox", "Predicting", "NannyML", "Ratio", "whybox's peak memory"]
+    table(f"A million rows, best of {TURNS}", header, lines)
 
 
 if __name__ == "__main__":

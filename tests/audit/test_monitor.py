@@ -120,12 +120,13 @@ def test_the_sample_is_the_same_in_blocks_of_any_size_and_the_fingerprint_in_any
         rows.to_csv(tmp_path / "batch.csv", index=False)
         return sample.sample_of(stream_rows(tmp_path / "batch.csv", january.version.reference.schema, None, chunk_rows))
 
+    assert sampled(february, 90).fingerprint == sampled(february[::-1], 70).fingerprint
     monkeypatch.setattr(sample, "MAX_ROWS", 200)
     whole, pieces = sampled(february, 1000), sampled(february, 70)
     pd.testing.assert_frame_equal(whole.X, pieces.X)
     assert (whole.rows, len(whole.X)) == (500, 200)
     assert 70 < whole.X.noise.round(9).isin(february.noise[:250].round(9)).sum() < 130
-    assert whole.fingerprint == sampled(february[::-1], 70).fingerprint != sampled(february[1:], 70).fingerprint
+    assert whole.fingerprint == pieces.fingerprint != sampled(february[1:], 70).fingerprint
 
 
 def classes(random, rows, centre):

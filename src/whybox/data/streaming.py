@@ -25,6 +25,7 @@ from whybox.data.target import known_target
 from whybox.data.timeline import times_of
 
 BLOCK_CELLS, MAX_BLOCK_ROWS = 1_000_000, 50_000
+JUDGED_BLOCKS = 3  # as many times as large, since those rows get no SHAP values
 
 log = logging.getLogger("whybox")
 
@@ -60,7 +61,7 @@ def stream_rows(
     ids = (schema.id,) if schema.id else tuple(name for name, column in schema.columns.items() if column.kind == "id")
     columns = {name: schema.columns[name] for name in schema.features}
     verbatim = (*ids, schema.target, *(name for name, column in columns.items() if column.kind != "numeric"))
-    chunk_rows = chunk_rows or min(MAX_BLOCK_ROWS, BLOCK_CELLS // len(columns))
+    chunk_rows = chunk_rows or (JUDGED_BLOCKS if to_judge else 1) * min(MAX_BLOCK_ROWS, BLOCK_CELLS // len(columns))
     tally, file = _Tally(columns), None
     for block in blocks(source, Request(read, schema.features, verbatim, chunk_rows, findings)):
         rows = rename_to(block.rows, schema.columns)

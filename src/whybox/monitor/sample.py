@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from hashlib import sha256
 
 import numpy as np
 import pandas as pd
 
-from whybox.data.hashing import hash_cells, hash_rows, mix
+from whybox.data.hashing import mix, table_digest
 from whybox.data.streaming import RowBlock
 
 MAX_ROWS, MAX_CELLS = 50_000, 5_000_000
@@ -20,8 +19,8 @@ class Sample:
     X: pd.DataFrame
     y: np.ndarray  # NaN where a row has no label
     times: np.ndarray | None
-    rows: int  # of the whole batch, like the rest
-    fingerprint: str  # of the features, in any order
+    rows: int  # of the whole batch
+    fingerprint: str  # of that number, and of the sampled rows' features in any order
     labels_fingerprint: str
 
 
@@ -31,26 +30,30 @@ class Sampler:
     def __init__(self) -> None:
         self._kept: list[RowBlock] = []
         self._draws = np.empty(0, np.uint64)
-        self._rows, self._sums = 0, np.zeros(2, np.uint64)
+        self._rows, self._highest = 0, np.iinfo(np.uint64).max
 
     def add(self, block: RowBlock) -> RowBlock:
         """Gives the block back, for whatever else reads the stream."""
-        content = hash_rows(block.X, block.X.columns)
-        self._rows += len(content)
-        self._sums += np.array([mix(content).sum(), mix(content + hash_cells(pd.Series(block.y), "")).sum()])
-        size = min(MAX_ROWS, MAX_CELLS // block.X.shape[1])
         draws = mix(block.X.index.to_numpy(np.uint64))
-        wanted = draws < self._draws[-1] if len(self._draws) == size else np.ones(len(draws), bool)
-        draws = np.append(self._draws, draws[wanted])
-        order = np.argsort(draws)[:size]
-        self._kept, self._draws = [_taken(_joined([*self._kept, _taken(block, wanted)]), order)], draws[order]
+        self._rows += len(draws)
+        self._kept.append(_taken(block, wanted := draws <= self._highest))
+        self._draws = np.append(self._draws, draws[wanted])
+        if len(self._draws) > 2 * _size(block):
+            self._thin()
         return block
 
     def sample(self) -> Sample:
-        (kept,) = self._kept
-        features, labels = (sha256(f"{self._rows} {total}".encode()).hexdigest()[:32] for total in self._sums)
+        kept = self._thin()
+        labelled = pd.DataFrame({"row": pd.util.hash_pandas_object(kept.X, index=False), "y": kept.y})
+        features, labels = (f"{table_digest(table)}-{self._rows}" for table in (labelled[["row"]], labelled))
         times = None if np.isnan(kept.times).all() else kept.times
         return Sample(kept.X.reset_index(drop=True), kept.y, times, self._rows, features, labels)
+
+    def _thin(self) -> RowBlock:
+        order = np.argsort(self._draws)[: _size(self._kept[0])]
+        self._kept, self._draws = [_taken(_joined(self._kept), order)], self._draws[order]
+        self._highest = self._draws[-1]
+        return self._kept[0]
 
 
 def sample_of(blocks: Iterable[RowBlock]) -> Sample:
@@ -58,6 +61,10 @@ def sample_of(blocks: Iterable[RowBlock]) -> Sample:
     for block in blocks:
         sampler.add(block)
     return sampler.sample()
+
+
+def _size(block: RowBlock) -> int:
+    return min(MAX_ROWS, MAX_CELLS // block.X.shape[1])
 
 
 def _taken(block: RowBlock, rows: np.ndarray) -> RowBlock:

@@ -58,7 +58,7 @@ def _change(was: pd.Series, now: pd.Series) -> str:
         return f"on average {was.mean():%Y-%m-%d} → {now.mean():%Y-%m-%d}"
     if was.dtype != "category":
         return f"mean {number(was.mean())} → {number(now.mean())}"
-    counts = pd.DataFrame({key: dict(side.value_counts()) for key, side in (("was", was), ("now", now))}).fillna(0)
+    counts = pd.DataFrame({"was": was.value_counts().to_dict(), "now": now.value_counts().to_dict()}).fillna(0)
     shares = (counts / counts.sum())[counts.max(axis=1) >= MIN_SHOWN_ROWS]
     if shares.empty:
         return "no level is common"
