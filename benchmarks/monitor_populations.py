@@ -40,15 +40,18 @@ TARGETS = {
     "histories/panel": "ln_wage",
     "histories/storms": "wind",
 }
+# Each stays on one side, as in whybox's own split. Rows of a storm that the model knows would be far easier.
+GROUPS = {"histories/panel": "idcode", "histories/storms": "name"}
 VERSIONS, BATCHES, BATCH_ROWS = 4, 6, 1000
 TURNS = 3
 
 
 def version_and_rest(name: str, seed: int) -> tuple[Version, pd.DataFrame]:
     rows = pd.read_csv(Path(os.environ["WHYBOX_TEST_DATA"], f"{name}.csv.gz")).sample(frac=1, random_state=seed)
-    config = Config(data=rows[: len(rows) // 2], target=TARGETS[name], models=[{"name": "lightgbm"}], time="none")
+    units = pd.factorize(rows[GROUPS[name]])[0] if name in GROUPS else np.arange(len(rows))
+    config = Config(data=rows[units % 2 == 0], target=TARGETS[name], models=[{"name": "lightgbm"}], time="none")
     state = trained(config, None)
-    return Version("champion", state.model, state.reference), rows[len(rows) // 2 :]
+    return Version("champion", state.model, state.reference), rows[units % 2 == 1]
 
 
 def coverage(shared: Path, nannyml: Path | None) -> None:

@@ -155,6 +155,17 @@ def test_some_wrong_amounts_fail_although_the_target_keeps_its_distribution(benc
     assert bench.errors(bench.audit(old, bench.train(table))) == [("labels_degraded", "default")]
 
 
+def test_wrong_amounts_that_only_the_model_can_tell_fail(bench, months):
+    table = months(3, 13).assign(default=lambda t: t.noise * np.where(t.home == "own", 1, -0.6))
+    old = bench.train(table[table.day < "2021-02-01"], "lightgbm", refit=True)
+    assert bench.errors(bench.audit(old, bench.train(table, "lightgbm"))) == []
+    wrong = (table.day >= "2021-02-01") & (table.index % 4 == 0)
+    table.loc[wrong, "default"] *= -1
+    audit = bench.audit(old, bench.train(table, "lightgbm"))
+    assert bench.errors(audit) == [("labels_degraded", "default")]
+    assert "the new model misses" in audit.findings[0].message
+
+
 def test_a_join_that_repeats_many_rows_once_fails_where_few_rows_were_always_repeated_often(bench, months):
     table = months(3, 13)
     table = pd.concat([table, *[table[::50]] * 40], ignore_index=True)

@@ -3,17 +3,19 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from whybox.audit.associations import Associations
 from whybox.audit.batches import MIN_BATCH_ROWS, Batch
-from whybox.audit.figures import column_figures, row_figures
-from whybox.audit.limits import Judged, Series, judged
+from whybox.audit.figures import column_figures, misses, row_figures
+from whybox.audit.limits import MIN_PERIODS, Judged, Series, judged
 
 MINOR_SHARE = 0.015  # of the importance: a fault in a column with less only warns
 ROWS_BUDGET, TARGET_BUDGET = 0.15, 0.2  # of the false alarms; the features share the rest by their importance
 
 # Of several figures that one fault moves, the earliest here tells best what the fault is.
 SPECIFIC = ("unlabelled", "missing", "frozen", "copies", "copied", "size", "finer", "novel", "outside")
-KINDS = (*SPECIFIC, "swap", "association", "odd", "timing", "level", "rows", "commonest", "mean")
+KINDS = (*SPECIFIC, "swap", "association", "odd", "misses", "timing", "level", "rows", "commonest", "mean")
 VAGUE = KINDS[KINDS.index("level") :]
 
 
@@ -92,6 +94,15 @@ def readings_of(batch: Batch, shares: Mapping[str, float], rate: float, skipped:
         active -= {culprit}
 
 
+def missed_amounts(batch: Batch, times: np.ndarray, y: np.ndarray, predicted: np.ndarray, rate: float) -> list[Reading]:
+    """The one figure that needs the retrained model: from its held-out rows, if those cover enough periods."""
+    assert batch.past.calendar
+    known = ~np.isnan(times + y)
+    series = misses(batch.past, batch.past.calendar.moments(times[known]), y[known], predicted[known])
+    found = judged(series, rate * TARGET_BUDGET / 2, over_time=True)
+    return [Reading(batch, found)] if found and found.periods >= MIN_PERIODS else []
+
+
 def _blamed(alarm: Reading, associations: Associations, active: set[int]) -> Reading:
     series, names = alarm.judged.series, alarm.batch.past.names
     column = series.column
@@ -114,6 +125,8 @@ def by_cause(readings: Sequence[Reading]) -> list[list[Reading]]:
         first = next(iter(groups.values()), None)
         # Whatever changes the mix of the rows, or one of several related columns, shifts other columns too.
         # A column that has lost its values makes rows alike.
-        follows = first and one.kind in (*VAGUE, "copies", "copied", "odd", "timing") and one.column not in groups
+        follows = (
+            first and one.kind in (*VAGUE, "copies", "copied", "odd", "misses", "timing") and one.column not in groups
+        )
         (first if first and follows else groups.setdefault(one.column, [])).append(one)
     return list(groups.values())

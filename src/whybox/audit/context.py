@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.audit.alarms import Reading, readings_of
+from whybox.audit.alarms import Reading, missed_amounts, readings_of
 from whybox.audit.batches import moving_columns
 from whybox.audit.effects import Effect, Grid, Unit, effects_of, grid_of, probe_size, units_of
 from whybox.audit.new_rows import NewRows, new_rows_of
@@ -134,7 +134,11 @@ class Context:
         skipped = self.absent.union(time.names if time and self.over_time else ())
         shares = {name: max(share, self.new_shares.get(name, 0)) for name, share in self.old_shares.items()}
         rate = self.policy.false_alarm_rate / max(len(batches), 1)
-        found = (one for batch in batches for one in readings_of(batch, shares, rate, skipped))
+        found = [one for batch in batches for one in readings_of(batch, shares, rate, skipped)]
+        if self.over_time and self.is_retrain and self.old.schema.task == self.new.schema.task == "regression":
+            rows = spaced(self.held_out, CHECKED_ROWS)
+            assert rows.times is not None
+            found += missed_amounts(batches[0], rows.times, rows.y, self.new_adapter.response(rows.X)[:, 0], rate)
         # In a table that is only there to compare two models on, the number of rows means nothing.
         return [one for one in found if one.column not in self.absent and (self.is_retrain or one.kind != "rows")]
 

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from whybox.audit.history import History
 from whybox.audit.limits import MIN_PERIODS, Series
 
 MIN_LEVEL_SHARE = 0.03
 RECENT_PERIODS = 3
+MIN_PERIOD_ROWS = 10  # rows of a period, to judge by their standard deviation
 FADING = 0.7  # of its highest share
 
 # The drift that a period may always bring, as a standard deviation on each figure's own scale. Shares are taken as
@@ -30,6 +32,7 @@ ALLOWANCES = {
     "mean": 0.25,
     "level": 0.055,
     "odd": 0.015,
+    "misses": 0.015,
 }
 CLASS_DRIFT = 0.13  # of a class's own share: a fall from 6% to 2% is no small matter
 JUMP = float(np.log(1.25))
@@ -100,6 +103,21 @@ def column_figures(past: History, new: History, at: int, *, moves_on: bool) -> I
                 share = replace(share, allowance=min(share.allowance, CLASS_DRIFT / 2 * np.sqrt(rarer / (1 - rarer))))
             fading = past.calendar and len(was) and was[-1] < min(FADING * was.max(), 1.1 * was.min())
             yield replace(share, side=1) if fading and len(column.labels) > 2 else share
+
+
+def misses(past: History, moments: np.ndarray, y: np.ndarray, predicted: np.ndarray) -> Series:
+    """The share of held-out amounts that a model of all periods misses by more than their period's standard deviation.
+
+    The summaries hold no model, and the columns one by one do not foretell an amount closely enough for this.
+    """
+    count = len(past.periods) + 1
+    period = np.where(moments > past.end, count - 1, np.searchsorted(past.periods, moments, "right") - 1)
+    y, predicted, period = (values[period >= 0] for values in (y, predicted, period))
+    is_missed = np.abs(y - predicted) > pd.Series(y).groupby(period).transform("std").to_numpy()
+    rows = np.bincount(period, minlength=count)
+    return _shares(
+        "misses", len(past.bins) - 1, np.bincount(period, is_missed, count), rows * (rows >= MIN_PERIOD_ROWS), 1
+    )
 
 
 def _latest(series: Series) -> float:

@@ -42,10 +42,17 @@ class Estimate:
 
 
 def estimate(
-    metric: Metric, known: Predicted, y: np.ndarray, batch: Predicted, rows: int, ageing: float = 1.0
+    metric: Metric,
+    known: Predicted,
+    y: np.ndarray,
+    batch: Predicted,
+    rows: int,
+    ageing: float = 1.0,
+    design_effect: float = 1.0,
 ) -> Estimate | None:
     """`batch` is a sample of so many `rows`. The distance from a perfect score is multiplied by `ageing`.
 
+    The `design_effect` is the factor by which rows that come in groups raise the sampling variance.
     None where the labelled rows are too few, or do not define the score.
     """
     if len(y) < MIN_LABELLED_ROWS:
@@ -67,7 +74,7 @@ def estimate(
     real, modelled, expected = (max(abs(perfect - score), floor, 1e-300) for score in (real, modelled, expected))
     variance = np.sum((of_real / real - of_modelled / modelled) ** 2) + (floor / real) ** 2
     variance *= 1 + effective_rows(len(y), weights) / rows  # the batch's own labels are a matter of chance too
-    reach = Z95 * np.sqrt(variance + _doubt(expected / modelled, ageing))
+    reach = Z95 * np.sqrt(design_effect * variance + _doubt(expected / modelled, ageing))
     distances = expected * real / modelled * ageing * np.exp([0, -reach, reach])
     value, *ends = np.clip(perfect - metric.sign * distances, *metric.bounds).tolist()
     return Estimate(value, min(ends), max(ends))

@@ -112,12 +112,21 @@ def _with_scores(watched: Watched, version: Version, sample: Sample) -> Watched:
     known = _predicted(adapter, metric, reference.rows.X)
     before, after = known.response.mean(axis=0), batch.response.mean(axis=0)
     output = int(np.abs(after - before).argmax())
+    ageing, design_effect = ageing_at(reference, sample.times), _design_effect(reference, known)
     return replace(
         watched,
-        estimated=estimate(metric, known, reference.rows.y, batch, sample.rows, ageing_at(reference, sample.times)),
+        estimated=estimate(metric, known, reference.rows.y, batch, sample.rows, ageing, design_effect),
         shift=shift_of(adapter, known.X, batch.X, sample.rows, output),
         mean_predictions=(float(before[output]), float(after[output])),
     )
+
+
+def _design_effect(reference: Reference, known: Predicted) -> float:
+    """The stored rows lack their groups, but the version's standard error allowed for them."""
+    if reference.schema.group is None or reference.rows is None:
+        return 1.0
+    influence = METRICS[reference.metric].measure(reference.rows.y, known.response, None, known.decisions)[1]
+    return float(np.fmax(1, reference.score_error**2 / (np.sum(influence**2) or np.nan)))
 
 
 def _predicted(adapter: ModelAdapter, metric: Metric, X: pd.DataFrame) -> Predicted:

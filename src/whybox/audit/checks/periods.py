@@ -103,6 +103,10 @@ _WORDS = {
     "level": ("{column} is {often} {detail!r}", "that level's share of its values"),
     "association": ("{column} no longer goes with {partners} as it did", "the association (1 is usual, 0 is none)"),
     "odd": ("Values of {column} do not match their rows", "the share that rank far from where their features put them"),
+    "misses": (
+        "Values of {column} do not match their rows",
+        "the share that the new model misses by over a standard deviation",
+    ),
     "swap": (
         "In {column}, {detail} seem to have been swapped",
         "their match with the past (1 is usual, -1 is swapped)",
@@ -142,7 +146,7 @@ def checks_of(readings: Sequence[Reading], batch: Batch) -> Iterator[Output]:
 
 def rule_of(reading: Reading) -> Rule:
     if reading.is_target and reading.kind != "unlabelled":
-        return LABELS_DEGRADED if reading.kind in ("association", "swap", "odd", "timing") else TARGET_SHIFTED
+        return LABELS_DEGRADED if reading.kind in ("association", "swap", "odd", "misses", "timing") else TARGET_SHIFTED
     return _RULE_OF_KIND.get(reading.kind, COLUMN_SHIFTED)
 
 
