@@ -1,8 +1,9 @@
 """The model under explanation, as every method sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,14 @@ from whybox.core.errors import InputError, listed, suggest
 from whybox.core.frames import as_pandas
 from whybox.core.metrics import Measured, Metric
 from whybox.core.rows import Rows
-from whybox.explain.engines.choice import choose_engine
+from whybox.explain.engines.choice import Choice, choose_engine, revised
 from whybox.explain.engines.encoding import Encoding
-from whybox.explain.engines.input_columns import Columns
-from whybox.explain.engines.interface import Engine, Game, Job
+from whybox.explain.engines.functions import is_function, model_of
+from whybox.explain.engines.interface import CELLS_PER_CALL, Engine, Game, Job
 from whybox.explain.engines.predictor import Predictor
+from whybox.explain.engines.rescaling import response_game
+
+Scale = Literal["response", "raw"]
 
 JOBS = ("shap", "interactions", "replace")
 
@@ -27,18 +31,18 @@ def class_names_of(predictor: Predictor, given: Sequence[str] | None) -> tuple[s
     return names
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ModelAdapter:
     """A fitted model with its background, and the fastest engine that reproduces its predictions."""
 
-    model: Any
-    background: pd.DataFrame | None
-    columns: Columns
-    engine: Engine
-    encoding: Encoding | None  # None where the pipeline mixes columns
-    class_names: tuple[str, ...]  # empty for regression
-    response_scale: str  # "probability", "score from 0 to 1", or the target's name
-    _games: dict[int, Game] = field(default_factory=dict, init=False)  # a cache, by seed
+    def __init__(
+        self, model: Any, background: pd.DataFrame | None, choice: Choice, class_names: tuple[str, ...], scale: str
+    ) -> None:
+        self.model, self.background, self.columns = model, background, choice.engine.predictor.columns
+        self.class_names = class_names  # empty for regression
+        self.response_scale = scale  # "probability", "score from 0 to 1", or the target's name
+        self._choice = choice
+        self._admitted: pd.DataFrame | None = None  # the last rows that the choice was checked on
+        self._games: dict[tuple[Engine, int, Scale], Game] = {}
 
     @classmethod
     def of(
@@ -49,20 +53,34 @@ class ModelAdapter:
         rows: Any = None,
         class_names: Sequence[str] | None = None,
         target: str | None = None,
+        names: Sequence[str] | None = None,
     ) -> Self:
-        """The engine is chosen and checked on the background. Without one, give some `rows`, which are not kept."""
+        """The engine is chosen and checked on the background. Without one, give some `rows`.
+
+        `names` are for the columns of an array.
+        """
         given = rows if background is None else background
+        model = model_of(model, given, class_names) if is_function(model) else model
         predictor = Predictor(model)
-        names = class_names_of(predictor, class_names)
+        classes = class_names_of(predictor, class_names)
         predictor.learn_columns(given)
-        table = predictor.columns.table(given)
-        engine, encoding = choose_engine(predictor, table)
-        of_classes = "probability" if predictor.has_probabilities else "score from 0 to 1"
+        if names is not None and not predictor.columns.named:
+            predictor.columns = replace(predictor.columns, features=tuple(names), labels=tuple(names), named=True)
         # A copy, because the caller may go on to give the same rows to a model that writes into them.
-        kept = None if background is None else table.copy()
-        return cls(
-            model, kept, predictor.columns, engine, encoding, names, of_classes if names else target or "prediction"
-        )
+        table = predictor.columns.table(given).copy(deep=background is not None)
+        choice = choose_engine(predictor, table)
+        of_classes = "probability" if predictor.has_probabilities else "score from 0 to 1"
+        scale = of_classes if classes else target or "prediction"
+        return cls(model, None if background is None else table, choice, classes, scale)
+
+    @property
+    def engine(self) -> Engine:
+        return self._choice.engine
+
+    @property
+    def encoding(self) -> Encoding | None:
+        """None where the pipeline mixes columns."""
+        return self._choice.encoding
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -72,22 +90,37 @@ class ModelAdapter:
     @property
     def raw_scale(self) -> str:
         """The scale on which the model adds up."""
-        return self.engine.link.scale.replace("the prediction", "prediction").replace("prediction", self.response_scale)
+        return self._named(self.engine.scale)
+
+    @property
+    def link_scale(self) -> str:
+        """The scale of the engine's raw predictions. It is `raw_scale`, unless no link leads from that to the response."""
+        return self._named(self.engine.link.scale)
+
+    def _named(self, scale: str) -> str:
+        return scale.replace("the prediction", "prediction").replace("prediction", self.response_scale)
 
     def table(self, X: Any) -> pd.DataFrame:
-        """X as a DataFrame of exactly the model's features, in its order, with a default index."""
-        return self.columns.table(X)
+        """X as a DataFrame of exactly the model's features, in its order, with a default index.
+
+        All rows pass through here on their way to the engine, so this is where they can overturn what probing found.
+        """
+        table, last = self.columns.table(X), self._admitted
+        if self.engine.is_probed and (last is None or not last.equals(table)):
+            self._choice = revised(self._choice, table)
+            self._admitted = table.copy() if table.size <= CELLS_PER_CALL else None
+        return table
 
     def response(self, X: Any) -> np.ndarray:
         """Probabilities or predicted amounts, (rows, outputs), whichever methods the model has for them."""
-        return self.engine.response(self.table(X))
+        return self.engine.response(self.columns.table(X))
 
     def decisions(self, X: Any, response: np.ndarray | None = None) -> np.ndarray:
         """The class that the model's own `predict` gives each row, as a position in `class_names`.
 
         Passing the rows' `response` saves computing it again.
         """
-        table = self.table(X)
+        table = self.columns.table(X)
         if not self.class_names:
             raise InputError("Decisions need classes, and this model predicts numbers. Use response.")
         return self.engine.decisions(self.engine.response(table) if response is None else response, table.take)
@@ -119,11 +152,13 @@ class ModelAdapter:
         unknown = [label for label in labels if label not in classes]
         raise InputError(f"y holds {listed(unknown)}, but the model's classes are {listed(classes)}.")
 
-    def game(self, seed: int = 0) -> Game:
+    def game(self, seed: int = 0, scale: Scale = "raw") -> Game:
         """The model with its background, prepared once for all SHAP values."""
-        if seed not in self._games:
-            self._games[seed] = self.engine.game(self.background, seed)
-        return self._games[seed]
+        key = (engine := self.engine), seed, scale
+        if key not in self._games:
+            prepare = engine.game if scale == "raw" else partial(response_game, engine)
+            self._games[key] = prepare(self.background, seed)
+        return self._games[key]
 
     def affordable_rows(self, job: Job, seconds: float = 4.0) -> int:
         """See `Explainer.affordable_rows`. For "replace" a row counts once per set of replacements."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,10 @@ import pandas as pd
 from whybox.core.errors import InputError, suggest
 from whybox.core.rows import WeightedRows
 from whybox.core.weighting import group_sums
-from whybox.explain.adapter import ModelAdapter
+from whybox.explain.adapter import ModelAdapter, Scale
 from whybox.explain.arguments import checked_weights, require_choice
 from whybox.explain.engines.interface import BoundRows
 from whybox.explain.grids import MAX_GRID_LEVELS, FeatureGrid, choose_grid, given_values
-
-Scale = Literal["response", "raw"]
 
 BATCH_CELLS = 2_000_000  # predictions held at once
 
@@ -28,7 +26,7 @@ class Evaluator:
         require_choice("scale", scale, ("response", "raw"))
         self.adapter, self.rows, self.scale = adapter, rows, scale
         self.X, self.weights = rows.X, rows.shares
-        self.scale_name = adapter.response_scale if scale == "response" else adapter.raw_scale
+        self.scale_name = adapter.response_scale if scale == "response" else adapter.link_scale
 
     @classmethod
     def of(cls, adapter: ModelAdapter, X: Any, weights: Any = None, scale: Scale = "response") -> Self:

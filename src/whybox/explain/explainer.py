@@ -13,7 +13,7 @@ from scipy import sparse
 from whybox.core.errors import InputError
 from whybox.core.rows import Rows
 from whybox.explain import diagnostics, scores, shapley
-from whybox.explain.adapter import ModelAdapter, class_names_of
+from whybox.explain.adapter import ModelAdapter, Scale, class_names_of
 from whybox.explain.arguments import checked_count, checked_limit, chosen_metric, labelled_rows, weighted_rows
 from whybox.explain.column_values import Centre
 from whybox.explain.correlation import correlations
@@ -28,7 +28,7 @@ from whybox.explain.effects.pdp import PAIR_POINTS, PairDependence, PartialDepen
 from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.interface import Engine, Job
 from whybox.explain.engines.predictor import Predictor
-from whybox.explain.evaluator import Evaluator, Scale
+from whybox.explain.evaluator import Evaluator
 from whybox.explain.importance import builtin, overview, permutation
 from whybox.explain.importance.builtin import ModelImportance
 from whybox.explain.importance.overview import Importance, ShapImportance

@@ -9,7 +9,7 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.core.result import Result
 from whybox.core.stored import stored
-from whybox.explain.adapter import ModelAdapter
+from whybox.explain.adapter import ModelAdapter, Scale
 from whybox.explain.engines.interface import Game
 
 MAX_INTERACTION_BYTES = 8 * 2**30
@@ -72,14 +72,15 @@ class ShapInteractions(_Attribution):
         return self._long(["feature", "other"])
 
 
-def shap(adapter: ModelAdapter, X: Any, *, seed: int = 0) -> ShapValues:
+def shap(adapter: ModelAdapter, X: Any, *, seed: int = 0, scale: Scale = "raw") -> ShapValues:
     table = adapter.table(X)
-    game = adapter.game(seed)
+    game = adapter.game(seed, scale)
     return ShapValues(
         values=game.values(table),
         method=game.method,
+        scale=adapter.raw_scale if scale == "raw" else adapter.response_scale,
         seed=game.seed,
-        notes=_path_notes(adapter) + game.notes,
+        notes=_path_notes(adapter) + adapter.engine.notes * (scale == "raw") + game.notes,
         **_shared_fields(adapter, game, table),
     )
 
@@ -96,14 +97,15 @@ def shap_interactions(adapter: ModelAdapter, X: Any) -> ShapInteractions:
     definition = "path-dependent" if adapter.background is None else "interventional"
     return ShapInteractions(
         values=game.interactions(table),
-        method=f"exact {definition} SHAP interactions ({adapter.engine.path} path)",
-        notes=_path_notes(adapter),
+        method=f"exact {definition} SHAP interactions ({game.path if game.exact else 'general'} path)",
+        scale=adapter.raw_scale,
+        notes=_path_notes(adapter) + adapter.engine.notes,
         **_shared_fields(adapter, game, table),
     )
 
 
 def _path_notes(adapter: ModelAdapter) -> tuple[str, ...]:
-    reason = adapter.engine.reason
+    reason = adapter.engine.for_shap.reason
     return (f"The slower general path was taken, because {reason}.",) if reason else ()
 
 
@@ -114,7 +116,6 @@ def _shared_fields(adapter: ModelAdapter, game: Game, table: pd.DataFrame) -> di
         "output_names": adapter.outputs,
         "data": table,
         "background_rows": 0 if adapter.background is None else len(adapter.background),
-        "scale": adapter.raw_scale,
         "rows": len(table),
     }
 

@@ -18,7 +18,18 @@ def _family(estimator: Any) -> str | None:
 
 
 def is_sklearn_trees(estimator: Any) -> bool:
-    return _family(estimator) is not None
+    return _family(estimator) is not None or _is_bagged_trees(estimator)
+
+
+def _is_bagged_trees(estimator: Any) -> bool:
+    """scikit-learn's bagging of its own decision trees, which is a forest if each of them knows every class."""
+    classes = len(getattr(estimator, "classes_", ()))
+    return type(estimator).__module__ == "sklearn.ensemble._bagging" and all(
+        type(member).__module__.startswith("sklearn.tree.")
+        and len(getattr(member, "classes_", ())) == classes
+        and not splits_categories(member)
+        for member in getattr(estimator, "estimators_", [None])
+    )
 
 
 def splits_categories(estimator: Any) -> bool:
@@ -44,6 +55,8 @@ def read_sklearn(estimator: Any) -> Ensemble:
             prepare=prepare,
         )
     trees = [_tree(member.tree_, 1.0) for member in getattr(estimator, "estimators_", [estimator])]
+    for at, columns in enumerate(getattr(estimator, "estimators_features_", ())):
+        trees[at] = trees[at]._replace(column=columns[np.maximum(trees[at].column, 0)])
     return Ensemble.of(trees, base=np.zeros(trees[0].value.shape[1]), divisor=len(trees), prepare=prepare)
 
 

@@ -40,21 +40,24 @@ def _decide(splits: Splits, X: np.ndarray, place: np.ndarray, recent: np.ndarray
             for word in range(right.shape[1]):
                 right[split, word] = right[twin, word]
             continue
-        whole = len(column) // WORD if rule <= MISSING_LEFT else 0
-        for word in range(whole):  # the usual case, which vectorises
-            values, bits = column[word * WORD :], 0
-            if rule == MISSING_LEFT:
-                for row in range(WORD):
-                    bits |= 1 << row if values[row] > threshold else 0
-            else:
-                for row in range(WORD):
-                    bits |= 0 if values[row] <= threshold else 1 << row
-            right[split, word] = bits
-        for word in range(whole, right.shape[1]):
-            values, bits = column[word * WORD : (word + 1) * WORD], 0
-            for row in range(len(values)):
-                bits |= int(goes_right(splits, split, values[row])) << row
-            right[split, word] = bits
+        for word in range(right.shape[1]):
+            right[split, word] = word_going_right(splits, split, column[word * WORD : (word + 1) * WORD])
+
+
+@inlined
+def word_going_right(splits: Splits, split: int, values: np.ndarray) -> int:
+    """The set of those among at most 64 rows that go right. The first two loops are the usual ones, and vectorise."""
+    rule, threshold, bits = splits.rule[split], splits.threshold[split], 0
+    if rule == MISSING_LEFT:
+        for row in range(len(values)):
+            bits |= 1 << row if values[row] > threshold else 0
+    elif rule == 0:
+        for row in range(len(values)):
+            bits |= 0 if values[row] <= threshold else 1 << row
+    else:
+        for row in range(len(values)):
+            bits |= int(goes_right(splits, split, values[row])) << row
+    return bits
 
 
 @helper
@@ -91,10 +94,10 @@ class Background(NamedTuple):
 
     @classmethod
     def of(cls, forest: Forest, X: np.ndarray, all_rows: int) -> "Background":
-        return cls(*RowSets.of(forest, X), _orderings(forest.path_players) / all_rows)
+        return cls(*RowSets.of(forest, X), orderings(forest.path_players) / all_rows)
 
 
 @cache
-def _orderings(players: int) -> np.ndarray:
+def orderings(players: int) -> np.ndarray:
     sizes = np.arange(players + 1) + 1.0
     return np.pad(beta(sizes[:, None], sizes), (2, 0))

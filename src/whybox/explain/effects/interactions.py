@@ -94,7 +94,7 @@ def interaction_strength(
 
 def affordable_interaction_rows(adapter: ModelAdapter, wanted: int, seconds: float = 4.0) -> int:
     """On how many rows to compute SHAP interaction values; 0 if too few would fit to tell anything."""
-    if adapter.background is None and adapter.engine.path != "tree":
+    if adapter.background is None and adapter.engine.needs_background:
         return 0
     cells = len(adapter.engine.features) ** 2 * len(adapter.outputs)
     rows = min(wanted, adapter.affordable_rows("interactions", seconds), _SHAP_CELLS // cells)

@@ -111,7 +111,7 @@ def marginal_means(
         band = {name: numbers.clip(0, 1) for name, numbers in band.items()}
     return MarginalMeans(
         **evaluator.about(
-            f"marginal means, averaged as {adapter.raw_scale if average == 'link' else evaluator.scale_name}"
+            f"marginal means, averaged as {adapter.link_scale if average == 'link' else evaluator.scale_name}"
         ),
         **band,
         notes=(averager.note, *levels.notes),

@@ -1,45 +1,79 @@
 """Choosing the fastest engine that reproduces the model's own predictions."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from whybox.explain.engines.encoding import Encoding, dense
+from whybox.core.errors import InputError
+from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.general import GeneralEngine
-from whybox.explain.engines.input_columns import mixed, rows_to_check
+from whybox.explain.engines.input_columns import dense, mixed, rows_to_check, stacked
 from whybox.explain.engines.interface import Engine
 from whybox.explain.engines.linear import LinearEngine, is_constant, is_linear
 from whybox.explain.engines.predictor import Predictor
+from whybox.explain.engines.wrappers import wrapper_engine
 from whybox.models.wrappers import without_rescaling
 from whybox.trees.libraries import Unsupported
 from whybox.trees.read import is_trees, read
 
 MAX_CHECKED_CELLS = 5_000_000  # of the encoded rows that are checked
+MAX_ROUNDS = 6  # of learning from counterexamples
 
 
-def choose_engine(predictor: Predictor, table: pd.DataFrame) -> tuple[Engine, Encoding | None]:
-    """The engine, checked on some rows of the table, and the pipeline's encoding if it can be traced."""
-    rows = rows_to_check(table)
+class Choice(NamedTuple):
+    engine: Engine
+    encoding: Encoding | None  # where each of the final estimator's columns is known to come from one feature
+    rows: pd.DataFrame  # that it was checked on
+
+
+def choose_engine(predictor: Predictor, table: pd.DataFrame) -> Choice:
+    """The engine, checked on some rows of the table. What was found by probing holds on all of them."""
+    return revised(_chosen(predictor, rows_to_check(table).copy()), table)
+
+
+def revised(choice: Choice, table: pd.DataFrame) -> Choice:
+    """The same choice if these rows agree with it, and otherwise one that has learnt from them."""
+    predictor = choice.engine.predictor
+    try:
+        for _ in range(MAX_ROUNDS):
+            found = choice.engine.counterexamples(table)
+            if not len(found):
+                return choice
+            choice = _chosen(predictor, stacked(found, choice.rows))
+        raise Unsupported("probing keeps finding new ways in which its columns depend on each other")
+    except Unsupported as reason:
+        predictor.transform(table)  # rows that the model refuses by themselves are no reason for a slower path
+        return Choice(GeneralEngine(predictor, str(reason)), None, choice.rows)
+
+
+def _chosen(predictor: Predictor, rows: pd.DataFrame) -> Choice:
     try:
         encoding = Encoding(predictor, rows)
-        rows = rows[
-            : max(2, MAX_CHECKED_CELLS // max(1, len(encoding.owners)))
-        ]  # text can become a million sparse columns
-        transformed = _checked_transform(predictor, encoding, rows)
+        # Text can become a million sparse columns.
+        few = rows[: max(2, MAX_CHECKED_CELLS // max(1, len(encoding.owners)))]
+        transformed = _checked_transform(predictor, encoding, few)
     except Unsupported as reason:
         predictor.settle(rows, predictor.transform(rows))
-        return GeneralEngine(predictor, str(reason)), None
-    expected = predictor.settle(rows, transformed)
+        return Choice(GeneralEngine(predictor, str(reason)), None, rows)
+    expected = predictor.settle(few, transformed)
     try:
-        engine = _fast_engine(predictor, encoding, rows, transformed, expected)
-        if predictor.is_customised:
-            raise Unsupported(f"{type(predictor.estimator).__name__} replaces its library's way of predicting")
-        return engine, encoding
+        engine = _fast_engine(predictor, encoding, few, transformed, expected)
     except Unsupported as reason:
-        return GeneralEngine(predictor, str(reason)), encoding
+        engine = GeneralEngine(predictor, str(reason))
+    # The general path does not check a probed encoding on later rows.
+    trusted = encoding.by_column and (engine.path != "general" or encoding.probe is None)
+    return Choice(engine, encoding if trusted else None, rows)
+
+
+def _member_engine(rows: pd.DataFrame, member: Predictor) -> Engine:
+    engine = _chosen(member, rows).engine
+    if engine.path == "general":
+        raise Unsupported(f"one of the models inside it needs that path: {engine.reason}")
+    return engine
 
 
 def _checked_transform(predictor: Predictor, encoding: Encoding, rows: pd.DataFrame) -> Any:
@@ -54,10 +88,11 @@ def _checked_transform(predictor: Predictor, encoding: Encoding, rows: pd.DataFr
         raise Unsupported("the pipeline does not hand a table to its last step")
     if np.shape(both)[1] != len(encoding.owners):
         raise Unsupported(f"the pipeline gives {np.shape(both)[1]} columns where {len(encoding.owners)} were traced")
-    encoded = dense(both)
-    moved = np.take_along_axis(encoded, sources[:, encoding.owners], axis=0)
-    if not np.allclose(encoded[count:], moved, rtol=1e-6, atol=1e-9, equal_nan=True):
-        raise Unsupported("the pipeline's encoded columns depend on more than their own feature")
+    if encoding.probe is None:  # which has a check of its own
+        encoded = dense(both)
+        moved = np.take_along_axis(encoded, sources[:, encoding.owners], axis=0)
+        if not np.allclose(encoded[count:], moved, rtol=1e-6, atol=1e-9, equal_nan=True):
+            raise Unsupported("the pipeline's encoded columns depend on more than their own feature")
     return (both.tocsr() if sparse.issparse(both) else both)[:count]
 
 
@@ -65,6 +100,8 @@ def _fast_engine(
     predictor: Predictor, encoding: Encoding, rows: pd.DataFrame, transformed: Any, expected: np.ndarray
 ) -> Engine:
     estimator = predictor.estimator
+    if predictor.is_customised:
+        raise Unsupported(f"{type(estimator).__name__} replaces its library's way of predicting")
     if is_constant(estimator) or is_linear(estimator):
         linear = LinearEngine(predictor, encoding, rows)
         terms = linear.terms(rows)
@@ -72,7 +109,10 @@ def _fast_engine(
         return linear
     estimator, offset, scale = without_rescaling(estimator)
     if not is_trees(estimator):
-        raise Unsupported(f"{type(estimator).__name__} is neither a known tree model nor linear")
+        try:
+            return wrapper_engine(predictor, rows, partial(_member_engine, rows))
+        except InputError as error:  # the wrapper itself predicts, so it must give its members something else
+            raise Unsupported(f"the models inside {type(estimator).__name__} do not take its own rows") from error
     from whybox.explain.engines.tree import TreeEngine  # which imports Numba
 
     ensemble = read(estimator)

@@ -1,13 +1,13 @@
 """Looking through a Pipeline: which of the user's columns each encoded column comes from.
 
-A fitted transformer can declare this itself, in an attribute `encoded_from_` that holds the name of the input column
-for each of its output columns.
+What scikit-learn's own steps do is traced, which holds for all rows. A fitted transformer can declare it too, in an
+attribute `encoded_from_` that holds the name of the input column for each of its outputs. Any other step is probed.
 """
 
 import copy
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,10 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from whybox.explain.engines.crossings import MAX_SOURCES
+from whybox.explain.engines.input_columns import dense
 from whybox.explain.engines.predictor import Predictor
-from whybox.trees.ensemble import numbers, with_codes
+from whybox.explain.engines.probing import Probe
 from whybox.trees.libraries import Unsupported
 
 # scikit-learn's transformers whose outputs depend only on the inputs that they are named after.
@@ -29,17 +31,61 @@ _NAMED_AFTER_INPUTS = {
 
 
 class Encoding:
-    """The map from the user's columns to the final estimator's. Raises Unsupported where columns are mixed."""
+    """The map from the user's columns to the final estimator's. Raises Unsupported where a column mixes many.
+
+    `owners` gives each encoded column's place in `groups`, which lists the features that it is made of. The single
+    features stand first, so the owner of a column of one feature is that feature's position.
+    """
 
     def __init__(self, predictor: Predictor, rows: pd.DataFrame) -> None:
         self._predictor = predictor
         self.estimator = predictor.estimator
         features = predictor.columns.features
-        self.owners = (  # the feature's position for each encoded column
-            np.zeros(np.shape(predictor.transform(rows[:2]))[-1], dtype=np.int64)
-            if len(features) == 1
-            else _through(predictor.steps, np.arange(len(features)), features)
-        )
+        self.groups: list[tuple[int, ...]] = [(position,) for position in range(len(features))]
+        self.probe: Probe | None = None
+        if len(features) == 1:
+            self.owners = np.zeros(np.shape(predictor.transform(rows[:2]))[-1], dtype=np.int64)
+            return
+        self.owners = np.arange(len(features))
+        for count, step in enumerate(predictor.steps, 1):
+            try:
+                self.owners = _through([step], self.owners, features if count == 1 else None)
+            except Unsupported:
+                self._probe(count, rows)
+
+    def _probe(self, steps: int, rows: pd.DataFrame) -> None:
+        """The first steps as a whole, since only the user's own columns can be mixed into rows that make sense."""
+        name = type(self._predictor.steps[steps - 1]).__name__
+        self.probe = Probe(partial(self._predictor.after, steps), rows, name)
+        sources = [tuple(np.flatnonzero(own).tolist()) for own in self.probe.depends]
+        if (most := max(map(len, sources), default=0)) > MAX_SOURCES:
+            raise Unsupported(f"{name} mixes {most} columns into one, and the limit is {MAX_SOURCES}")
+        self.groups = list(dict.fromkeys([*self.groups, *sources]))
+        places = {group: place for place, group in enumerate(self.groups)}
+        self.owners = np.array([places[group] for group in sources], dtype=np.int64)
+
+    @property
+    def by_column(self) -> bool:
+        """Whether every encoded column is known to come from just one feature."""
+        return bool((self.owners < len(self._predictor.columns.features)).all())
+
+    def mixing(self, owners: np.ndarray) -> list[tuple[int, ...]]:
+        """Those of these owners' groups that hold several features."""
+        return [self.groups[owner] for owner in np.unique(owners) if len(self.groups[owner]) > 1]
+
+    def counterexamples(self, X: pd.DataFrame) -> pd.DataFrame:
+        return X.iloc[:0] if self.probe is None else self.probe.counterexamples(X)
+
+    def needs_whole_rows(
+        self, owners: np.ndarray, X: pd.DataFrame, columns: Sequence[str], replacements: pd.DataFrame | None
+    ) -> bool:
+        """Whether a replacement cannot be encoded by itself: it enters a mix, or has values that were never probed."""
+        if self.probe is None:
+            return False
+        mixed_in = {X.columns[feature] for group in self.mixing(owners) for feature in group}
+        if not mixed_in.isdisjoint(columns):
+            return True
+        return replacements is not None and not all(replacements[name].isin(X[name]).all() for name in columns)
 
     def encode(self, X: pd.DataFrame) -> np.ndarray:
         """(rows, encoded columns), dense float64. A column that reaches the estimator as labels gives their codes."""
@@ -63,17 +109,6 @@ class Encoding:
             features[owner] if counts[owner] == 1 else f"{features[owner]}[{number}]"
             for owner, number in zip(self.owners, within, strict=True)
         )
-
-
-def dense(X: Any) -> np.ndarray:
-    try:
-        return numbers(X, np.float64)
-    except (TypeError, ValueError):  # some columns hold labels, which the estimator encodes itself
-        X = pd.DataFrame(X).infer_objects()
-    labelled = [place for place, dtype in enumerate(X.dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
-    return numbers(
-        with_codes(X, {place: X.iloc[:, place].astype("category").cat.categories for place in labelled}), np.float64
-    )
 
 
 def _through(steps: Sequence[Any], owners: np.ndarray, names: Sequence[str] | None = None) -> np.ndarray:

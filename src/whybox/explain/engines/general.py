@@ -1,7 +1,7 @@
 """The path that serves any model, through nothing but its predictions."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import factorial, inf
 
 import numpy as np
@@ -52,16 +52,21 @@ class _GeneralRows(BoundRows):
         self.raw = engine.raw(X)
 
     def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
-        X = self._X
-        replacements = X if replacements is None else replacements
-        indices = np.broadcast_to(indices, (len(indices), len(X)))
-        answer = np.empty((indices.size, self.raw.shape[1]))
-        step = max(1, CELLS_PER_CALL // X.shape[1])
-        for start in range(0, indices.size, step):
-            sets, rows = np.divmod(np.arange(start, min(start + step, indices.size)), len(X))
-            changed = with_replaced(X, rows, columns, replacements, indices[sets, rows])
-            answer[start : start + step] = self._engine.raw(changed)
-        return answer.reshape(*indices.shape, self.raw.shape[1])
+        return predicted_anew(self._engine, self._X, columns, replacements, indices)
+
+
+def predicted_anew(
+    engine: Engine, X: pd.DataFrame, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray
+) -> np.ndarray:
+    """`BoundRows.replaced`, by building every changed row and predicting it."""
+    replacements = X if replacements is None else replacements
+    indices = np.broadcast_to(indices, (len(indices), len(X)))
+    answer = np.empty((indices.size, engine.outputs))
+    step = max(1, CELLS_PER_CALL // X.shape[1])
+    for start in range(0, indices.size, step):
+        sets, rows = np.divmod(np.arange(start, min(start + step, indices.size)), len(X))
+        answer[start : start + step] = engine.raw(with_replaced(X, rows, columns, replacements, indices[sets, rows]))
+    return answer.reshape(*indices.shape, engine.outputs)
 
 
 def permutations(features: int) -> int:
@@ -76,12 +81,22 @@ def evaluations(features: int) -> int:
 class CoalitionGame(Game):
     """Rows are handled as row numbers, one per cell, so that columns of any dtype pass through unchanged."""
 
-    def __init__(self, engine: Engine, background: pd.DataFrame, seed: int) -> None:
-        self._engine, self._background = engine, background
+    path = "general"
+
+    def __init__(
+        self,
+        engine: Engine,
+        background: pd.DataFrame,
+        seed: int,
+        predict: Callable[[pd.DataFrame], np.ndarray] | None = None,
+    ) -> None:
+        self._predict, self._background = predict or engine.raw, background
+        self._reason = engine.reason or "its members add up on different scales"
         self._features = len(engine.features)
-        self.base = engine.raw(background).mean(axis=0)
+        self.base = self._predict(background).mean(axis=0)
+        self.exact = self._features <= MAX_EXACT_FEATURES
         self.method = "exact interventional SHAP (general path)"
-        if self._features > MAX_EXACT_FEATURES:
+        if not self.exact:
             self.method, self.seed = "interventional SHAP estimated by permutation (general path)", seed
             self.notes = (
                 f"Each row's values are estimated from {permutations(self._features)} random orders of the features, "
@@ -89,19 +104,19 @@ class CoalitionGame(Game):
             )
 
     def values(self, X: pd.DataFrame) -> np.ndarray:
-        if self._features > MAX_EXACT_FEATURES:
+        if not self.exact:
             return self._sampled(X)
-        return self._weighted(X, _value_weights(self._features))
+        return self._weighted(X, value_weights(self._features))
 
     def interactions(self, X: pd.DataFrame) -> np.ndarray:
         features = self._features
         if features > MAX_INTERACTION_FEATURES:
             raise InputError(
-                f"On the general path ({self._engine.reason}) interaction values need all 2^{features} coalitions of "
+                f"On the general path ({self._reason}) interaction values need all 2^{features} coalitions of "
                 f"the features, and the limit is {MAX_INTERACTION_FEATURES} features. Use a tree model, or "
                 "`interaction_strength`."
             )
-        weights = _pair_weights(features).reshape(features**2, -1)
+        weights = pair_weights(features).reshape(features**2, -1)
         return self._weighted(X, weights).reshape(len(X), features, features, -1)
 
     def _worth(self, pool: pd.DataFrame, rows: np.ndarray, members: np.ndarray) -> np.ndarray:
@@ -112,7 +127,7 @@ class CoalitionGame(Game):
         for start in range(0, len(cells), step):
             part = cells[start : start + step]
             sources = np.where(part < 0, np.arange(size)[:, None], part).reshape(-1, self._features)
-            worth.append(self._engine.raw(mixed(pool, sources)).reshape(len(part), size, -1).mean(axis=1))
+            worth.append(self._predict(mixed(pool, sources)).reshape(len(part), size, -1).mean(axis=1))
         return np.concatenate(worth).reshape(len(rows), len(members), -1)
 
     def _weighted(self, X: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
@@ -158,12 +173,12 @@ def _shapley_weight(others: np.ndarray, players: int) -> np.ndarray:
     return np.array(by_size)[others]
 
 
-def _value_weights(features: int) -> np.ndarray:
+def value_weights(features: int) -> np.ndarray:
     members = _members(features).T
     return np.where(members, 1, -1) * _shapley_weight(members.sum(axis=0) - members, features)
 
 
-def _pair_weights(features: int) -> np.ndarray:
+def pair_weights(features: int) -> np.ndarray:
     """Half the Shapley interaction index off the diagonal, and on it what is left of the SHAP value."""
     members = _members(features).T.astype(int)
     weights = np.zeros((features, *members.shape))
@@ -171,5 +186,5 @@ def _pair_weights(features: int) -> np.ndarray:
         present = members[first] + members[second]
         weight = (-1) ** present * _shapley_weight(members.sum(axis=0) - present, features - 1) / 2
         weights[first, second] = weights[second, first] = weight
-    weights[np.diag_indices(features)] = _value_weights(features) - weights.sum(axis=1)
+    weights[np.diag_indices(features)] = value_weights(features) - weights.sum(axis=1)
     return weights

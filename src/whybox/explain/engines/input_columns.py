@@ -15,6 +15,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from whybox.core.errors import InputError, listed
 from whybox.core.frames import FrameKind, as_pandas
 from whybox.trees import threads
+from whybox.trees.ensemble import numbers, with_codes
 from whybox.trees.libraries import library_of
 
 MAX_CHECKED_ROWS = 256
@@ -163,7 +164,8 @@ def _trained_labels(step: Any, given: Sequence[Hashable]) -> list[Hashable] | No
             names = getattr(step, "feature_names", None)
     if names is None:
         return None
-    spelt = {_spelling(label, library): label for label in given}
+    # A wrapper takes its names from the model inside, which may be LightGBM's.
+    spelt = {_spelling(label, speller): label for speller in ("lightgbm", library) for label in given}
     numbered = all(name == placeholder.format(position) for position, name in enumerate(names))
     if numbered and not all(name in spelt for name in names):
         return None
@@ -174,6 +176,18 @@ def _spelling(label: Hashable, library: str | None) -> str:
     if library == "xgboost" and isinstance(label, tuple):
         return " ".join(map(str, label))
     return re.sub(r"\s", "_", str(label)) if library == "lightgbm" else str(label)
+
+
+def dense(X: Any) -> np.ndarray:
+    """Any table as float64. A column of labels gives their codes."""
+    try:
+        return numbers(X, np.float64)
+    except (TypeError, ValueError):  # some columns hold labels, which the estimator encodes itself
+        X = pd.DataFrame(X).infer_objects()
+    labelled = [place for place, dtype in enumerate(X.dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
+    return numbers(
+        with_codes(X, {place: X.iloc[:, place].astype("category").cat.categories for place in labelled}), np.float64
+    )
 
 
 def stacked(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:

@@ -1,11 +1,14 @@
 """The scales on which models add up."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
+
+Curve = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -13,7 +16,12 @@ class Link:
     """From the scale on which a model adds up ("raw") to probabilities or the target's unit ("response")."""
 
     scale: str  # the raw scale's name: "log-odds", "probability", "prediction", "log of the prediction", ...
-    response: Callable[[np.ndarray], np.ndarray]  # on arrays whose last axis is the outputs
+    response: Curve  # on arrays whose last axis is the outputs
+
+    @property
+    def curve(self) -> Curve | None:
+        """None where the raw scale is the response itself."""
+        return None if self.response is _unchanged else self.response
 
 
 def _unchanged(raw: np.ndarray) -> np.ndarray:
@@ -69,3 +77,57 @@ def _candidates(plain_scale: str, slope: float) -> list[Link]:
         Link("square root of the prediction", _signed_square),
         Link("inverse softplus of the prediction", partial(np.logaddexp, 0.0)),
     ]
+
+
+def chained(first: Curve | None, second: Curve) -> Curve:
+    return second if first is None else partial(_in_turn, first, second)
+
+
+def _in_turn(first: Curve, second: Curve, raw: np.ndarray) -> np.ndarray:
+    return second(first(raw))
+
+
+# What people do to a target, each with the way there from the target's unit.
+_TRANSFORMATIONS: tuple[tuple[Link, Curve], ...] = (
+    (Link("log of the prediction", np.exp), np.log),
+    (Link("log of 1 + the prediction", np.expm1), np.log1p),
+    (Link("log10 of the prediction", partial(np.power, 10.0)), np.log10),
+    (Link("square root of the prediction", np.square), np.sqrt),
+    (Link("log-odds", expit), logit),
+)
+
+
+def undone(response: np.ndarray, plain_scale: str) -> Iterator[tuple[Link, np.ndarray]]:
+    """Each link that could have given this response, with the raw predictions that it would have taken."""
+    for link, inverse in ((identity(plain_scale), _unchanged), *_TRANSFORMATIONS):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            raw = inverse(response)
+        if np.isfinite(raw).all():
+            yield link, raw
+
+
+def name_of(curve: Curve) -> str:
+    """The scale from which this curve leads to the prediction."""
+    raw = np.array([[0.25], [0.5], [2.0]])
+    found = _tried(curve, raw)
+    names = (link.scale for link, _ in _TRANSFORMATIONS if np.allclose(link.response(raw), found))
+    return next(names, "transformed prediction")
+
+
+def line_of(curve: Curve) -> tuple[float, float] | None:
+    """The slope and intercept, if the curve is straight both near zero and far from it."""
+    raw = np.array([[0.0], [1.0], [0.3], [-1e9], [1e9]])
+    found = _tried(curve, raw)[:, 0]
+    with np.errstate(invalid="ignore"):
+        slope = (found[-1] - found[-2]) / 2e9
+        straight = np.isfinite(found).all() and np.allclose(found, found[0] + slope * raw[:, 0], rtol=1e-9, atol=0)
+    return (float(slope), float(found[0])) if straight else None
+
+
+def _tried(curve: Curve, raw: np.ndarray) -> np.ndarray:
+    """The user's function is asked far outside its range, where a complaint only means that it has no value."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        try:
+            return curve(raw)
+        except ValueError:
+            return np.full(raw.shape, np.nan)

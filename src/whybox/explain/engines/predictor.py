@@ -1,6 +1,6 @@
 """Calling a fitted model of any library: its task, its classes, its predictions and the scale on which it adds up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -24,6 +24,7 @@ from whybox.explain.engines import link_functions
 from whybox.explain.engines.input_columns import Columns
 from whybox.explain.engines.link_functions import Link
 from whybox.explain.engines.native import Native, is_native, is_overridden
+from whybox.trees.libraries import library_of
 
 # XGBoost's objectives whose predictions are class numbers or log-odds, although the model has probabilities.
 MARGIN_IS_LOG_ODDS = ("multi:softmax", "binary:logitraw")
@@ -56,6 +57,23 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     return [step for step in steps if hasattr(step, "transform")], layers[-1]
 
 
+def members_of(wrapper: Any) -> list[Any]:
+    """The models among a wrapper's attributes. By scikit-learn's convention, the fitted ones end in an underscore."""
+    if folds := getattr(wrapper, "calibrated_classifiers_", None):
+        return [fold.estimator for fold in folds]
+    held = {name: _models_in(value) for name, value in getattr(wrapper, "__dict__", {}).items()}
+    fitted = [model for name, models in held.items() if name.endswith("_") for model in models]
+    found = fitted or [model for models in held.values() for model in models]
+    return list({id(model): model for model in found}.values())
+
+
+def _models_in(value: Any, depth: int = 2) -> list[Any]:
+    if isinstance(value, list | tuple | dict) and depth:
+        items = value.values() if isinstance(value, dict) else value
+        return [model for item in items for model in _models_in(item, depth - 1)]
+    return [value] if (isinstance(value, BaseEstimator) or library_of(value)) and hasattr(value, "predict") else []
+
+
 class Predictor:
     """A model as a function of tables. `settle` must see some rows before `raw`, `link` and `decide` are used.
 
@@ -85,13 +103,25 @@ class Predictor:
         if self.columns.frame_kind is not None and not self._takes_own_frame(self.columns.table(X).iloc[:2]):
             self.columns = replace(self.columns, frame_kind=None)
 
+    def member(self, model: Any, steps: Sequence[Any]) -> "Predictor":
+        """A model inside the final estimator, as a function of the same tables. It gets them through `steps` too."""
+        own_steps, estimator = unwrap(model)
+        chain = [*self.steps, *steps, *own_steps, estimator]
+        member = Predictor(Pipeline([(str(at), step) for at, step in enumerate(chain)]) if chain[1:] else estimator)
+        member.columns = self.columns
+        return member
+
+    def answer(self, table: pd.DataFrame) -> Any:
+        """What the model gives for these rows, as it gives it."""
+        with self._first_calls():
+            return self._answer(self.model, self.columns.for_model(table))
+
     def _takes_own_frame(self, rows: pd.DataFrame) -> bool:
         """Whether to give the model the caller's kind of frame. No model records which kind it learnt from."""
         if self.library and not self.steps and is_native(self.estimator, "predict"):
             return False  # the boosting libraries take pandas whatever they were fitted on
         try:
-            with self._first_calls():
-                self._answer(self.model, self.columns.for_model(rows))
+            self.answer(rows)
         except CannotPredict:
             return False
         return True
@@ -164,8 +194,7 @@ class Predictor:
         """What the final estimator receives, for the engines to read. Without steps it shares the table's memory."""
         if not self.steps:
             return self.columns.view(table)
-        with self._first_calls():
-            X = as_pandas(self._transformed(table))
+        X = self.after(len(self.steps), table)
         if np.shape(X)[:1] != (len(table),):
             raise InputError(
                 f"The pipeline turns {len(table):,} rows into shape {np.shape(X)}. Its steps must keep one row for "
@@ -173,9 +202,14 @@ class Predictor:
             )
         return X
 
-    def _transformed(self, table: pd.DataFrame) -> Any:
+    def after(self, steps: int, table: pd.DataFrame) -> Any:
+        """What so many of the first steps give."""
+        with self._first_calls():
+            return as_pandas(self._transformed(table, steps))
+
+    def _transformed(self, table: pd.DataFrame, steps: int | None = None) -> Any:
         X = self.columns.for_model(table)
-        for step in self.steps:
+        for step in self.steps[:steps]:
             X = step.transform(X)
         return X
 
@@ -271,7 +305,7 @@ def _not_probabilities(response: np.ndarray) -> InputError:
 def _require_fitted(model: Any, estimator: Any, library: str | None) -> None:
     name = type(estimator).__name__
     if not hasattr(model, "predict") and not hasattr(model, "predict_proba"):
-        raise InputError(f"A {name} has neither `predict` nor `predict_proba`. Give a fitted model.")
+        raise InputError(f"A {name} has neither `predict` nor `predict_proba`. Give a fitted model or a function.")
     try:
         if library == "catboost" and not estimator.is_fitted():
             raise NotFittedError

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whybox.explain.engines.crossings import Crossings, encoding_cost
 from whybox.explain.engines.encoding import Encoding
+from whybox.explain.engines.general import predicted_anew
 from whybox.explain.engines.input_columns import completed
 from whybox.explain.engines.interface import CELLS_PER_CALL, BoundRows, Engine, Game, Job
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
 from whybox.trees.ensemble import Ensemble
 from whybox.trees.layout import WORD, lay_out
+from whybox.trees.mixtures import Mixtures
 from whybox.trees.prediction import Replacer, Start
 from whybox.trees.replacements import Packed
 from whybox.trees.shapley import Shapley
@@ -34,9 +37,15 @@ class TreeEngine(Engine):
 
     def __init__(self, predictor: Predictor, encoding: Encoding, ensemble: Ensemble) -> None:
         super().__init__(predictor)
-        self.forest = lay_out(ensemble, encoding.owners)
+        self.encoding, self.is_probed = encoding, encoding.probe is not None
+        # A column that has never varied can take no credit against a background, so any feature may have it.
+        self._unowned = np.array([not group for group in encoding.groups])[encoding.owners]
+        owners = np.where(self._unowned, 0, encoding.owners)
+        self.forest = lay_out(ensemble, owners)
         self.replacer = Replacer(self.forest)
-        self.owners = encoding.owners[self.forest.columns]  # per used column
+        self.owners = owners[self.forest.columns]  # per used column
+        mixing = encoding.mixing(self.owners)
+        self.crossings = Crossings(mixing, len(self.features)) if mixing else None
         self._prepare, self._width = ensemble.prepare, len(encoding.owners)
         self._last_bound: _TreeRows | None = None
 
@@ -93,13 +102,28 @@ class TreeEngine(Engine):
         return bound
 
     def game(self, background: pd.DataFrame | None, seed: int) -> Game:
-        return _TreeGame(self, background)
+        if self.crossings:
+            return _MixedGame(self, self.crossings, self.required(background))
+        return _TreeGame(self, self.required(background) if self.needs_background else background)
+
+    def counterexamples(self, X: pd.DataFrame) -> pd.DataFrame:
+        return self.encoding.counterexamples(X)
+
+    @property
+    def needs_background(self) -> bool:
+        return self.crossings is not None or bool(self._unowned[self.forest.columns].any())
 
     def cost(self, job: Job, background_rows: int) -> float:
         trees = self.forest.trees
         leaves, tests = np.diff(trees.first_leaf), np.diff(trees.first_split)
         if job == "replace":
-            return float(np.where(leaves <= WORD, 1.5e-9, 3e-9 * np.log2(leaves)).sum()) * len(trees.value) + 1e-8
+            own = float(np.where(leaves <= WORD, 1.5e-9, 3e-9 * np.log2(leaves)).sum()) * len(trees.value) + 1e-8
+            return own + (own + encoding_cost(self._width) if self.is_probed else 0)
+        if self.crossings:
+            # A word of background rows reaches each leaf of a small tree in a few ways, and part of a large one.
+            visits = np.minimum(8 * leaves, 300 * np.log2(leaves + 1) ** 1.5).sum() * -(-background_rows // WORD)
+            per_visit = 2e-8 * len(trees.value) * (3 if job == "interactions" else 1)
+            return float(visits) * per_visit + self.crossings.cost(background_rows, self._width)
         players = trees.players[trees.right < 0].astype(np.float64)
         cells = players * (players + 1) / 2 if job == "interactions" else players
         # Rows share the work where a tree has few splits, or a leaf few players, to tell them apart.
@@ -153,7 +177,9 @@ class _TreeRows(BoundRows):
 
     def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
         engine, rows = self._engine, len(self.X)
-        chosen = np.zeros(len(engine.features), dtype=bool)
+        if engine.encoding.needs_whole_rows(engine.owners, self.X, columns, replacements):
+            return predicted_anew(engine, self.X, columns, replacements, indices)
+        chosen = np.zeros(len(engine.encoding.groups), dtype=bool)
         chosen[[engine.positions[name] for name in columns]] = True
         used = np.flatnonzero(chosen[engine.owners])
         available = rows if replacements is None else len(replacements)
@@ -210,6 +236,8 @@ class _TreeRows(BoundRows):
 
 
 class _TreeGame(Game):
+    path = "tree"
+
     def __init__(self, engine: TreeEngine, background: pd.DataFrame | None) -> None:
         self._engine = engine
         if background is None:
@@ -227,3 +255,37 @@ class _TreeGame(Game):
     def interactions(self, X: pd.DataFrame) -> np.ndarray:
         out = np.zeros((*X.shape, X.shape[1], self._engine.outputs))
         return self._engine.fill(X, out, self._shapley.fill_interactions, self._shapley.bytes_per_row(pairs=True))
+
+
+class _MixedGame(Game):
+    """For trees that split on columns made of several features. The pipeline encodes what mixes of rows give there."""
+
+    method, path = "exact interventional SHAP (tree path)", "tree"
+
+    def __init__(self, engine: TreeEngine, crossings: Crossings, background: pd.DataFrame) -> None:
+        self._engine, self._crossings, self._background = engine, crossings, background
+        encoded = np.hstack(list(engine.encoded(background, engine.blocks(len(background)))))
+        self.base = engine.replacer.predict(encoded).mean(axis=0)
+        sources = [engine.encoding.groups[owner] for owner in engine.owners]
+        self._mixtures = Mixtures(engine.forest, sources, encoded)
+        wanted = [(at, each) for at, group in enumerate(sources) for each in crossings.coalition_of.get(group, ())]
+        self._columns, self._coalitions = np.array(wanted).T
+
+    def values(self, X: pd.DataFrame) -> np.ndarray:
+        return self._filled(X, 1)[:, :, 0]
+
+    def interactions(self, X: pd.DataFrame) -> np.ndarray:
+        return self._filled(X, X.shape[1])
+
+    def _filled(self, X: pd.DataFrame, partners: int) -> np.ndarray:
+        engine, out = self._engine, np.zeros((*X.shape, partners, self._engine.outputs))
+
+        def jobs() -> Iterator[Callable[[], None]]:
+            for block, table in self._crossings.tables(X, self._background, len(engine.encoding.owners)):
+                shape = len(engine.owners), -1, len(self._crossings.members), len(self._background)
+                crossed = engine.encode(table).reshape(shape)[self._columns, :, self._coalitions].transpose(1, 0, 2)
+                own = engine.encode(X.iloc[block])
+                yield partial(self._mixtures.fill, own, np.ascontiguousarray(crossed), out[block])
+
+        threads.run(jobs(), len(X))
+        return out

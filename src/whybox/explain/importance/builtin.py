@@ -37,7 +37,10 @@ class NoOwnImportance(InputError):
 def model_importance(adapter: ModelAdapter) -> ModelImportance:
     encoding, features = adapter.encoding, adapter.engine.features
     if encoding is None:
-        raise NoOwnImportance("The pipeline mixes columns, so the model's own importance is not that of a feature.")
+        raise NoOwnImportance(
+            "Not all of the model's columns come from one known feature each, so its own importance is not that of a "
+            "feature."
+        )
     measure, values = _reported(without_rescaling(encoding.estimator)[0], len(encoding.owners))
     values = values / (values.sum() or 1)
     table = pd.DataFrame({"feature": features, "importance": np.bincount(encoding.owners, values, len(features))})

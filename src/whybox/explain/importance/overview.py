@@ -95,7 +95,7 @@ def importance(adapter: ModelAdapter, plan: PermutationPlan) -> Importance:
     sample, seed = plan.common, plan.seed
     related = correlations(sample.X, weights=sample.weights, seed=seed)
     by_shap, notes = None, ["There are no SHAP values, because this model needs a background for them."]
-    if adapter.background is not None or adapter.engine.path == "tree":
+    if adapter.background is not None or not adapter.engine.needs_background:
         explained = sample.at_most(max(50, adapter.affordable_rows("shap", 10.0)), seed)
         by_shap, notes = shap_importance(shap(adapter, explained.X, seed=seed), explained.weights, related), []
     return every_method(adapter, plan, sample, by_shap, related, related.clusters, notes)["importance"]

@@ -59,7 +59,7 @@ def coefficients(
     sample = whole.at_most(max(2000, MAX_EVALUATED_CELLS // len(features) // len(adapter.outputs)), 0)
     rows, first = adapter.engine.bind(sample.X), np.zeros((1, 1), dtype=np.intp)
     unexplained, noise = rows.raw - rows.raw[0], 1e-12 * np.abs(rows.raw).max()
-    in_target_units = not adapter.class_names and adapter.raw_scale == adapter.response_scale
+    in_target_units = not adapter.class_names and adapter.link_scale == adapter.response_scale
     unit = _sd(sample.y, sample.shares) if isinstance(sample, Rows) and in_target_units else 1.0
     found, sizes, curved, examples = [], [], [], _Examples(adapter, sample.X)
     for name in features:
@@ -72,8 +72,9 @@ def coefficients(
         sign = np.sign(effect[terms[0].end] - effect[terms[0].start]) if terms and terms[0].level is None else 1
         sizes.append(np.where(sign < 0, -1, 1) * _sd(effect, sample.shares) / unit)
         curved += [name] * feature.curved
+    path = adapter.engine.path
     additive = np.abs(unexplained).max() <= STRAIGHT * np.ptp(rows.raw, axis=0).max() + noise * len(features)
-    if adapter.engine.path != "linear" and (curved or not additive or adapter.engine.path == "tree"):
+    if not has_coefficients(adapter) and (not additive or path == "tree" or (curved and path == "general")):
         raise InputError("The model is not linear, so it has no coefficients. Use marginal_effects instead.")
 
     outputs, notes = list(adapter.outputs), list(sample.notes)
@@ -100,7 +101,7 @@ def coefficients(
     by_feature = pd.MultiIndex.from_product([features, outputs], names=["feature", "output"]).to_frame(index=False)
     return Coefficients(
         method=f"linear coefficients ({adapter.engine.path} path)",
-        scale=adapter.raw_scale,
+        scale=adapter.link_scale,
         rows=len(sample),
         notes=tuple(notes),
         table=table,

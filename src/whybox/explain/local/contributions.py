@@ -58,7 +58,7 @@ class StackedForce(Result):
 def explain_row(adapter: ModelAdapter, shap: ShapValues, at: int, row: int, output: object = None) -> RowExplanation:
     """The explanation of the row at position `at` of `shap`, which people know as `row`."""
     table = shap.explained_rows()
-    response = adapter.engine.link.response(shap.base_values + shap.values[at].sum(axis=0))
+    response = adapter.response(table.iloc[[at]])[0]
     index = output_index(adapter.outputs, output, decided_output(adapter, table.iloc[[at]]))
     values = without_rounding(shap.values[at, :, index], size_of(shap))
     order = np.argsort(-np.abs(values), kind="stable")

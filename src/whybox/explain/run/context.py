@@ -81,11 +81,13 @@ def make_context(
     schema, held_out = split.train.schema, split.held_out
     background = background_of(split.train, settings.background, seed)
     adapter = schema_adapter(model, background, schema)
+    sample = sample_of(held_out, settings.max_rows, seed)
+    adapter.table(sample.X)  # these rows may change the path, on which the budgets depend
     if metric.needs_probabilities and lacks_probabilities(adapter):
         metric = chosen_metric(adapter, None if metric.name == DEFAULT_METRIC[schema.task] else metric.name)
     return ExplainContext(
         adapter=adapter,
-        held_out=sample_of(held_out, settings.max_rows, seed),
+        held_out=sample,
         training=split.train if refits else None,
         folds=tuple(EvaluationSet(schema_adapter(refit, background, schema), rows) for refit, rows in refits),
         out_of_fold=bool(refits) and _are_scarce(split),
