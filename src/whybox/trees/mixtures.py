@@ -111,32 +111,49 @@ def _walk(
         if right < 0:
             _share_out(trees.value[:, item], trees.output[tree], count_bits(rows), choices[1 : made + 1], weight, out)
             continue
-        column, known, free = unsigned(splits.column[item]), 0, 0
-        for source in range(sources.count[column]):
-            feature = sources.features[column, source]
-            at = place[unsigned(feature)]
-            chosen = (at > 0) & (at <= made) & (choices[unsigned(at)] >> 1 == feature)
-            known |= (choices[unsigned(at)] & chosen) << source
-            free |= (1 - chosen) << source
-        ways = walk.right[item - unsigned(trees.first_split[tree])]
-        always, ever, subset = ways[unsigned(known)], ways[unsigned(known)], free
-        while subset:
-            always &= ways[unsigned(known | subset)]
-            ever |= ways[unsigned(known | subset)]
-            subset = subset - 1 & free
+        column, ways = unsigned(splits.column[item]), walk.right[item - unsigned(trees.first_split[tree])]
+        known, free = _chosen_so_far(sources, column, choices, place, made)
+        always, ever = _going_right(ways, known, free)
         top = _wait(waiting, top, left, rows & ~ever, made, latest)
         top = _wait(waiting, top, right, rows & always, made, latest)
-        if torn := rows & ever & ~always:
-            choice = 2 * sources.features[column, unsigned(lowest_bit(free))]
-            if free & free - 1:  # the node is visited again, with one feature fewer to choose
-                top = _wait(waiting, top, node, torn, made + 1, choice)
-                top = _wait(waiting, top, node, torn, made + 1, choice + 1)
-                continue
+        torn = rows & ever & ~always
+        if not torn:
+            continue
+        choice = 2 * sources.features[column, unsigned(lowest_bit(free))]
+        if free & (free - 1):  # the node is visited again, with one feature fewer to choose
+            top = _wait(waiting, top, node, torn, made + 1, choice)
+            top = _wait(waiting, top, node, torn, made + 1, choice + 1)
+        else:
             if_unknown = ways[unsigned(known)]
             top = _wait(waiting, top, right, torn & if_unknown, made + 1, choice)
             top = _wait(waiting, top, left, torn & if_unknown, made + 1, choice + 1)
             top = _wait(waiting, top, left, torn & ~if_unknown, made + 1, choice)
             top = _wait(waiting, top, right, torn & ~if_unknown, made + 1, choice + 1)
+
+
+@inlined
+def _chosen_so_far(sources: Sources, column: int, choices: np.ndarray, place: np.ndarray, made: int) -> tuple[int, int]:
+    """Two subsets of the column's features: those that were noted as known, and those that are yet to be chosen."""
+    known, free = 0, 0
+    for source in range(sources.count[column]):
+        feature = sources.features[column, source]
+        at = place[unsigned(feature)]
+        if 0 < at <= made and choices[unsigned(at)] >> 1 == feature:
+            known |= (choices[unsigned(at)] & 1) << source
+        else:
+            free |= 1 << source
+    return known, free
+
+
+@inlined
+def _going_right(ways: np.ndarray, known: int, free: int) -> tuple[int, int]:
+    """The rows that go right however the free features are chosen, and those that do for some choice."""
+    always, ever, subset = ways[unsigned(known)], ways[unsigned(known)], free
+    while subset:
+        always &= ways[unsigned(known | subset)]
+        ever |= ways[unsigned(known | subset)]
+        subset = (subset - 1) & free
+    return always, ever
 
 
 @inlined
