@@ -69,7 +69,7 @@ def catboost_with_threshold():
 @pytest.mark.parametrize(
     ("make", "path"),
     [
-        (lambda: FixedThresholdClassifier(LogisticRegression(), threshold=0.3).fit(X, Y), "general"),
+        (lambda: FixedThresholdClassifier(LogisticRegression(), threshold=0.3).fit(X, Y), "linear"),
         (lambda: Eager(n_estimators=4, **zoo.LIGHTGBM).fit(X, Y), "tree"),
         (catboost_with_threshold, "tree"),
         (lambda: zoo.estimator("xgboost", "binary", objective="binary:logitraw").fit(X, Y), "tree"),

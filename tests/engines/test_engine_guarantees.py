@@ -79,7 +79,7 @@ def fitted(name, seed, as_array=False):
     return make().fit(deepcopy(X), y), X, y.copy()
 
 
-def calls(X, y, weights):
+def calls(X, y, weights, report=None):
     """The arguments for every public method."""
     weighted = {"weights": weights}
     return {
@@ -107,6 +107,8 @@ def calls(X, y, weights):
         "swap": ((X, [0]), {}),
         "lime": ((X,), {"samples": 50}),
         "affordable_rows": (("shap",), {}),
+        "after": (("standardscaler", X), {}),
+        "report": ((X, y, report), weighted),
     }
 
 
@@ -131,21 +133,21 @@ def numbers_in(result):
     ("seed", "name", "as_array"),
     [*((seed, name, False) for seed, name in enumerate(MODELS)), (9, "scribbles", True), (10, "tree in place", True)],
 )
-def test_no_method_changes_its_inputs_or_what_the_explainer_keeps(seed, name, as_array):
+def test_no_method_changes_its_inputs_or_what_the_explainer_keeps(seed, name, as_array, tmp_path):
     model, X, y = fitted(name, seed, as_array)
     background, weights = X[:6], np.random.default_rng(seed).integers(0, 4, len(y)).astype(float)
     given = (X, y, weights, background)
     before, stored = deepcopy(given), pickle.dumps(model)
     explainer = Explainer(model, background)
     first, refused = explainer.shap(X), set()
-    for method, (arguments, options) in calls(X, y, weights).items():
+    for method, (arguments, options) in calls(X, y, weights, tmp_path / "report.html").items():
         try:
             getattr(explainer, method)(*arguments, **options)
         except InputError:
             refused.add(method)
         for now, then in zip((*given, explainer.background, first.data), (*before, before[3], before[0]), strict=True):
             np.testing.assert_array_equal(now, then, err_msg=method)
-    of_some_models = {"coefficients", "r2_shares", "model_importance", "tree_diagram"}
+    of_some_models = {"coefficients", "r2_shares", "model_importance", "tree_diagram", "after"}
     of_other_task = {"residuals"} if explainer.class_names else {"decisions", "curves", "calibration", "confusion"}
     assert refused - of_some_models == of_other_task
     np.testing.assert_array_equal(explainer.shap(X).values, first.values)

@@ -242,7 +242,7 @@ def polars_rows():
             [make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["kind"]), remainder="passthrough")],
             "tree",
         ),
-        ([FunctionTransformer(lambda rows: rows.select(pl.col("a") * 2, pl.col("b", "kind").is_null()))], "general"),
+        ([FunctionTransformer(lambda rows: rows.select(pl.col("a") * 2, pl.col("b", "kind").is_null()))], "tree"),
     ],
 )
 def test_a_pipeline_that_was_fitted_on_polars_is_given_polars(steps, path):

@@ -131,7 +131,7 @@ def test_looking_through_transformers(transformer, owners):
     X = zoo.table(missing=False)[0].drop(columns="kind")
     model = make_pipeline(transformer, DecisionTreeRegressor(max_depth=4)).fit(X, 3 * X.b + X.a * X.c)
     explainer = assert_matches_enumeration(model, X, model.predict)
-    assert explainer.engine.path == ("general" if owners is None else "tree")
+    assert explainer.engine.path == "tree"
     assert owners == (explainer.encoding and explainer.encoding.owners.tolist())
 
 

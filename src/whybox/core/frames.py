@@ -31,6 +31,7 @@ class FrameKind:
     backend: Any  # a `narwhals.Implementation`
     schema: pa.Schema
     with_nan: frozenset[str]  # the columns whose missing values are NaN and not null, which pandas cannot tell apart
+    lazy: bool = False
 
     @classmethod
     def of(cls, X: Any) -> Self | None:
@@ -39,7 +40,8 @@ class FrameKind:
             return None
         floats = (name for name, dtype in found.schema.items() if dtype.is_float())
         with_nan = frozenset(name for name in floats if found[name].is_nan().any())
-        return cls(found.implementation, found.head(1).to_arrow().schema, with_nan)
+        lazy = isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame)
+        return cls(found.implementation, found.head(1).to_arrow().schema, with_nan, lazy)
 
     def restored(self, table: pd.DataFrame) -> Any:
         """The table in this library. A column of whole numbers stays float where a method has put fractions in it."""
@@ -50,4 +52,5 @@ class FrameKind:
                 field = field.with_type(array.type)
             arrays.append((array.fill_null(np.nan) if name in self.with_nan else array).cast(field.type))
             fields.append(field)
-        return nw.from_arrow(pa.table(arrays, schema=pa.schema(fields)), backend=self.backend).to_native()
+        frame = nw.from_arrow(pa.table(arrays, schema=pa.schema(fields)), backend=self.backend)
+        return (frame.lazy() if self.lazy else frame).to_native()

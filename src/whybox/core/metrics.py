@@ -273,13 +273,17 @@ _SPELLINGS = {
 }
 
 
+def plain_name(name: str) -> str:
+    plain = name.removeprefix("neg_")
+    return _SPELLINGS.get(plain, plain)
+
+
 def metric_for(task: Task, name: str | None = None) -> Metric:
     """The named metric, or the task's default. scikit-learn's scorer names, such as "neg_log_loss", work too."""
     usable = {metric.name: metric for metric in METRICS.values() if task in metric.tasks}
     if name is not None and not isinstance(name, str):
         raise InputError(f"A metric is given by its name, not as a {type(name).__name__}. {suggest('', usable)}")
-    plain = (name or DEFAULT_METRIC[task]).removeprefix("neg_")
-    plain = _SPELLINGS.get(plain, plain)
+    plain = plain_name(name or DEFAULT_METRIC[task])
     if plain not in usable:
         raise InputError(f"{name!r} is not a metric for a {task} task. {suggest(plain, usable)}")
     return usable[plain]

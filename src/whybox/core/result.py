@@ -30,9 +30,16 @@ class Result(ABC):
         """The numbers as one long table."""
 
     def plot(self, kind: str | None = None, **options: Any) -> "altair.TopLevelMixin":
-        """An Altair chart: it shows in a notebook, and `.save("x.png")` also writes SVG, PDF and HTML."""
+        """An Altair chart: it shows in a notebook, and `.save("x.png")` also writes SVG, PDF and HTML.
+
+        A chart that lists features takes `max_display`, the most that it shows.
+        """
         # Looked up by name, because the charts depend on the results and never the other way round.
         return import_module("whybox.report.charts").plot(self, kind, **options)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        """How a notebook shows it."""
+        return import_module("whybox.report.notebook").bundle(self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.method}, {self.scale}, {self.rows:,} rows>"

@@ -1,5 +1,6 @@
 """The model under explanation, as every method sees it."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,6 +23,9 @@ from whybox.explain.engines.rescaling import response_game
 Scale = Literal["response", "raw"]
 
 JOBS = ("shap", "interactions", "replace")
+
+# A run's methods share an adapter, and one thread must not undo what another's rows have shown.
+_REVISING = threading.RLock()
 
 
 def class_names_of(predictor: Predictor, given: Sequence[str] | None) -> tuple[str, ...]:
@@ -94,7 +98,7 @@ class ModelAdapter:
 
     @property
     def link_scale(self) -> str:
-        """The scale of the engine's raw predictions. It is `raw_scale`, unless no link leads from that to the response."""
+        """That of the engine's raw predictions: `raw_scale`, unless no link leads from there to the response."""
         return self._named(self.engine.link.scale)
 
     def _named(self, scale: str) -> str:
@@ -107,8 +111,9 @@ class ModelAdapter:
         """
         table, last = self.columns.table(X), self._admitted
         if self.engine.is_probed and (last is None or not last.equals(table)):
-            self._choice = revised(self._choice, table)
-            self._admitted = table.copy() if table.size <= CELLS_PER_CALL else None
+            with _REVISING:
+                self._choice = revised(self._choice, table)
+                self._admitted = table.copy() if table.size <= CELLS_PER_CALL else None
         return table
 
     def response(self, X: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ from whybox.core.errors import InputError, listed, suggest
 from whybox.core.frames import as_pandas
 from whybox.core.metrics import Metric, metric_for
 from whybox.core.rows import Rows, WeightedRows
+from whybox.core.scorers import Scorer, Scoring, is_built_in
 from whybox.explain.adapter import ModelAdapter
 
 
@@ -46,6 +47,13 @@ def chosen_metric(adapter: ModelAdapter, scoring: str | None) -> Metric:
             raise InputError(f"{metric.label} needs probabilities, which this model does not give. Use 'accuracy'.")
         return metric_for(adapter.engine.task, "accuracy")
     return metric
+
+
+def chosen_scoring(adapter: ModelAdapter, scoring: Scoring, y: np.ndarray) -> Metric | Scorer:
+    """y is as `encoded_target` gives it."""
+    if is_built_in(scoring):
+        return chosen_metric(adapter, scoring)
+    return Scorer.of(scoring, y, adapter.engine.classes)
 
 
 def checked_count(name: str, value: Any, minimum: int) -> int:

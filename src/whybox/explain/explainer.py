@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,12 +14,23 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from whybox.core.errors import InputError
+from whybox.core.frames import as_pandas
 from whybox.core.rows import Rows
+from whybox.core.scorers import Scoring
 from whybox.explain import diagnostics, scores, shapley
 from whybox.explain.adapter import ModelAdapter, Scale, class_names_of
-from whybox.explain.arguments import checked_count, checked_limit, chosen_metric, labelled_rows, weighted_rows
+from whybox.explain.arguments import (
+    checked_count,
+    checked_limit,
+    chosen_metric,
+    chosen_scoring,
+    labelled_rows,
+    require_choice,
+    weighted_rows,
+)
 from whybox.explain.column_values import Centre
 from whybox.explain.correlation import correlations
+from whybox.explain.description import description
 from whybox.explain.diagnostics import Calibration, Confusion, Residuals, ThresholdCurves
 from whybox.explain.effects import ale, dependence, diagram, interactions, marginal, pdp
 from whybox.explain.effects.ale import PAIR_BINS, Binner, LocalEffects, PairLocalEffects
@@ -26,8 +40,10 @@ from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
 from whybox.explain.effects.pdp import PAIR_POINTS, PairDependence, PartialDependence
 from whybox.explain.engines.encoding import Encoding
+from whybox.explain.engines.functions import is_function
 from whybox.explain.engines.interface import Engine, Job
 from whybox.explain.engines.predictor import Predictor
+from whybox.explain.engines.splitting import split_after
 from whybox.explain.evaluator import Evaluator
 from whybox.explain.importance import builtin, overview, permutation
 from whybox.explain.importance.builtin import ModelImportance
@@ -55,7 +71,8 @@ class _NoRowsYet(InputError, AttributeError):
 class Explainer:
     """Explains a fitted model in the columns that it was given, under their own names and in their own units.
 
-    `model` is an estimator or Pipeline of scikit-learn, LightGBM, XGBoost or CatBoost, or any object with `predict`.
+    `model` is an estimator or Pipeline of scikit-learn, LightGBM, XGBoost or CatBoost, any object with `predict`,
+    or a function from a table to a number for each row, or to a probability for each class.
     `background` holds the rows that SHAP values compare against. All of them are used, so give a sample of about 100
     training rows. Without one, SHAP values are path-dependent, which needs a tree model; the first rows that you
     explain then fix the model's columns. `class_names` shows the classes under other names, and `target` names what
@@ -84,11 +101,14 @@ class Explainer:
     ) -> None:
         self._model, self._target = model, target
         self._built: ModelAdapter | None = None
-        if background is None:
-            self._class_names = class_names_of(Predictor(model), class_names)
-        else:
+        self._class_names = class_names
+        if background is not None:
             self._built = ModelAdapter.of(model, background, class_names=class_names, target=target)
-            self._class_names = self._built.class_names
+        elif not is_function(model):  # which shows its classes only once it is given rows
+            self._class_names = class_names_of(Predictor(model), class_names)
+
+    def __repr__(self) -> str:
+        return f"<Explainer of {description(self._model, self._built)}>"
 
     @property
     def model(self) -> Any:
@@ -103,7 +123,7 @@ class Explainer:
     @property
     def class_names(self) -> tuple[str, ...]:
         """A name for each class, in the model's order. Empty for regression."""
-        return self._class_names
+        return tuple(map(str, self._class_names or ())) if self._built is None else self._built.class_names
 
     @property
     def engine(self) -> Engine:
@@ -131,15 +151,46 @@ class Explainer:
         """
         return self._adapter.affordable_rows(job, seconds)
 
+    def after(self, step: str, X: Table) -> tuple[Explainer, Any]:
+        """An explainer of what follows the Pipeline's named `step`, and X as that step gives it.
+
+        The features are then the step's own columns, such as ratios or principal components. So a tree model gets
+        exact values on the tree path, however many of your columns the step mixes.
+
+        >>> from sklearn import datasets, decomposition, pipeline, tree
+        >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+        >>> model = pipeline.make_pipeline(decomposition.PCA(2), tree.DecisionTreeRegressor(max_depth=2)).fit(X, y)
+        >>> inner, components = Explainer(model, background=X[:100]).after("pca", X)
+        >>> inner.shap(components).feature_names, inner.engine.path
+        (('pca0', 'pca1'), 'tree')
+        """
+        adapter = self._adapter_for(X)
+        parts, classes = split_after(adapter.engine.predictor, step), adapter.class_names
+        rows = parts.transform(adapter.columns.table(X))
+        background = None if adapter.background is None else parts.transform(adapter.background)
+        inner = Explainer(parts.rest, class_names=classes, target=self._target)
+        inner._built = ModelAdapter.of(
+            parts.rest, background, rows=rows, class_names=classes, target=self._target, names=parts.names(rows)
+        )
+        return inner, rows
+
     # SHAP values
 
-    def shap(self, X: Table, *, seed: int = 0) -> ShapValues:
+    def __call__(self, X: Table, *, seed: int = 0, scale: Scale = "raw") -> ShapValues:
+        """The same as `shap`."""
+        return self.shap(X, seed=seed, scale=scale)
+
+    def shap(self, X: Table, *, seed: int = 0, scale: Scale = "raw") -> ShapValues:
         """Each feature's contribution to each row's prediction: `.values` is (rows, features, outputs).
 
         A contribution is the Shapley value of the game in which a coalition of features is worth the expected
         prediction when only they are known (Lundberg and Lee 2017). With a background, the unknown features take its
         rows' values (interventional). Without one, they follow the training rows' shares at each split (path-dependent,
         trees only). `seed` matters only where `.method` says that the values are estimated.
+
+        With `scale="response"` the values add up to the probability, or to the prediction in the target's unit. Where
+        the model adds up on another scale, they are rescaled from that one, and `.method` calls them approximate.
+        Calling the explainer, as in `explainer(X)`, is the same as this method.
 
         >>> from sklearn import datasets, linear_model
         >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
@@ -148,7 +199,8 @@ class Explainer:
         >>> (result.base_values + result.values.sum(axis=1)).ravel().round(1), model.predict(X[:2]).round(1)
         (array([206.1,  68.1]), array([206.1,  68.1]))
         """
-        return shapley.shap(self._adapter_for(X), X, seed=seed)
+        require_choice("scale", scale, ("raw", "response"))
+        return shapley.shap(self._adapter_for(X), X, seed=seed, scale=scale)
 
     def shap_interactions(self, X: Table) -> ShapInteractions:
         """Each pair's contribution to each row's prediction: `.values` is (rows, features, features, outputs).
@@ -164,7 +216,7 @@ class Explainer:
         self,
         X: Table,
         y: ArrayLike,
-        scoring: str | None = None,
+        scoring: Scoring = None,
         repeats: int = 10,
         seed: int = 0,
         *,
@@ -183,7 +235,7 @@ class Explainer:
         self,
         X: Table,
         y: ArrayLike,
-        scoring: str | None = None,
+        scoring: Scoring = None,
         repeats: int = 10,
         seed: int = 0,
         *,
@@ -195,6 +247,7 @@ class Explainer:
         """How much worse the model scores when a column is shuffled (Breiman 2001): `.values` is (features, repeats).
 
         Give rows that the model has not seen. `scoring` names the metric, by default ROC AUC, log loss or RMSE.
+        It may also be any scikit-learn scorer or its name, or a function of `(y_true, y_pred)` or `(model, X, y)`.
         `groups` names columns to shuffle together, as lists such as `correlations(X).clusters` or as a dict of named
         lists; every other column is shuffled alone. `refits` are the models of a K-fold cross-validation on the
         training rows: with them the intervals also cover refitting. `max_rows` takes a random sample of X.
@@ -213,7 +266,7 @@ class Explainer:
         self,
         X: Table,
         y: ArrayLike,
-        scoring: str | None = None,
+        scoring: Scoring = None,
         repeats: int = 10,
         seed: int = 0,
         *,
@@ -232,7 +285,7 @@ class Explainer:
         self,
         X: Table,
         y: ArrayLike,
-        scoring: str | None = None,
+        scoring: Scoring = None,
         *,
         weights: ArrayLike | None = None,
         refits: Sequence[Any] = (),
@@ -310,7 +363,7 @@ class Explainer:
         X: Table,
         y: ArrayLike,
         by: Feature | Sequence[Feature] | Table,
-        scoring: str | None = None,
+        scoring: Scoring = None,
         *,
         weights: ArrayLike | None = None,
     ) -> SegmentScores:
@@ -321,7 +374,7 @@ class Explainer:
         adapter = self._adapter_for(X)
         table = adapter.table(X)
         rows = labelled_rows(adapter, table, y, weights, scores.segment_columns(X, table, by))
-        return scores.segment_scores(Predictions.of(adapter, rows), chosen_metric(adapter, scoring))
+        return scores.segment_scores(Predictions.of(adapter, rows), chosen_scoring(adapter, scoring, rows.y))
 
     def curves(self, X: Table, y: ArrayLike, *, weights: ArrayLike | None = None) -> ThresholdCurves:
         """The ROC and precision-recall curves: of the positive class, or of each class against the rest."""
@@ -632,6 +685,33 @@ class Explainer:
         """
         return lime.lime(self._evaluator(X, None, scale), row, samples, output, seed, width)
 
+    # The report
+
+    def report(
+        self,
+        X: Table,
+        y: ArrayLike,
+        path: str | PathLike[str] = "report.html",
+        *,
+        scoring: str | None = None,
+        weights: ArrayLike | None = None,
+        name: str | None = None,
+        seed: int = 0,
+    ) -> Path:
+        """Write the report of a run as one HTML file, with no server and no registry, and return its path.
+
+        Give rows that the model has not seen. `scoring` names a built-in metric, and `name` is the title. As in a run,
+        each method takes as many of the rows as fit its budget, and says so.
+        """
+        adapter = self._adapter_for(X)
+        rows = labelled_rows(adapter, X, y, weights)
+        target = self._target or getattr(y, "name", None)
+        # Looked up by name, as `Result.plot` does.
+        standalone = import_module("whybox.report.standalone")
+        positions = np.arange(len(rows)) if weights is None else np.flatnonzero(as_pandas(weights))
+        record = standalone.record_of(adapter, rows, positions, chosen_metric(adapter, scoring), target, name, seed)
+        return standalone.write_report(record, Path(path))
+
     @property
     def _adapter(self) -> ModelAdapter:
         if self._built is None:
@@ -655,7 +735,7 @@ class Explainer:
         self,
         X: Table,
         y: ArrayLike,
-        scoring: str | None,
+        scoring: Scoring,
         repeats: int,
         seed: int,
         weights: ArrayLike | None,

@@ -16,6 +16,7 @@ from whybox.core.kinds import MISSING_LABEL
 from whybox.core.metrics import METRICS, Metric
 from whybox.core.result import TableResult
 from whybox.core.rows import Rows
+from whybox.core.scorers import Scorer
 from whybox.core.stored import stored
 from whybox.core.weighting import MIN_INTERVAL_ROWS, effective_rows, group_sums
 from whybox.explain.adapter import EvaluationSet, ModelAdapter
@@ -24,6 +25,7 @@ from whybox.explain.arguments import (
     plain_table,
 )
 from whybox.explain.column_values import Levels, has_distance, label_of, numbers_of
+from whybox.explain.scoring import Jackknife, ScoredRows
 
 MAX_SEGMENTS = 20
 BINS = 5
@@ -48,18 +50,34 @@ class Predictions:
         each = zip(self._parts, responses, strict=True)
         return np.concatenate([model.decisions(rows.X, response) for (model, rows), response in each])
 
-    def measured(self, metric: Metric, rows: Any = slice(None)) -> dict[str, float]:
+    def measured(self, metric: Metric | Scorer, rows: Any = slice(None)) -> dict[str, float]:
         """The score with its 95% interval. Few effective rows, or rows that all agree, give no honest interval."""
-        decisions = self.decisions[rows] if metric.uses_decisions else None
-        groups = None if self.groups is None else self.groups[rows]
-        value, influence = metric.measure(self.y[rows], self.response[rows], self.weights[rows], decisions)
-        effective = effective_rows(len(influence), self.weights[rows], groups)
-        error = np.linalg.norm(group_sums(influence, groups))
+        value, error, effective = (
+            self._by_scorer(metric, rows) if isinstance(metric, Scorer) else self._by_metric(metric, rows)
+        )
         margin = special.stdtrit(effective - 1, 0.975) * error
         if effective < MIN_INTERVAL_ROWS or not error > 1e-12 * abs(value):
             margin = np.nan
         low, high = np.clip([value - margin, value + margin], *metric.bounds)
         return {"value": value, "low": low, "high": high}
+
+    def _by_metric(self, metric: Metric, rows: Any) -> tuple[float, float, float]:
+        """The score, its standard error, and the effective rows behind that."""
+        decisions = self.decisions[rows] if metric.uses_decisions else None
+        groups = None if self.groups is None else self.groups[rows]
+        value, influence = metric.measure(self.y[rows], self.response[rows], self.weights[rows], decisions)
+        error = float(np.linalg.norm(group_sums(influence, groups)))
+        return value, error, effective_rows(len(influence), self.weights[rows], groups)
+
+    def _by_scorer(self, scorer: Scorer, rows: Any) -> tuple[float, float, float]:
+        ((model, whole),) = self._parts  # only a run pools several models, and its metrics are built in
+        some = whole.take(rows)
+        scored, jackknife = ScoredRows(model, scorer, some), Jackknife(some, 0)
+        if jackknife.effective_rows < MIN_INTERVAL_ROWS:
+            return scored.score(), np.nan, jackknife.effective_rows
+        kept = jackknife.kept()
+        error = float(np.linalg.norm(jackknife.influence(scored.scores(kept), kept)))
+        return scored.score(), error, jackknife.effective_rows
 
 
 @stored("scores")
@@ -108,6 +126,11 @@ def scores(seen: Predictions, first: Metric) -> Scores:
     return Scores(method="scores", scale="score", rows=len(seen.y), notes=(*seen.notes, *notes), table=table)
 
 
+def beats_constant(score: pd.Series) -> bool:
+    """Whether the whole interval, in one row of `Scores`, is better than predicting the mean."""
+    return bool(score["low"] > score["constant"] if score["greater_is_better"] else score["high"] < score["constant"])
+
+
 def segment_columns(X: Any, table: pd.DataFrame, by: Any) -> pd.DataFrame:
     """The columns that `by` names or holds. `table` is X in the model's columns."""
     X, by = as_pandas(X), as_pandas(by)
@@ -125,7 +148,7 @@ def segment_columns(X: Any, table: pd.DataFrame, by: Any) -> pd.DataFrame:
     return segments
 
 
-def segment_scores(seen: Predictions, metric: Metric) -> SegmentScores:
+def segment_scores(seen: Predictions, metric: Metric | Scorer) -> SegmentScores:
     assert seen.segments is not None
     records, notes = [], list(seen.notes)
     for name, column in seen.segments.items():

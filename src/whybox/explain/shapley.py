@@ -1,7 +1,7 @@
 """SHAP values and SHAP interaction values, with each of the user's columns as one player."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,21 @@ class _Attribution(Result):
     output_names: tuple[str, ...]
     data: pd.DataFrame | None  # the explained rows; None where format 1 was stored without rows
     background_rows: int = 0  # 0 for path-dependent values
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def _positions(self, rows: Any) -> np.ndarray:
+        if isinstance(rows, tuple | str):
+            raise InputError("SHAP values are indexed by row alone. For one feature, use `shap_dependence`.")
+        positions = np.atleast_1d(np.arange(self.rows)[rows if isinstance(rows, slice) else np.asarray(rows)])
+        if not len(positions):
+            raise InputError("That selects no rows.")
+        return positions
+
+    def _taken(self, positions: np.ndarray) -> Self:
+        data = None if self.data is None else self.data.take(positions).reset_index(drop=True)
+        return replace(self, values=self.values[positions], data=data, rows=len(positions))
 
     def mean_abs(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The mean over rows of the absolute values: the shape of `values` without its first axis."""
@@ -53,10 +68,52 @@ class _Attribution(Result):
         return pd.DataFrame({"shap": self.values.ravel()}, index=index).reset_index()
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ShapRow(Result):
+    """One row of `ShapValues`. `values` is (features, outputs)."""
+
+    row: int  # its position there
+    alone: "ShapValues"  # that hold just this row
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.alone.values[0]
+
+    @property
+    def base_values(self) -> np.ndarray:
+        return self.alone.base_values
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.alone.feature_names
+
+    @property
+    def data(self) -> pd.Series:
+        return self.alone.explained_rows().astype(object).iloc[0].rename(self.row)
+
+    def frame(self) -> pd.DataFrame:
+        """Columns: row, feature, output, shap."""
+        return self.alone.frame().assign(row=self.row)
+
+    def to_shap(self) -> Any:
+        return self.alone.to_shap()[0]
+
+
 @stored("shap_values")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ShapValues(_Attribution):
-    """`values` is (rows, features, outputs)."""
+    """`values` is (rows, features, outputs). A position gives one row, and a slice, list or mask gives several."""
+
+    @overload
+    def __getitem__(self, rows: int | np.integer) -> ShapRow: ...
+    @overload
+    def __getitem__(self, rows: slice | list[int] | np.ndarray | pd.Series) -> Self: ...
+    def __getitem__(self, rows: Any) -> ShapRow | Self:
+        positions = self._positions(rows)
+        taken = self._taken(positions)
+        if isinstance(rows, int | np.integer):
+            return ShapRow(**origin_of(taken), row=int(positions[0]), alone=taken)
+        return taken
 
     def frame(self) -> pd.DataFrame:
         """Columns: row, feature, output, shap. The features' own values are in `data`."""
@@ -66,6 +123,9 @@ class ShapValues(_Attribution):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ShapInteractions(_Attribution):
     """`values` is (rows, features, features, outputs). A pair's effect is split evenly between its two cells."""
+
+    def __getitem__(self, rows: Any) -> Self:
+        return self._taken(self._positions(rows))
 
     def frame(self) -> pd.DataFrame:
         """Columns: row, feature, other, output, shap."""

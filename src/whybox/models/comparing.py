@@ -1,6 +1,7 @@
 """The run's cross-validation, for estimators and Pipelines that the caller has built."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from whybox.core.frames import FrameKind, as_pandas
 from whybox.core.kinds import Task
 from whybox.core.metrics import metric_for
 from whybox.core.rows import Rows
+from whybox.core.scorers import Scorer, Scoring, is_built_in
 from whybox.models.candidates import Candidate
 from whybox.models.crossvalidation import Folds, fit_fold
 from whybox.models.leaderboard import Leaderboard, choose
@@ -29,8 +31,8 @@ class _Fitted:
         # Settings such as `class_weight` and `pos_label` name labels, but XGBoost takes nothing except positions.
         parts = [estimator, *estimator.get_params().values()]
         by_label = labels is not None and not any(type(part).__module__.startswith("xgboost") for part in parts)
-        y = labels[rows.y] if labels is not None and by_label else rows.y.copy()
-        self._model, self._given = clone(estimator).fit(given(rows.X), y), given
+        self._spelt = labels.take if labels is not None and by_label else np.copy
+        self._model, self._given = clone(estimator).fit(given(rows.X), self._spelt(rows.y)), given
         self._labels = None if labels is None else list(self._model.classes_)
         if labels is not None:
             known = np.array(self._labels)
@@ -40,6 +42,9 @@ class _Fitted:
         answer = self._model.predict(self._given(X))
         return answer if self._labels is None else self.classes_[decisions_in(answer, self._labels, len(X))]
 
+    def scored_by(self, scorer: Scorer, rows: Rows) -> float:
+        return scorer.score(self._model, self._given(rows.X), self._spelt(rows.y))
+
     def __getattr__(self, name: str) -> Any:
         if name not in ("predict_proba", "decision_function"):
             raise AttributeError(name)
@@ -47,10 +52,10 @@ class _Fitted:
         return lambda X: method(self._given(X))
 
 
-def cross_validate(models: Mapping[str, Any], X: Any, y: Any, *, metric: str | None = None, cv: Any = 5) -> Leaderboard:
+def cross_validate(models: Mapping[str, Any], X: Any, y: Any, *, metric: Scoring = None, cv: Any = 5) -> Leaderboard:
     """Rank unfitted estimators and a baseline on the same folds. `cv` is whatever scikit-learn takes for it.
 
-    A model that fails is left out, with its error in `.notes`.
+    `metric` is what `Explainer` takes as `scoring`. A model that fails is left out, with its error in `.notes`.
 
     >>> from sklearn import datasets, linear_model, tree
     >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
@@ -70,7 +75,8 @@ def cross_validate(models: Mapping[str, Any], X: Any, y: Any, *, metric: str | N
     # The folds hold row numbers, so that each call gets the caller's own rows, with their index and in a fresh copy.
     rows = Rows(X=pd.DataFrame({"row": np.arange(len(X))}), y=positions if classify else np.asarray(y, float))
     sides = tuple(check_cv(cv, rows.y, classifier=classify).split(X, rows.y))
-    folds, score = Folds(rows, sides, len(rows), training_score_rows=len(rows)), metric_for(task, metric)
+    folds = Folds(rows, sides, len(rows), training_score_rows=len(rows))
+    score = metric_for(task, metric) if is_built_in(metric) else Scorer.of(metric, rows.y, labels if classify else ())
     models = {BASELINE: DummyClassifier() if classify else DummyRegressor(), **models}
 
     def own_rows(numbers: pd.DataFrame) -> Any:
@@ -83,7 +89,7 @@ def cross_validate(models: Mapping[str, Any], X: Any, y: Any, *, metric: str | N
         except Exception:  # most estimators need pandas, but a step may be written for the caller's kind of frame
             if kind is None:
                 raise
-            return fitted(lambda numbers: kind.restored(own_rows(numbers)))
+            return fitted(lambda numbers: replace(kind, lazy=False).restored(own_rows(numbers)))
 
     candidates = [Candidate(name, "", "trees") for name in models]
     fits = [[fit_fold(one, folds, fold, score, fit)[0] for fold in range(len(sides))] for one in candidates]

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from whybox.core.decisions import decisions_in
 from whybox.core.metrics import Metric, all_classes, are_probabilities
 from whybox.core.rows import Rows
+from whybox.core.scorers import Scorer
 from whybox.core.weighting import weighted_sample
 from whybox.data.dataset import Dataset
 from whybox.data.splitting import Split
@@ -71,12 +72,16 @@ def folds_of(split: Split, max_rows: int) -> Folds[Dataset]:
 
 
 def fit_fold(
-    candidate: Candidate, folds: Folds, fold: int, metric: Metric, fit: Callable[[Candidate, Any], Any] = fit_model
+    candidate: Candidate,
+    folds: Folds,
+    fold: int,
+    metric: Metric | Scorer,
+    fit: Callable[[Candidate, Any], Any] = fit_model,
 ) -> tuple[FoldScore, Pipeline | None]:
     """The candidate's score on one fold, and the model behind it. A failure is reported, not raised."""
     fit_rows, score_rows = folds.sides(fold)
     seen_rows = fit_rows.take(np.arange(min(len(fit_rows), folds.training_score_rows)))
-    classes = 0 if "regression" in metric.tasks else int(folds.rows.y.max()) + 1
+    classes = 0 if isinstance(metric, Scorer) or "regression" in metric.tasks else int(folds.rows.y.max()) + 1
     start = time.perf_counter()
     try:
         model = fit(candidate, fit_rows)
@@ -91,8 +96,10 @@ def fit_fold(
     return FoldScore(score, training_score, seconds, rounds, _converged(candidate, model)), model
 
 
-def score_of(model: Any, rows: Rows, metric: Metric, classes: int) -> float:
+def score_of(model: Any, rows: Rows, metric: Metric | Scorer, classes: int) -> float:
     """A classifier's `classes_` must be positions among so many classes. It may lack some."""
+    if isinstance(metric, Scorer):
+        return float(model.scored_by(metric, rows))
     # Each call gets a copy, because a step may write into its input.
     if not classes:
         response, decisions = np.asarray(model.predict(rows.X.copy()), float).reshape(len(rows), 1), None

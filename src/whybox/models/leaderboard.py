@@ -13,6 +13,7 @@ from whybox.core.errors import InputError
 from whybox.core.findings import Finding
 from whybox.core.metrics import Metric
 from whybox.core.result import Result
+from whybox.core.scorers import Scorer
 from whybox.core.stored import stored
 from whybox.models.candidates import Candidate
 from whybox.models.crossvalidation import Folds, FoldScore
@@ -58,7 +59,7 @@ class Choice:
 
 
 def choose(
-    candidates: Sequence[Candidate], fits: Sequence[Sequence[FoldScore]], folds: Folds, metric: Metric
+    candidates: Sequence[Candidate], fits: Sequence[Sequence[FoldScore]], folds: Folds, metric: Metric | Scorer
 ) -> Choice:
     """The best candidate other than the baseline. `fits` holds each candidate's score on each fold."""
     findings = _fit_findings(candidates, fits)
@@ -116,7 +117,7 @@ def clear_lead(leads: np.ndarray, score_to_fit_rows: float, confidence: float) -
     return bool(leads.mean() > stdtrit(len(leads) - 1, confidence) * error)
 
 
-def _notes(folds: Folds, usable: np.ndarray, searched: bool, metric: Metric) -> tuple[str, ...]:
+def _notes(folds: Folds, usable: np.ndarray, searched: bool, metric: Metric | Scorer) -> tuple[str, ...]:
     notes = {
         f"Candidates were compared on {len(folds.rows):,} of the {folds.training_rows:,} training rows.": folds.sampled,
         f"{metric.label} is undefined on {(~usable).sum()} of the folds, which are left out.": not usable.all(),

@@ -27,15 +27,15 @@ from whybox.explain.run.context import (
     schema_adapter,
 )
 from whybox.explain.run.effects import compute_effects
+from whybox.explain.run.findings import path_findings
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
+from whybox.explain.scores import beats_constant
 from whybox.explain.shapley import ShapValues
 from whybox.pipeline.runner import Runner, Shared
 from whybox.pipeline.state import RunState
 
 SHAP_BLOCK_ROWS = 5000
-SHAP_SECONDS = 20  # of one core, by the engine's estimate
-MIN_SHAP_ROWS = 30
 MIN_EFFECTIVE_ROWS = 50
 
 log = logging.getLogger("whybox")
@@ -131,7 +131,7 @@ def _beats_baseline(state: RunState, score: pd.Series) -> bool:
     """Cross-validation decides. A model from elsewhere has none, so the whole interval of its score must be better."""
     if state.choice:
         return state.choice.leaderboard.beats_baseline
-    return bool(score["low"] > score["constant"] if score["greater_is_better"] else score["high"] < score["constant"])
+    return beats_constant(score)
 
 
 def shap_block(model: Shared[LazyAdapter], X: pd.DataFrame, seed: int) -> ShapValues:
@@ -140,7 +140,7 @@ def shap_block(model: Shared[LazyAdapter], X: pd.DataFrame, seed: int) -> ShapVa
 
 def _shap_values(context: ExplainContext, schema: Schema, runner: Runner) -> ShapValues:
     adapter = context.adapter
-    X = context.held_out.X.iloc[: max(MIN_SHAP_ROWS, adapter.affordable_rows("shap", SHAP_SECONDS))]
+    X = context.shap_rows()
     log.info("Explaining %s held-out rows (%s path)", f"{len(X):,}", adapter.engine.path)
     model = LazyAdapter(adapter.model, adapter.background, schema)
     if runner.is_local:
@@ -177,10 +177,4 @@ def _sampling_findings(context: ExplainContext, shap: ShapValues, split: Split) 
                 "scores and importances say little. Check the weights, or cap them."
             )
             findings.append(Finding("few_effective_rows", "warning", message, value=worth, limit=MIN_EFFECTIVE_ROWS))
-    if shap.rows < held_out:
-        message = f"SHAP values cover a random {shap.rows:,} of the {held_out:,} held-out rows."
-        findings.append(Finding("explanation_sampled", "note", message))
-    if reason := context.adapter.engine.reason:
-        message = f"The model is explained through its predictions, which is slower, because {reason}."
-        findings.append(Finding("general_path", "note", message))
-    return findings
+    return [*findings, *path_findings(context.adapter, shap, held_out)]

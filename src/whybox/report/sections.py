@@ -205,5 +205,7 @@ def _data(record: Record) -> list[Block]:
 
 
 def _reproduction(record: Record) -> list[Block]:
+    if not record.config:
+        return [Text("This report was written by `Explainer.report`, outside any run."), tables.provenance(record)]
     opening = "To repeat this, use the config (config.yaml among the artifacts) on data with the same fingerprint."
     return [Text(opening), tables.provenance(record), *fold("The config", Code(record.config))]

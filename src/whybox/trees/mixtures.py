@@ -23,8 +23,8 @@ NODE, ROWS, CHOICES, LATEST = range(4)
 class Sources(NamedTuple):
     """Per used column."""
 
-    count: np.ndarray
-    features: np.ndarray  # (columns, the largest count)
+    size: np.ndarray  # how many features it is made of
+    features: np.ndarray  # (columns, the largest size)
     first_crossed: np.ndarray  # where its values for the subsets 1, 2, ... of its features begin among the crossed ones
 
 
@@ -79,7 +79,7 @@ def _add_credit(
             for word in range(len(background.everyone)):
                 for split in range(first, trees.first_split[tree + 1]):
                     column, right = splits.column[split], walk.right[split - first]
-                    whole = (1 << sources.count[column]) - 1
+                    whole = (1 << sources.size[column]) - 1
                     right[0] = background.right[split, word]
                     right[whole] = -1 if goes_right(splits, split, X[column, row]) else 0
                     for subset in range(1, whole):
@@ -135,7 +135,7 @@ def _walk(
 def _chosen_so_far(sources: Sources, column: int, choices: np.ndarray, place: np.ndarray, made: int) -> tuple[int, int]:
     """Two subsets of the column's features: those that were noted as known, and those that are yet to be chosen."""
     known, free = 0, 0
-    for source in range(sources.count[column]):
+    for source in range(sources.size[column]):
         feature = sources.features[column, source]
         at = place[unsigned(feature)]
         if 0 < at <= made and choices[unsigned(at)] >> 1 == feature:

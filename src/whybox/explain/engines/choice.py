@@ -1,5 +1,6 @@
 """Choosing the fastest engine that reproduces the model's own predictions."""
 
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -37,7 +38,7 @@ def choose_engine(predictor: Predictor, table: pd.DataFrame) -> Choice:
 
 def revised(choice: Choice, table: pd.DataFrame) -> Choice:
     """The same choice if these rows agree with it, and otherwise one that has learnt from them."""
-    predictor = choice.engine.predictor
+    predictor = copy(choice.engine.predictor)  # another thread may be using the old engine
     try:
         for _ in range(MAX_ROUNDS):
             found = choice.engine.counterexamples(table)

@@ -85,7 +85,9 @@ class Encoding:
         mixed_in = {X.columns[feature] for group in self.mixing(owners) for feature in group}
         if not mixed_in.isdisjoint(columns):
             return True
-        return replacements is not None and not all(replacements[name].isin(X[name]).all() for name in columns)
+        if replacements is None:
+            return False
+        return not all(replacements[name].isin(X[name].unique()).all() for name in columns)
 
     def encode(self, X: pd.DataFrame) -> np.ndarray:
         """(rows, encoded columns), dense float64. A column that reaches the estimator as labels gives their codes."""
@@ -94,21 +96,28 @@ class Encoding:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The encoded columns' names; where the last transformer gives none, the feature's with a counter."""
-        features, steps = self._predictor.columns.features, self._predictor.steps
-        if steps and all(hasattr(step, "get_feature_names_out") for step in steps):
-            names: Any = None if hasattr(steps[0], "feature_names_in_") else np.array(features, dtype=object)
-            try:
-                for step in steps:
-                    names = step.get_feature_names_out(names)
-                return tuple(map(str, names))
-            except AttributeError:  # how scikit-learn says that a nested transformer has no names
-                pass
+        features = self._predictor.columns.features
+        if names := output_names(self._predictor.steps, features, len(self.owners)):
+            return names
         counts = np.bincount(self.owners, minlength=len(features))
         within = pd.Series(self.owners).groupby(self.owners).cumcount()
         return tuple(
             features[owner] if counts[owner] == 1 else f"{features[owner]}[{number}]"
             for owner, number in zip(self.owners, within, strict=True)
         )
+
+
+def output_names(steps: Sequence[Any], features: Sequence[str], width: int) -> tuple[str, ...] | None:
+    """What the steps call the columns that they give, if they have a name for each."""
+    if not steps or not all(hasattr(step, "get_feature_names_out") for step in steps):
+        return None
+    names: Any = None if hasattr(steps[0], "feature_names_in_") else np.array(features, dtype=object)
+    try:
+        for step in steps:
+            names = step.get_feature_names_out(names)
+    except AttributeError:  # how scikit-learn says that a nested transformer has no names
+        return None
+    return tuple(map(str, names)) if len(names) == width else None
 
 
 def _through(steps: Sequence[Any], owners: np.ndarray, names: Sequence[str] | None = None) -> np.ndarray:

@@ -57,6 +57,11 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     return [step for step in steps if hasattr(step, "transform")], layers[-1]
 
 
+def chain(steps: Sequence[Any], estimator: Any) -> Any:
+    """The reverse of `unwrap`."""
+    return Pipeline([(str(at), step) for at, step in enumerate([*steps, estimator])]) if steps else estimator
+
+
 def members_of(wrapper: Any) -> list[Any]:
     """The models among a wrapper's attributes. By scikit-learn's convention, the fitted ones end in an underscore."""
     if folds := getattr(wrapper, "calibrated_classifiers_", None):
@@ -100,14 +105,18 @@ class Predictor:
 
     def learn_columns(self, X: Any) -> None:
         self.columns = Columns.learn(self.steps[0] if self.steps else self.estimator, X)
-        if self.columns.frame_kind is not None and not self._takes_own_frame(self.columns.table(X).iloc[:2]):
-            self.columns = replace(self.columns, frame_kind=None)
+        if (given := self.columns.frame_kind) is None:
+            return
+        rows = self.columns.table(X).iloc[:2]
+        for kind in [replace(given, lazy=False), *[given] * given.lazy, None]:
+            self.columns = replace(self.columns, frame_kind=kind)
+            if kind is not None and self._takes_own_frame(rows):
+                return
 
     def member(self, model: Any, steps: Sequence[Any]) -> "Predictor":
         """A model inside the final estimator, as a function of the same tables. It gets them through `steps` too."""
         own_steps, estimator = unwrap(model)
-        chain = [*self.steps, *steps, *own_steps, estimator]
-        member = Predictor(Pipeline([(str(at), step) for at, step in enumerate(chain)]) if chain[1:] else estimator)
+        member = Predictor(chain([*self.steps, *steps, *own_steps], estimator))
         member.columns = self.columns
         return member
 
@@ -130,7 +139,7 @@ class Predictor:
         """Find the model's scale and how it decides, from its own predictions on these rows; return the raw ones."""
         with self._first_calls():
             # What the final estimator receives, so that a slow pipeline does not run for each question.
-            X = transformed if self.columns.frame_kind is None else self._transformed(table)
+            X = transformed if self.columns.frame_kind is None else self.transformed(table)
             plain = type(self.model) is Pipeline and self.model.steps[-1][1] is self.estimator
             model, given = (self.estimator, X) if plain else (self.model, self.columns.for_model(table))
             raw = self._find_link(self._margin(deepcopy(X), len(table)), model, given, len(table))
@@ -205,16 +214,17 @@ class Predictor:
     def after(self, steps: int, table: pd.DataFrame) -> Any:
         """What so many of the first steps give."""
         with self._first_calls():
-            return as_pandas(self._transformed(table, steps))
+            return as_pandas(self.transformed(table, steps))
 
-    def _transformed(self, table: pd.DataFrame, steps: int | None = None) -> Any:
+    def transformed(self, table: pd.DataFrame, steps: int | None = None) -> Any:
+        """As the steps give it, which need not be in pandas."""
         X = self.columns.for_model(table)
         for step in self.steps[:steps]:
             X = step.transform(X)
         return X
 
     def raw(self, table: pd.DataFrame) -> np.ndarray:
-        if self.has_margin and (margin := self._margin(self._transformed(table), len(table))) is not None:
+        if self.has_margin and (margin := self._margin(self.transformed(table), len(table))) is not None:
             return margin
         response = self._response(self.model, self.columns.for_model(table), len(table))
         if self.has_probabilities and not are_probabilities(response):

@@ -103,8 +103,7 @@ class _Reader:
             for link, target in link_functions.undone(expected, self._plain.scale):
                 *weights, intercept = np.linalg.lstsq(design, target.ravel())[0]
                 intercept *= abs(intercept) > 1e-7 * np.abs(target).max()
-                terms = [Term(*each, weight * same) for *each, weight in zip(members, curves, weights, strict=True)]
-                yield Sum(terms, link, intercept)
+                yield Sum(list(map(Term, members, curves, np.multiply.outer(weights, same))), link, intercept)
 
     def _open(self, model: Any, *steps: Any) -> Engine:
         return self._opener(self._predictor.member(model, steps))

@@ -10,10 +10,11 @@ from whybox.core.errors import InputError, listed, suggest
 from whybox.core.metrics import Metric
 from whybox.core.result import TableResult
 from whybox.core.rows import Rows
+from whybox.core.scorers import Scorer, Scoring
 from whybox.core.stored import stored
 from whybox.core.weighting import MIN_INTERVAL_ROWS
 from whybox.explain.adapter import EvaluationSet, ModelAdapter
-from whybox.explain.arguments import checked_count, chosen_metric
+from whybox.explain.arguments import checked_count, chosen_scoring
 from whybox.explain.column_values import column_of, typical_value
 from whybox.explain.correlation import Correlations
 from whybox.explain.importance.shuffling import Losses, Move, losses, similar_rows
@@ -47,7 +48,7 @@ class PermutationPlan:
     parts: Sequence[EvaluationSet]
     refits: Sequence[ModelAdapter]  # K-fold refits, which are compared with each other on the rows `common`
     common: Rows
-    metric: Metric
+    metric: Metric | Scorer
     repeats: int
     seed: int
     part_weights: Sequence[float] | None = None  # each part's total weight, where rows have weights
@@ -57,7 +58,7 @@ class PermutationPlan:
         cls,
         adapter: ModelAdapter,
         sample: Rows,
-        scoring: str | None,
+        scoring: Scoring,
         repeats: int,
         seed: int,
         refits: Sequence[ModelAdapter],
@@ -67,7 +68,7 @@ class PermutationPlan:
         for other in refits:
             if (other.engine.features, other.engine.classes) != (adapter.engine.features, adapter.engine.classes):
                 raise InputError("Every refit must have the same features and classes as the model itself.")
-        metric = chosen_metric(adapter, scoring)
+        metric = chosen_scoring(adapter, scoring, sample.y)
         return cls([EvaluationSet(adapter, sample)], refits, sample, metric, checked_count("repeats", repeats, 1), seed)
 
     def shuffled(self, *groupings: Mapping[str, Sequence[str]]) -> list[PermutationImportance]:

@@ -9,10 +9,12 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.core.metrics import Metric
 from whybox.core.rows import Rows
+from whybox.core.scorers import Scorer
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import Levels, indicators, is_ordered, numbers_of
 from whybox.explain.correlation import Correlations
 from whybox.explain.engines.input_columns import with_replaced
+from whybox.explain.scoring import Jackknife, ScoredRows
 from whybox.trees import threads
 
 CELLS_PER_BATCH = 4_000_000
@@ -58,19 +60,17 @@ class Losses:
 
 
 def losses(
-    adapter: ModelAdapter, sample: Rows, metric: Metric, moves: Sequence[Move], repeats: int, seed: int
+    adapter: ModelAdapter, sample: Rows, metric: Metric | Scorer, moves: Sequence[Move], repeats: int, seed: int
 ) -> Losses:
     """Every move uses the same shuffles, so that differences between moves are less noisy than the moves."""
+    if isinstance(metric, Scorer):
+        return _scorer_losses(adapter, sample, metric, moves, repeats, seed)
     rows, response, count = adapter.engine.bind(sample.X), adapter.engine.link.response, len(sample)
     measure = metric.against(sample.y, sample.weights)
     base_response = response(rows.raw)
     base_decisions = adapter.engine.decisions(base_response, sample.X.take) if metric.uses_decisions else None
     baseline, base_influence = measure(base_response, base_decisions)
-    if np.isnan(baseline):
-        raise InputError(
-            f"{metric.label} is not defined on these {count:,} rows: a class is absent, the target is constant or "
-            "zero, or predictions are missing. Give more rows, or choose another metric."
-        )
+    _require_defined(baseline, metric, count)
     width = min(count, MAX_BUCKETS)
     bucket = np.random.default_rng(seed).permutation(count) % width
     if sample.groups is not None:  # the rows of a group err together, so they share a bucket
@@ -127,6 +127,43 @@ def losses(
                 np.add.at(pulls, sources, pull)
             influence[at] += np.bincount(bucket, pulls, width) / repeats
     return Losses(baseline, values, influence, count, sample.effective_rows)
+
+
+def _scorer_losses(
+    adapter: ModelAdapter, sample: Rows, scorer: Scorer, moves: Sequence[Move], repeats: int, seed: int
+) -> Losses:
+    """A scorer tells no influences, so each part of the rows is left out in turn: as changed rows, and as sources."""
+    own, jackknife = ScoredRows(adapter, scorer, sample), Jackknife(sample, seed)
+    baseline = own.score()
+    _require_defined(baseline, scorer, len(sample))
+    values, influence = np.zeros((len(moves), repeats)), np.zeros((len(moves), jackknife.parts))
+
+    def prepared(sources: np.ndarray | None) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
+        kept = jackknife.kept(sources)
+        return np.zeros(len(sample), np.intp) if sources is None else sources, kept, own.scores(kept)
+
+    for repeat in range(repeats):
+        among_all = prepared(shuffled_indices(sample, None, seed, repeat))
+        for at, move in enumerate(moves):
+            sources, kept, before = among_all
+            if move.replacement is not None:
+                sources, kept, before = prepared(None)
+            elif move.strata is not None:
+                sources, kept, before = prepared(shuffled_indices(sample, move.strata, seed, repeat))
+            source_rows = sample.X if move.replacement is None else move.replacement
+            X = with_replaced(sample.X, np.arange(len(sample)), move.columns, source_rows, sources)
+            changed = ScoredRows(adapter, scorer, replace(sample, X=X))
+            values[at, repeat] = scorer.sign * (baseline - changed.score())
+            influence[at] += jackknife.influence(scorer.sign * (before - changed.scores(kept)), kept) / repeats
+    return Losses(baseline, values, influence, len(sample), jackknife.effective_rows)
+
+
+def _require_defined(baseline: float, metric: Metric | Scorer, rows: int) -> None:
+    if np.isnan(baseline):
+        raise InputError(
+            f"{metric.label} is not defined on these {rows:,} rows: a class is absent, the target is constant or "
+            "zero, or predictions are missing. Give more rows, or choose another metric."
+        )
 
 
 def shuffled_indices(sample: Rows, strata: np.ndarray | None, seed: int, repeat: int) -> np.ndarray:

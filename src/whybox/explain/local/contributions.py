@@ -1,6 +1,6 @@
 """A row's SHAP values as the parts of its prediction, for one row and for many side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from whybox.core.result import Result
 from whybox.core.stored import stored
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import label_of
-from whybox.explain.shapley import ShapValues, origin_of, size_of, without_rounding
+from whybox.explain.shapley import ShapRow, ShapValues, origin_of, size_of, without_rounding
 
 STACKED_FEATURES = 7
 
@@ -57,22 +57,38 @@ class StackedForce(Result):
 
 def explain_row(adapter: ModelAdapter, shap: ShapValues, at: int, row: int, output: object = None) -> RowExplanation:
     """The explanation of the row at position `at` of `shap`, which people know as `row`."""
-    table = shap.explained_rows()
-    response = adapter.response(table.iloc[[at]])[0]
-    index = output_index(adapter.outputs, output, decided_output(adapter, table.iloc[[at]]))
-    values = without_rounding(shap.values[at, :, index], size_of(shap))
-    order = np.argsort(-np.abs(values), kind="stable")
-    return RowExplanation(
-        **{**origin_of(shap), "rows": 1},
+    cells = shap.explained_rows().iloc[[at]]
+    index = output_index(adapter.outputs, output, decided_output(adapter, cells))
+    return replace(
+        ranked(shap[at], index),
         row=row,
-        output=adapter.outputs[index],
-        features=tuple(shap.feature_names[feature] for feature in order),
-        labels=tuple(label_of(table.iat[at, feature]) for feature in order),
-        values=values[order],
-        base_value=float(shap.base_values[index]),
-        prediction=float(response[index]),
+        prediction=float(adapter.response(cells)[0, index]),
         response_scale=adapter.response_scale,
     )
+
+
+def ranked(one: ShapRow, index: int) -> RowExplanation:
+    """The row's values for one output. SHAP values know the prediction only on their own scale."""
+    shap = one.alone
+    values = without_rounding(one.values[:, index], size_of(shap))
+    order = np.argsort(-np.abs(values), kind="stable")
+    return RowExplanation(
+        **origin_of(shap),
+        row=one.row,
+        output=shap.output_names[index],
+        features=tuple(shap.feature_names[feature] for feature in order),
+        labels=tuple(label_of(shap.explained_rows().iat[0, feature]) for feature in order),
+        values=values[order],
+        base_value=float(shap.base_values[index]),
+        prediction=float(shap.base_values[index] + values.sum()),
+        response_scale=shap.scale,
+    )
+
+
+def leading_output(one: ShapRow, output: object) -> RowExplanation:
+    """As `ranked`, for the named output or else the one with the highest prediction."""
+    highest = int((one.base_values + one.values.sum(axis=0)).argmax())
+    return ranked(one, output_index(one.alone.output_names, output, highest))
 
 
 def stacked_force(shap: ShapValues, most: int = STACKED_FEATURES, output: object = None) -> StackedForce:

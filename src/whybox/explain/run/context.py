@@ -19,6 +19,8 @@ from whybox.explain.settings import ExplainSettings
 
 # With fewer effective held-out rows, scores and importances come from out-of-fold rows.
 ENOUGH_ROWS, ENOUGH_PER_CLASS = 200, 10
+SHAP_SECONDS = 20  # of one core, by the engine's estimate
+MIN_SHAP_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,9 @@ class ExplainContext:
     metric: Metric
     settings: ExplainSettings
     seed: int
+
+    def shap_rows(self) -> pd.DataFrame:
+        return self.held_out.X.iloc[: max(MIN_SHAP_ROWS, self.adapter.affordable_rows("shap", SHAP_SECONDS))]
 
 
 def schema_adapter(model: Any, background: pd.DataFrame, schema: Schema) -> ModelAdapter:

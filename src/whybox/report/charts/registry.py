@@ -14,16 +14,17 @@ Draw = TypeVar("Draw", bound=Callable[..., Spec])
 class Chart:
     draw: Callable[..., Spec]
     reading: str  # one line on how to read it
+    sums_the_rest: bool = False  # in one more bar
 
 
 CHARTS: dict[type[Result], dict[str, Chart]] = {}
 
 
-def chart(result_type: type[Result], kind: str, reading: str) -> Callable[[Draw], Draw]:
+def chart(result_type: type[Result], kind: str, reading: str, sums_the_rest: bool = False) -> Callable[[Draw], Draw]:
     """Register a function from a result to a specification. A result's first chart is its default."""
 
     def register(draw: Draw) -> Draw:
-        CHARTS.setdefault(result_type, {})[kind] = Chart(draw, reading)
+        CHARTS.setdefault(result_type, {})[kind] = Chart(draw, reading, sums_the_rest)
         return draw
 
     return register

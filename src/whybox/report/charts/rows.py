@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.formatting import number, shortened
-from whybox.explain.local.contributions import RowExplanation, StackedForce
+from whybox.explain.local.contributions import RowExplanation, StackedForce, leading_output
 from whybox.explain.local.lime import LocalSurrogate
 from whybox.explain.local.reasons import Reasons
 from whybox.explain.local.what_if import WhatIf
+from whybox.explain.shapley import ShapRow
 from whybox.report.charts import feature_axes as axes
 from whybox.report.charts.feature_axes import quantity
 from whybox.report.charts.registry import Spec, chart
@@ -27,6 +28,8 @@ from whybox.report.charts.style import (
 _WIDTH, _FULL = 310, 520
 _STACKED_ROWS = 120
 _BY_SIGN = {"condition": {"test": "datum.size > 0", "value": RAISES}, "value": LOWERS}
+_WATERFALL = "From the base value at the top, each feature pushes the prediction up or down."
+_FORCE = "Red features push the prediction to the right and blue to the left; they meet at it."
 
 
 def _across(field: str, title: str, *, zero: bool, width: int = _WIDTH) -> Spec:
@@ -60,7 +63,7 @@ def _heading(result: RowExplanation) -> Spec:
     return heading(f"Row {result.row}: {predicted}", result.caption)
 
 
-@chart(RowExplanation, "waterfall", "From the base value at the top, each feature pushes the prediction up or down.")
+@chart(RowExplanation, "waterfall", _WATERFALL, sums_the_rest=True)
 def waterfall(result: RowExplanation, most: int = 10) -> Spec:
     table = _shares(result, most)
     table["end"] = result.base_value + table["size"].cumsum()
@@ -95,7 +98,7 @@ def waterfall(result: RowExplanation, most: int = 10) -> Spec:
     }
 
 
-@chart(RowExplanation, "force", "Red features push the prediction to the right and blue to the left; they meet at it.")
+@chart(RowExplanation, "force", _FORCE)
 def force(result: RowExplanation, most: int = 4) -> Spec:
     labels, sides = np.array(list(map(_setting, result.features, result.labels)), dtype=object), []
     for sign, left in ((1, 0), (-1, _FULL // 2 + 5)):
@@ -152,6 +155,16 @@ def force(result: RowExplanation, most: int = 4) -> Spec:
             },
         ],
     }
+
+
+@chart(ShapRow, "waterfall", _WATERFALL, sums_the_rest=True)
+def waterfall_of_row(result: ShapRow, most: int = 10, output: object = None) -> Spec:
+    return waterfall(leading_output(result, output), most)
+
+
+@chart(ShapRow, "force", _FORCE)
+def force_of_row(result: ShapRow, most: int = 4, output: object = None) -> Spec:
+    return force(leading_output(result, output), most)
 
 
 @chart(StackedForce, "force", "Each column is a row: what raises it stacks upwards, and what lowers it downwards.")
