@@ -1,9 +1,11 @@
 """What a wrapper costs: `python benchmarks/wrappers.py [cost] [ratios] [rescaling] [--only TEXT]`.
 
-All times are CPU time on one thread, for a fresh explainer: choosing and checking the engine is counted.
+All times are CPU time on one thread. Each call is the first of a new explainer, so nothing is remembered from another.
 """
 
 import argparse
+import time
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from category_encoders import TargetEncoder
-from common import in_turns, load, print_row, seconds
+from common import load, print_row, seconds
 from feature_engine.encoding import CountFrequencyEncoder
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble
@@ -29,7 +31,8 @@ from whybox import Explainer
 from whybox.trees import threads
 
 TRAINING_ROWS, ROWS, BACKGROUND_ROWS = 10_000, 5000, 100
-GENERAL_ROWS = 20  # the general path takes a fifth of a second for each
+GENERAL_ROWS = 100  # the general path takes a sixth of a second for each
+TURNS = 5  # of which the best counts; the first may compile
 LIGHTGBM = {"verbose": -1, "n_jobs": 1, "random_state": 0}
 
 classifier, regressor = partial(LGBMClassifier, **LIGHTGBM), partial(LGBMRegressor, **LIGHTGBM)
@@ -116,24 +119,33 @@ METHODS: dict[str, Callable[[Explainer, Case], Any]] = {
 }
 
 
-def explain(method: Callable[[Explainer, Case], Any], cases: list[Case]) -> None:
-    for case in cases:
-        method(Explainer(case.model, case.X[:BACKGROUND_ROWS]), case)
+def first_call(method: Callable[[Explainer, Case], Any], cases: list[Case]) -> np.ndarray:
+    """The seconds to make an explainer for each case, and to call the method on each."""
+    start = time.process_time()
+    explainers = [Explainer(case.model, case.X[:BACKGROUND_ROWS]) for case in cases]
+    made = time.process_time()
+    for explainer, case in zip(explainers, cases, strict=True):
+        method(explainer, case)
+    return np.array([made - start, time.process_time() - made])
 
 
 def cost(only: str) -> None:
-    print_row("Wrapper", "SHAP values", *METHODS)
-    print_row(*["---"] * (2 + len(METHODS)))
+    """Multiples of the bare models' time; in brackets with the making of the explainers, which probes the model."""
+    print_row("Wrapper", "SHAP values", *METHODS, "Bare SHAP", "One `transform`")
+    print_row(*["---"] * (4 + len(METHODS)))
     for name, model, data, bare in wrappers():
         if only not in name:
             continue
-        case, cells = fitted(model, *data), []
-        for method in METHODS.values():
-            method(Explainer(model, case.X[:BACKGROUND_ROWS]), case._replace(X=case.X[:300], y=case.y[:300]))
-            outer, inner = in_turns(partial(explain, method, [case]), partial(explain, method, bare(case)), cpu=True)
-            cells.append(f"{outer:.2f} s, {outer / inner:.1f}x")
-        values = Explainer(model, case.X[:BACKGROUND_ROWS]).shap(case.X[:1])
-        print_row(name, values.method.split()[0].strip(","), *cells)
+        case = fitted(model, *data)
+        sides = [case], bare(case)
+        times = [
+            np.min([[first_call(method, cases) for cases in sides] for _ in range(TURNS)], axis=0)
+            for method in METHODS.values()
+        ]
+        cells = [f"{outer[1] / inner[1]:.1f}x ({outer.sum() / inner.sum():.1f}x)" for outer, inner in times]
+        kind = Explainer(model, case.X[:BACKGROUND_ROWS]).shap(case.X[:1]).method.split()[0].strip(",")
+        steps = f"{1000 * seconds(partial(last_step, case), cpu=True):.0f} ms" if bare is last_step else ""
+        print_row(name, kind, *cells, f"{1000 * times[0][1, 1]:.0f} ms", steps)
 
 
 def leading(values: np.ndarray) -> np.ndarray:
@@ -147,8 +159,7 @@ def ratios() -> None:
     model, X, _ = fitted(make_pipeline(FunctionTransformer(with_ratios), classifier()), coded(X), y)
     print_row("Two ratios", "Rows", "Time per row", "Same top four reasons with another seed")
     print_row(*["---"] * 4)
-    hidden = lambda rows: model.predict(rows, raw_score=True)  # noqa: E731
-    for given, rows in ((model, X), (hidden, X[-GENERAL_ROWS * 10 :])):
+    for given, rows in ((model, X), (partial(model.predict, raw_score=True), X[-GENERAL_ROWS:])):
         explainer = Explainer(given, X[:BACKGROUND_ROWS])
         first, second = (leading(explainer.shap(rows, seed=seed).values) for seed in (0, 1))
         took = seconds(partial(explainer.shap, rows), cpu=True) / len(rows)
@@ -160,7 +171,7 @@ def rescaling() -> None:
     """Against enumeration of all coalitions, which eight features allow."""
     X, y = load("adult")
     model, X, _ = fitted(classifier(), coded(X).drop(columns=["native.country", "workclass", "sex"]), y)
-    background, rows = X[:BACKGROUND_ROWS], X[-GENERAL_ROWS * 5 :]
+    background, rows = X[:BACKGROUND_ROWS], X[-GENERAL_ROWS:]
     found = Explainer(model, background).shap(rows, scale="response").values
     exact = Explainer(lambda rows: model.predict_proba(rows), background).shap(rows).values
     print_row("Rows", "Mean error / mean size", "Largest error", "Same first reason", "Same top four")
@@ -176,6 +187,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="", help="the wrappers whose name holds this text")
     arguments = parser.parse_args()
     threads.set_count(1)
+    warnings.filterwarnings("ignore", module="feature_engine")
     for part in arguments.parts:
         {"cost": partial(cost, arguments.only), "ratios": ratios, "rescaling": rescaling}[part]()
         print()

@@ -57,9 +57,9 @@ def enumerated(predict, X, background):
     return oracle.shapley(oracle.interventional(predict, X[ROW : ROW + 1], background), X.shape[1])
 
 
-def assert_explained_exactly(model, X, y, adds_up, background_rows=7):
+def assert_explained_exactly(model, X, y, adds_up, background_rows=7, tolerance=1e-8):
     """SHAP values are those of `adds_up`. Curves and shuffles are those of the model's response."""
-    background, close = X[:background_rows], partial(np.testing.assert_allclose, rtol=0, atol=1e-8)
+    background, close = X[:background_rows], partial(np.testing.assert_allclose, rtol=0, atol=tolerance)
     explainer = Explainer(model, background)
     base, values, pairs = enumerated(adds_up, X, background)
     assert np.abs(values).max() > 1e-3
@@ -223,6 +223,12 @@ WRAPPERS = {
         each_class,
         "log-odds against the rest",
     ),
+    "forests against the rest": (
+        "multiclass",
+        lambda: OneVsRestClassifier(forest("binary")),
+        each_class,
+        "probability against the rest",
+    ),
     "scores against the rest": ("multiclass", lambda: OneVsRestClassifier(LinearSVC()), each_class, "decision score"),
     "stack": (
         "regression",
@@ -345,9 +351,9 @@ ENCODERS = {
 def test_any_step_that_works_column_by_column_is_found_by_probing(name, last):
     X, y = zoo.table(missing=False, rows=200)
     X = X.astype({"kind": "str"})
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # feature-engine tries text as dates
+    with warnings.catch_warnings(action="ignore"):  # feature-engine's own, on pandas 3
         model = make_pipeline(*ENCODERS[name](), last()).fit(X, y)
-    explainer = assert_explained_exactly(model, X, y, model.predict)
+    explainer = assert_explained_exactly(model, X, y, model.predict, tolerance=1e-5)  # skrub gives float32
     assert explainer.engine.path == ("tree" if last is forest else "linear")
     assert set(explainer.encoding.owners) == {0, 1, 2, 3}
 

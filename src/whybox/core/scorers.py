@@ -44,12 +44,11 @@ class Scorer:
             raise InputError(f"A metric is a name, a scorer or a function, and not a {type(scoring).__name__}.")
         parameters = inspect.signature(scoring).parameters
         takes_weights = "sample_weight" in parameters or any(one.kind is one.VAR_KEYWORD for one in parameters.values())
-        positional = (one for one in parameters.values() if one.kind <= one.POSITIONAL_OR_KEYWORD)
-        required = [one.name for one in positional if one.default is one.empty]
-        name = _name_of(scoring)
-        if len(required) != 2:
+        positional = [one for one in parameters.values() if one.kind <= one.POSITIONAL_OR_KEYWORD]
+        name, second = _name_of(scoring), positional[1].name if positional[1:] else "X"
+        if second == "X" or sum(one.default is one.empty for one in positional) > 2:
             return cls(name, scoring, True, takes_weights)
-        of_probabilities = len(classes) > 0 and (required[1] in _OF_PROBABILITIES or name == "log_loss")
+        of_probabilities = len(classes) > 0 and (second in _OF_PROBABILITIES or name == "log_loss")
         scorer = make_scorer(scoring, response_method="predict_proba" if of_probabilities else "predict")
         return cls(name, scorer, _rewards_the_truth(scoring, y, classes, of_probabilities), takes_weights)
 

@@ -7,6 +7,7 @@ from whybox.core.formatting import counted
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.engines.functions import is_function
 from whybox.explain.engines.predictor import members_of, unwrap
+from whybox.trees.read import is_trees
 
 
 def outline(model: Any, depth: int = 3) -> str:
@@ -14,7 +15,9 @@ def outline(model: Any, depth: int = 3) -> str:
     if is_function(model):
         return f"the function {getattr(model, '__name__', type(model).__name__)}"
     steps, estimator = unwrap(model)
-    members = Counter(outline(member, depth - 1) for member in (members_of(estimator) if depth else ()))
+    members = Counter(
+        outline(member, depth - 1) for member in (members_of(estimator) if depth and not is_trees(estimator) else ())
+    )
     inside = ", ".join(name if count == 1 else f"{count} × {name}" for name, count in members.items())
     last = type(estimator).__name__ + (f"({inside})" if inside else "")
     return " → ".join([*(type(step).__name__ for step in steps), last])

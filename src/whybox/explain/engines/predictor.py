@@ -67,6 +67,8 @@ def members_of(wrapper: Any) -> list[Any]:
     if folds := getattr(wrapper, "calibrated_classifiers_", None):
         return [fold.estimator for fold in folds]
     held = {name: _models_in(value) for name, value in getattr(wrapper, "__dict__", {}).items()}
+    if "estimators_" in held:
+        held.pop("estimator_", None)  # in scikit-learn's ensembles, the unfitted pattern of the others
     fitted = [model for name, models in held.items() if name.endswith("_") for model in models]
     found = fitted or [model for models in held.values() for model in models]
     return list({id(model): model for model in found}.values())

@@ -24,7 +24,8 @@ from whybox.explain.engines.native import is_native
 from whybox.explain.engines.predictor import Predictor, layers_of, members_of
 from whybox.explain.engines.sums import OwnWrapperEngine, Sum, SumEngine, Term, with_mixes
 from whybox.trees.ensemble import numbers
-from whybox.trees.libraries import Unsupported
+from whybox.trees.libraries import Unsupported, library_of
+from whybox.trees.read import is_trees
 
 Opener = Callable[[Predictor], Engine]  # gives a member's fast engine, or raises Unsupported
 
@@ -47,12 +48,12 @@ def wrapper_engine(predictor: Predictor, rows: pd.DataFrame, opener: Opener) -> 
 
 
 class _Subset(BaseEstimator):
-    """The columns that a bagged member was given, as an array."""
+    """The columns that a member was given, as an array."""
 
-    def __init__(self, columns: np.ndarray) -> None:
+    def __init__(self, columns: np.ndarray | slice) -> None:
         self.columns = columns
 
-    def get_support(self) -> np.ndarray:
+    def get_support(self) -> np.ndarray | slice:
         return self.columns
 
     def transform(self, X: Any) -> Any:
@@ -106,6 +107,9 @@ class _Reader:
                 yield Sum(list(map(Term, members, curves, np.multiply.outer(weights, same))), link, intercept)
 
     def _open(self, model: Any, *steps: Any) -> Engine:
+        nameless = not hasattr(model, "feature_names_in_") and not library_of(model)
+        if nameless and not steps and (is_linear(model) or is_trees(model)):
+            steps = (_Subset(slice(None)),)  # it would warn of the names that the wrapper takes off
         return self._opener(self._predictor.member(model, steps))
 
     def _mean(self, members: list[Engine], weights: Sequence[float] | None = None) -> Sum:
@@ -154,7 +158,8 @@ class _Reader:
         if self._outputs == 1:
             return Sum(terms, self._plain)
         last_step = "the classes' probabilities are scaled to sum to 1"
-        return Sum(terms, Link("probability", _shares), naming="{} against the rest", last_step=last_step)
+        naming = "{} against the rest"
+        return Sum(terms, Link(naming.format("probability"), _shares), naming=naming, last_step=last_step)
 
     def _stack(self) -> Sum:
         wrapper, final = self._wrapper, self._wrapper.final_estimator_
