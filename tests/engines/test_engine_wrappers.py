@@ -414,6 +414,17 @@ def test_a_dependence_that_only_a_later_row_shows_is_learnt_from_it(last):
     assert explainer.encoding is None
 
 
+def test_a_rule_for_one_combination_of_common_values_is_found_among_many_rows():
+    X = pd.DataFrame(np.random.default_rng(0).integers(10, size=(3000, 4)), columns=list("abcd"))
+    rare = (X[["a", "b", "c"]] == 3).all(axis=1)
+    X = pd.concat([X[~rare][:1500], X[rare][:1], X[~rare][1500:]], ignore_index=True)
+    step = FunctionTransformer(lambda rows: rows.assign(d=rows.d + 50 * (rows[["a", "b", "c"]] == 3).all(axis=1)))
+    model = make_pipeline(step, Ridge()).fit(X, step.transform(X).d)
+    values = Explainer(model, X[:3]).shap(X).values[1500]
+    expected = oracle.shapley(oracle.interventional(model.predict, X[1500:1501], X[:3]), 4)[1]
+    np.testing.assert_allclose(values, expected, atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("step", "reason"),
     [(PCA(3), "PCA mixes 6 columns"), (FunctionTransformer(lambda rows: rows - rows.mean()), "on the other rows")],

@@ -58,7 +58,8 @@ class Mixtures:
             choices=np.zeros(self._choices + 1, dtype=np.int64),
             place=np.zeros(out.shape[1], dtype=np.int64),
         )
-        _add_credit(forest.trees, forest.splits, self._sources, X, crossed, self._background, walk, out)
+        crossed = np.pad(crossed, [(0, 0), (0, 0), (0, -crossed.shape[2] % WORD)])  # whole words are decided faster
+        _add_credit(forest.trees, forest.splits, self._sources, X, np.ascontiguousarray(crossed), self._background, walk, out)
         out /= forest.divisor
 
 

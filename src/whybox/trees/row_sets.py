@@ -48,11 +48,11 @@ def _decide(splits: Splits, X: np.ndarray, place: np.ndarray, recent: np.ndarray
 def word_going_right(splits: Splits, split: int, values: np.ndarray) -> int:
     """The set of those among at most 64 rows that go right. The first two loops are the usual ones, and vectorise."""
     rule, threshold, bits = splits.rule[split], splits.threshold[split], 0
-    if rule == MISSING_LEFT:
-        for row in range(len(values)):
+    if len(values) == WORD and rule == MISSING_LEFT:
+        for row in range(WORD):
             bits |= 1 << row if values[row] > threshold else 0
-    elif rule == 0:
-        for row in range(len(values)):
+    elif len(values) == WORD and rule == 0:
+        for row in range(WORD):
             bits |= 0 if values[row] <= threshold else 1 << row
     else:
         for row in range(len(values)):

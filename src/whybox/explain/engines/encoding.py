@@ -76,16 +76,23 @@ class Encoding:
     def counterexamples(self, X: pd.DataFrame) -> pd.DataFrame:
         return X.iloc[:0] if self.probe is None else self.probe.counterexamples(X)
 
-    def needs_whole_rows(
-        self, owners: np.ndarray, X: pd.DataFrame, columns: Sequence[str], replacements: pd.DataFrame | None
-    ) -> bool:
-        """Whether a replacement cannot be encoded by itself: it enters a mix, or has values that were never probed."""
-        if self.probe is None:
-            return False
-        mixed_in = {X.columns[feature] for group in self.mixing(owners) for feature in group}
-        if not mixed_in.isdisjoint(columns):
-            return True
-        if replacements is None:
+    def made_of(self, positions: Sequence[int]) -> np.ndarray:
+        """Per group, whether it holds one of these features."""
+        features = len(self._predictor.columns.features)
+        chosen = np.zeros(len(self.groups), dtype=bool)
+        chosen[list(positions)] = True
+        chosen[features:] = [not set(group).isdisjoint(positions) for group in self.groups[features:]]
+        return chosen
+
+    def is_mixed_in(self, owners: np.ndarray, positions: Sequence[int]) -> bool:
+        """Whether one of these features enters a column together with others, so cannot be encoded by itself."""
+        return self.probe is not None and any(
+            feature in positions for group in self.mixing(owners) for feature in group
+        )
+
+    def is_unprobed(self, X: pd.DataFrame, columns: Sequence[str], replacements: pd.DataFrame | None) -> bool:
+        """Whether the replacements have values that the checked rows lack, and that may so reach any column."""
+        if self.probe is None or replacements is None:
             return False
         return not all(replacements[name].isin(X[name].unique()).all() for name in columns)
 

@@ -109,10 +109,9 @@ class _LinearRows(BoundRows):
         return terms
 
     def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
-        encoding = self._engine.encoding
-        if encoding.needs_whole_rows(encoding.owners, self._X, columns, replacements):
+        encoding, positions = self._engine.encoding, [self._engine.positions[name] for name in dict.fromkeys(columns)]
+        if encoding.is_mixed_in(encoding.owners, positions) or encoding.is_unprobed(self._X, columns, replacements):
             return predicted_anew(self._engine, self._X, columns, replacements, indices)
-        positions = [self._engine.positions[name] for name in dict.fromkeys(columns)]
         own = given = self._terms[:, positions].sum(axis=1)
         if replacements is not None:
             given = self._terms_of(replacements)[:, positions].sum(axis=1)

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import sklearn
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
@@ -81,6 +82,14 @@ def _models_in(value: Any, depth: int = 2) -> list[Any]:
     return [value] if (isinstance(value, BaseEstimator) or library_of(value)) and hasattr(value, "predict") else []
 
 
+class _Kept(NamedTuple):
+    """Rows that went through some steps to be checked, which need not do so again to be explained."""
+
+    steps: int
+    table: pd.DataFrame
+    transformed: Any
+
+
 class Predictor:
     """A model as a function of tables. `settle` must see some rows before `raw`, `link` and `decide` are used.
 
@@ -94,6 +103,7 @@ class Predictor:
 
     def __init__(self, model: Any) -> None:
         self.model, self._settled = model, False
+        self._kept: _Kept | None = None
         self.steps, self.estimator = unwrap(model)
         self.native = Native(self.estimator)
         self.library = self.native.library
@@ -213,15 +223,22 @@ class Predictor:
             )
         return X
 
-    def after(self, steps: int, table: pd.DataFrame) -> Any:
-        """What so many of the first steps give."""
+    def after(self, steps: int, table: pd.DataFrame, keep: int = 0) -> Any:
+        """What so many of the first steps give. The first `keep` rows are about to be asked for again."""
         with self._first_calls():
-            return as_pandas(self.transformed(table, steps))
+            X = self.transformed(table, steps)
+        if keep:
+            self._kept = _Kept(steps, table.iloc[:keep], deepcopy((X.tocsr() if sparse.issparse(X) else X)[:keep]))
+        return as_pandas(X)
 
     def transformed(self, table: pd.DataFrame, steps: int | None = None) -> Any:
         """As the steps give it, which need not be in pandas."""
-        X = self.columns.for_model(table)
-        for step in self.steps[:steps]:
+        wanted, kept = self.steps[:steps], self._kept
+        if kept and kept.steps <= len(wanted) and kept.table.equals(table) and kept.table.dtypes.equals(table.dtypes):
+            X, wanted = deepcopy(kept.transformed), wanted[kept.steps :]
+        else:
+            X = self.columns.for_model(table)
+        for step in wanted:
             X = step.transform(X)
         return X
 

@@ -15,6 +15,7 @@ from whybox.trees.libraries import Unsupported
 MAX_WALKED_CELLS = 50_000_000
 MAX_COUNTEREXAMPLES = 256  # pairs of rows, from one check
 COMPANY = 32  # known rows that are shuffled together with new ones, of which there may be just one
+ALWAYS_SHUFFLED = 512  # rows, also where their values occur in others
 ROUNDING = 1e-12  # of a column's largest value
 
 
@@ -22,9 +23,10 @@ class Probe:
     """`depends` is (columns, features). A column that was the same in every row depends on nothing so far.
 
     Rows can only show a dependence, and never rule one out. So all later rows go through `counterexamples`.
+    `transform` is `Predictor.after` for some steps.
     """
 
-    def __init__(self, transform: Callable[[pd.DataFrame], Any], rows: pd.DataFrame, name: str) -> None:
+    def __init__(self, transform: Callable[..., Any], rows: pd.DataFrame, name: str) -> None:
         self._transform, self._company, self._name = transform, rows.iloc[-COMPANY:], name
         self._width = self._checked_width(rows)
         self._cells = max(self._width, rows.shape[1])  # per row
@@ -33,24 +35,28 @@ class Probe:
     def counterexamples(self, table: pd.DataFrame) -> pd.DataFrame:
         """Pairs of rows, one after the other, that differ in a column although they agree in all that it depends on.
 
-        Features that share a column are shuffled together, and all others apart. Each column must move along.
+        A value that occurs once agrees with no other row. So each distinct value is also put into a shuffled row, in
+        which the features that share a column move together, and all others apart.
         """
         shared = sparse.csr_array(self.depends.astype(float))
         count, family = connected_components(shared.T @ shared, directed=False)
         leader = self.depends.argmax(axis=1)
         step = max(1, CELLS_PER_CALL // (2 * self._cells))
         for start in range(0, len(table), step):
-            pool = stacked(self._company, table.iloc[start : start + step])
+            pool = stacked(table.iloc[start : start + step], self._company)
             random, own = np.random.default_rng(0), np.indices(pool.shape)[0]
-            shuffled = np.column_stack([random.permutation(len(pool)) for _ in range(count)])[:, family]
-            both = mixed(pool, np.vstack([own, shuffled]))
-            before, after = np.split(self._numbers(both), 2)
-            # A column that depends on nothing must equal that of the first row.
-            origins = shuffled[:, leader] * self.depends.any(axis=1)
-            wrong = _differ(np.take_along_axis(before, origins, axis=0), after)
+            twins = np.column_stack([_first_alike(pool.loc[:, family == each]) for each in range(count)])[:, family]
+            chosen = np.flatnonzero((twins == own).any(axis=1) | (own[:, 0] >= len(pool) - ALWAYS_SHUFFLED))
+            sources = np.vstack([own, np.column_stack([random.permutation(chosen) for _ in range(count)])[:, family]])
+            both = mixed(pool, sources)
+            encoded = self._numbers(both, keep=len(table) * (len(table) <= step))
+            # A column that depends on nothing must equal that of a known row.
+            origins = np.take_along_axis(twins, sources, axis=0)[:, leader]
+            origins[:, ~self.depends.any(axis=1)] = len(pool) - 1
+            wrong = _differ(np.take_along_axis(encoded, origins, axis=0), encoded)
             if len(columns := np.flatnonzero(wrong.any(axis=0))):
                 rows = wrong[:, columns].argmax(axis=0)
-                pairs = np.unique(np.column_stack([origins[rows, columns], len(pool) + rows]), axis=0)
+                pairs = np.unique(np.column_stack([origins[rows, columns], rows]), axis=0)
                 return both.take(pairs[:MAX_COUNTEREXAMPLES].ravel())
         return table.iloc[:0]
 
@@ -79,14 +85,26 @@ class Probe:
                 return int(np.shape(whole)[1])
         raise Unsupported(f"what {self._name} makes of a row depends on the other rows, or on chance")
 
-    def _numbers(self, rows: pd.DataFrame) -> np.ndarray:
+    def _numbers(self, rows: pd.DataFrame, keep: int = 0) -> np.ndarray:
         try:
-            answer = self._transform(rows)
+            answer = self._transform(rows, keep)
         except (ValueError, KeyError) as error:
             raise Unsupported(f"{self._name} refuses rows that mix the values of others") from error
         if np.shape(answer) != (len(rows), self._width):
             raise Unsupported(f"the shape of what {self._name} gives depends on the rows")
         return dense(answer)
+
+
+def _first_alike(table: pd.DataFrame) -> np.ndarray:
+    """For each row, the first one with the same values. A step may tell 0.0 from -0.0, and None from NaN."""
+    kinds = np.zeros(len(table), dtype=np.int64)
+    for _, column in table.items():
+        if column.dtype == object:
+            return np.arange(len(table))
+        is_float = isinstance(column.dtype, np.dtype) and column.dtype.kind == "f"
+        codes = pd.factorize(column.to_numpy(np.float64).view(np.int64) if is_float else column)[0] + 1
+        kinds = pd.factorize(kinds * (len(table) + 1) + codes)[0]
+    return np.unique(kinds, return_index=True)[1][kinds]
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -10,14 +10,14 @@ import pandas as pd
 from whybox.explain.engines.crossings import Crossings, encoding_cost
 from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.general import predicted_anew
-from whybox.explain.engines.input_columns import completed
+from whybox.explain.engines.input_columns import completed, with_replaced
 from whybox.explain.engines.interface import CELLS_PER_CALL, BoundRows, Engine, Game, Job
 from whybox.explain.engines.predictor import Predictor
 from whybox.trees import threads
 from whybox.trees.ensemble import Ensemble
 from whybox.trees.layout import WORD, lay_out
 from whybox.trees.mixtures import Mixtures
-from whybox.trees.prediction import Replacer, Start
+from whybox.trees.prediction import Question, Replacer, Start
 from whybox.trees.replacements import Packed
 from whybox.trees.shapley import Shapley
 
@@ -177,23 +177,43 @@ class _TreeRows(BoundRows):
 
     def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
         engine, rows = self._engine, len(self.X)
-        if engine.encoding.needs_whole_rows(engine.owners, self.X, columns, replacements):
+        if engine.encoding.is_unprobed(self.X, columns, replacements):
             return predicted_anew(engine, self.X, columns, replacements, indices)
-        chosen = np.zeros(len(engine.encoding.groups), dtype=bool)
-        chosen[[engine.positions[name] for name in columns]] = True
-        used = np.flatnonzero(chosen[engine.owners])
+        positions = [engine.positions[name] for name in columns]
+        used = np.flatnonzero(engine.encoding.made_of(positions)[engine.owners])
         available = rows if replacements is None else len(replacements)
         # The kernels check no bounds.
         if indices.shape[1] not in (1, rows) or (indices.size and not 0 <= indices.min() <= indices.max() < available):
             raise IndexError(f"indices of shape {indices.shape} do not fit {rows} rows and {available} replacements")
         if not (len(used) and indices.size):
             return np.repeat(self.raw[None], len(indices), axis=0)
+        if engine.encoding.is_mixed_in(engine.owners[used], positions):
+            return self._mixed_anew(columns, used, self.X if replacements is None else replacements, indices)
         question = engine.replacer.question(used, self._given(columns, used, replacements))
+        return self._answer(question, indices, from_own_rows=replacements is None)
+
+    def _mixed_anew(
+        self, columns: Sequence[str], used: np.ndarray, replacements: pd.DataFrame, indices: np.ndarray
+    ) -> np.ndarray:
+        """Every changed row goes through the pipeline, and is its own replacement for the `used` columns."""
+        engine, count, answers = self._engine, len(self.X), []
+        step = max(1, CELLS_PER_CALL // self.X.size)
+        for start in range(0, len(indices), step):
+            sources = np.broadcast_to(indices, (len(indices), count))[start : start + step]
+            places = np.arange(sources.size)
+            changed = with_replaced(self.X, places % count, columns, replacements, sources.ravel())
+            values = np.hstack([block[used] for block in engine.encoded(changed, engine.blocks(len(changed)))])
+            question = engine.replacer.question(used, [values])
+            answers.append(self._answer(question, places.reshape(sources.shape), from_own_rows=False))
+        return np.concatenate(answers)
+
+    def _answer(self, question: Question, indices: np.ndarray, from_own_rows: bool) -> np.ndarray:
+        engine, rows = self._engine, len(self.X)
         out = np.empty((len(indices), rows, engine.outputs))
 
         def work(block: slice, encoded: np.ndarray) -> None:
             part = indices if indices.shape[1] == 1 else indices[:, block]
-            own = np.arange(block.start, block.stop) if replacements is None else None
+            own = np.arange(block.start, block.stop) if from_own_rows else None
             engine.replacer.fill(encoded, self._starts[block.start], question, part, own, out[:, block])
 
         self._run(work)
@@ -285,7 +305,7 @@ class _MixedGame(Game):
                 shape = len(engine.owners), -1, len(self._crossings.members), len(self._background)
                 crossed = engine.encode(table).reshape(shape)[self._columns, :, self._coalitions].transpose(1, 0, 2)
                 own = engine.encode(X.iloc[block])
-                yield partial(self._mixtures.fill, own, np.ascontiguousarray(crossed), out[block])
+                yield partial(self._mixtures.fill, own, crossed, out[block])
 
         threads.run(jobs(), len(X))
         return out
