@@ -59,7 +59,9 @@ class Mixtures:
             place=np.zeros(out.shape[1], dtype=np.int64),
         )
         crossed = np.pad(crossed, [(0, 0), (0, 0), (0, -crossed.shape[2] % WORD)])  # whole words are decided faster
-        _add_credit(forest.trees, forest.splits, self._sources, X, np.ascontiguousarray(crossed), self._background, walk, out)
+        _add_credit(
+            forest.trees, forest.splits, self._sources, X, np.ascontiguousarray(crossed), self._background, walk, out
+        )
         out /= forest.divisor
 
 
