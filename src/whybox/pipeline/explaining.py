@@ -27,7 +27,6 @@ from whybox.explain.run.context import (
     schema_adapter,
 )
 from whybox.explain.run.effects import compute_effects
-from whybox.explain.run.findings import path_findings
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
 from whybox.explain.scores import beats_constant
@@ -177,4 +176,4 @@ def _sampling_findings(context: ExplainContext, shap: ShapValues, split: Split) 
                 "scores and importances say little. Check the weights, or cap them."
             )
             findings.append(Finding("few_effective_rows", "warning", message, value=worth, limit=MIN_EFFECTIVE_ROWS))
-    return [*findings, *path_findings(context.adapter, shap, held_out)]
+    return [*findings, *context.path_findings(shap.rows, held_out)]

@@ -23,7 +23,6 @@ from whybox.explain.local.lime import LocalSurrogate
 from whybox.explain.local.what_if import WhatIf
 from whybox.explain.run.context import ExplainContext
 from whybox.explain.run.effects import compute_effects
-from whybox.explain.run.findings import path_findings
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
 from whybox.explain.scores import beats_constant
@@ -62,7 +61,7 @@ def record_of(
         **compute_effects(context, shap, list(ranked["importance"].frame()["feature"]), clusters),
         **{key: _renumbered(result, positions[order]) for key, result in compute_rows(context, shap).items()},
     }
-    findings += [*ranking_findings, *path_findings(adapter, shap, len(rows))]
+    findings += [*ranking_findings, *context.path_findings(shap.rows, len(rows))]
     message = "whybox cannot tell which of these rows the model was trained on. Any such rows make its scores too good."
     scores = results["scores"].frame().set_index("metric")
     background = "none" if adapter.background is None else f"{len(adapter.background):,} rows"

@@ -1,6 +1,6 @@
 """What a run hands to the methods: the model, its rows and its refits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whybox.core.findings import Finding
 from whybox.core.metrics import DEFAULT_METRIC, Metric
 from whybox.core.rows import Rows
 from whybox.core.weighting import effective_rows, weighted_sample
@@ -38,6 +39,14 @@ class ExplainContext:
 
     def shap_rows(self) -> pd.DataFrame:
         return self.held_out.X.iloc[: max(MIN_SHAP_ROWS, self.adapter.affordable_rows("shap", SHAP_SECONDS))]
+
+    def path_findings(self, explained: int, held_out: int) -> Iterator[Finding]:
+        if explained < held_out:
+            message = f"SHAP values cover a random {explained:,} of the {held_out:,} held-out rows."
+            yield Finding("explanation_sampled", "note", message)
+        if reason := self.adapter.engine.reason:
+            message = f"The model is explained through its predictions, which is slower, because {reason}."
+            yield Finding("general_path", "note", message)
 
 
 def schema_adapter(model: Any, background: pd.DataFrame, schema: Schema) -> ModelAdapter:

@@ -7,11 +7,9 @@ import numpy as np
 from whybox.core.errors import listed
 from whybox.core.findings import Finding, Severity
 from whybox.core.formatting import number
-from whybox.explain.adapter import ModelAdapter
 from whybox.explain.correlation import Correlations, LevelCorrelations
 from whybox.explain.importance.overview import Importance
 from whybox.explain.importance.permutation import PermutationImportance
-from whybox.explain.shapley import ShapValues
 from whybox.explain.vif import VarianceInflation
 
 HIGH_VIF = 10.0
@@ -109,15 +107,6 @@ def importance_findings(overview: Importance, grouped: PermutationImportance | N
             f"{best['method']} and {worst['rank']:.0f} by {worst['method']}."
         )
         yield Finding("methods_disagree", "note", message, disputed)
-
-
-def path_findings(adapter: ModelAdapter, shap: ShapValues, held_out: int) -> Iterator[Finding]:
-    if shap.rows < held_out:
-        message = f"SHAP values cover a random {shap.rows:,} of the {held_out:,} held-out rows."
-        yield Finding("explanation_sampled", "note", message)
-    if reason := adapter.engine.reason:
-        message = f"The model is explained through its predictions, which is slower, because {reason}."
-        yield Finding("general_path", "note", message)
 
 
 def _few(code: str, severity: Severity, messages: Sequence[Message]) -> Iterator[Finding]:
