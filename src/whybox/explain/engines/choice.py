@@ -63,6 +63,8 @@ def _chosen(predictor: Predictor, rows: pd.DataFrame) -> Choice:
     expected = predictor.settle(few, transformed)
     try:
         engine = _fast_engine(predictor, encoding, few, transformed, expected)
+        if predictor.is_customised:
+            raise Unsupported(f"{type(predictor.estimator).__name__} replaces its library's way of predicting")
     except Unsupported as reason:
         engine = GeneralEngine(predictor, str(reason))
     # The general path does not check a probed encoding on later rows.
@@ -101,8 +103,6 @@ def _fast_engine(
     predictor: Predictor, encoding: Encoding, rows: pd.DataFrame, transformed: Any, expected: np.ndarray
 ) -> Engine:
     estimator = predictor.estimator
-    if predictor.is_customised:
-        raise Unsupported(f"{type(estimator).__name__} replaces its library's way of predicting")
     if is_constant(estimator) or is_linear(estimator):
         linear = LinearEngine(predictor, encoding, rows)
         terms = linear.terms(rows)
