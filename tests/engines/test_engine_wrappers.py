@@ -257,6 +257,31 @@ def test_each_wrapper_matches_enumeration_on_a_fast_path(name):
     assert "general" not in result.method
 
 
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+@pytest.mark.parametrize("family", ["xgboost", "histogram", "forest"])
+def test_every_calibration_of_a_confident_model_keeps_the_tree_path(family, method, task):
+    X, y = table(task)
+    confident = {"xgboost": {"n_estimators": 60}, "histogram": {"learning_rate": 1.0}, "forest": {}}[family]
+    inner = FrozenEstimator(zoo.estimator(family, task, **confident).fit(X[:120], y[:120]))
+    model = CalibratedClassifierCV(inner, method=method).fit(X[120:], y[120:])
+    explainer = Explainer(model, X[::2])
+    assert explainer.shap(X).method == "exact interventional SHAP (tree path)"
+    np.testing.assert_allclose(explainer.response(X), response_of(model, X), atol=1e-4)
+
+
+def test_an_isotonic_step_that_rounding_decides_is_left_to_the_model_itself():
+    X, y = table("binary")
+    model = CalibratedClassifierCV(frozen(booster("binary"), "binary"), method="isotonic").fit(X, y)
+    (calibrator,) = model.calibrated_classifiers_[0].calibrators
+    at = np.flatnonzero(np.diff(calibrator.y_thresholds_))[0]
+    scores = calibrator.X_thresholds_.copy()
+    scores[at] = scores[at + 1] - 5e-14 * abs(scores[at + 1])
+    calibrator.fit(scores, calibrator.y_thresholds_)
+    explainer = assert_explained_exactly(model, X, y, partial(mean_of_folds, model))
+    assert "differ only by rounding" in explainer.engine.reason
+
+
 def test_the_notes_name_what_leads_to_the_response():
     X, y = table("binary")
     for folds, said in ((False, "before isotonic calibration"), (True, "each through isotonic calibration")):

@@ -21,7 +21,9 @@ def case(task, estimator, rows=200):
 
 def profit(model, X, y):
     """Reads the rows, asks about others, and uses an attribute of the model."""
-    return np.mean((model.predict(X) == y) * X.c**2) + model.predict_proba(X.assign(a=0.0))[:, 0].mean() * model.C
+    return (
+        np.mean((model.predict(X) == y) * X.c**2) + model.predict_proba(X.assign(a=0.0))[:, 0].mean() * model.max_iter
+    )
 
 
 def missed(actual, predicted):

@@ -15,6 +15,7 @@ from whybox.explain.engines.predictor import Predictor
 from whybox.explain.engines.rescaling import RescaledGame
 
 TOLERANCE = 1e-5  # some members compute in float32
+MAX_MAGNIFIED = 1e-3  # of the predictions' range
 MAX_COUNTEREXAMPLES = 32
 
 
@@ -33,6 +34,7 @@ class Sum:
     intercept: np.ndarray | float = 0.0
     naming: str = "{}"  # from the members' scale to its name in the wrapper
     last_step: str = ""  # names what leads from the members' predictions to the response
+    has_sheer_step: bool = False  # at which the order of adding the leaves decides the response
 
     def raw(self, raws: Iterable[np.ndarray]) -> np.ndarray:
         curved = (raw if term.curve is None else term.curve(raw) for term, raw in zip(self.terms, raws, strict=True))
@@ -41,9 +43,13 @@ class Sum:
     def errors(self, rows: pd.DataFrame, expected: np.ndarray) -> np.ndarray:
         """Per row, whether the response is further from the expected one than the members' rounding explains."""
         raws = [term.member.raw(rows) for term in self.terms]
-        found, nudged = (self.link.response(self.raw(raw * by for raw in raws)) for by in (1, 1 + TOLERANCE))
-        # The nudge shows where a step of isotonic calibration magnifies the rounding.
-        allowed = TOLERANCE * np.ptp(expected) + 1e-12 * np.abs(expected) + np.abs(nudged - found)
+        found, *nudged = (
+            self.link.response(self.raw(raw * by for raw in raws)) for by in (1, 1 - TOLERANCE, 1 + TOLERANCE)
+        )
+        # The nudges show where a step of isotonic calibration magnifies the rounding.
+        span, magnified = np.ptp(expected), np.abs(np.array(nudged) - found).max(axis=0)
+        allowed = TOLERANCE * span + 1e-12 * np.abs(expected)
+        allowed += magnified if self.has_sheer_step else magnified.clip(max=MAX_MAGNIFIED * span)
         return ~(np.abs(found - expected) <= allowed).all(axis=1)
 
 
@@ -160,17 +166,16 @@ class _SumGame(Game):
         return CoalitionGame(self._engine, self._background, 0).interactions(X)
 
 
-class OwnWrapperEngine(GeneralEngine):
-    """A wrapper whose code is unknown may treat rare rows by other rules.
+class OpaqueEngine(GeneralEngine):
+    """For a wrapper that its sum may miss on rare rows, such as one whose code is unknown.
 
-    So only SHAP values come from its members, and only while it agrees with them on all rows seen, and on their mixes.
+    Only SHAP values come from its members, and only while it agrees with them on all rows seen, and on their mixes.
     """
 
     is_probed = True
 
-    def __init__(self, inside: SumEngine, rows: pd.DataFrame) -> None:
-        name = type(inside.predictor.estimator).__name__
-        super().__init__(inside.predictor, f"{name} has code of its own, so only SHAP values come from its members")
+    def __init__(self, inside: SumEngine, rows: pd.DataFrame, why: str) -> None:
+        super().__init__(inside.predictor, f"{why}, so only SHAP values come from the models inside")
         self._inside, self._rows = inside, rows
         self.scale, self.notes, self.adds_up = inside.scale, inside.notes, False
 

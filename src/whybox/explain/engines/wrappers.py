@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import logit
 from sklearn.base import BaseEstimator
 
 from whybox.core.metrics import all_classes
 from whybox.explain.engines import link_functions
 from whybox.explain.engines.interface import Engine
 from whybox.explain.engines.linear import is_linear
-from whybox.explain.engines.link_functions import Link, chained
+from whybox.explain.engines.link_functions import Curve, Link, chained
 from whybox.explain.engines.native import is_native
 from whybox.explain.engines.predictor import Predictor, layers_of, members_of
-from whybox.explain.engines.sums import OwnWrapperEngine, Sum, SumEngine, Term, with_mixes
+from whybox.explain.engines.sums import OpaqueEngine, Sum, SumEngine, Term, with_mixes
 from whybox.trees.ensemble import numbers
 from whybox.trees.libraries import Unsupported, library_of
 from whybox.trees.read import is_trees
@@ -37,13 +38,16 @@ def wrapper_engine(predictor: Predictor, rows: pd.DataFrame, opener: Opener) -> 
         raise Unsupported(f"{name} is neither a known tree model nor linear")
     reader = _Reader(predictor, opener)
     read = reader.read()
-    known = read is not None and is_native(wrapper, method)
+    known = bool(read) and is_native(wrapper, method)
     rows = rows if known else with_mixes(rows)
     expected = predictor.link.response(predictor.raw(rows))
-    for total in [read] if read else reader.fitted(rows, expected):
+    for total in read or reader.fitted(rows, expected):
         if not total.errors(rows, expected).any():
             engine = SumEngine(predictor, _simplified(total, rows), _cut(predictor, rows, expected))
-            return engine if known else OwnWrapperEngine(engine, rows.iloc[:32])
+            if known and not total.has_sheer_step:
+                return engine
+            why = "has a step between scores that differ only by rounding" if known else "has code of its own"
+            return OpaqueEngine(engine, rows.iloc[:32], f"{name} {why}")
     raise Unsupported(f"{name} is no weighted sum of the models inside it")
 
 
@@ -66,11 +70,14 @@ class _Reader:
         self._outputs = len(predictor.classes) if predictor.task == "multiclass" else 1
         self._plain = link_functions.identity("probability" if predictor.classes else "prediction")
 
-    def read(self) -> Sum | None:
-        """The sum that scikit-learn's fitted attributes describe, if there are such."""
-        wrapper = self._wrapper
-        if hasattr(wrapper, "calibrated_classifiers_"):
+    def read(self) -> list[Sum]:
+        """The sums that scikit-learn's fitted attributes may describe, if there are such."""
+        if hasattr(self._wrapper, "calibrated_classifiers_"):
             return self._calibrated()
+        return [total] if (total := self._described()) else []
+
+    def _described(self) -> Sum | None:
+        wrapper = self._wrapper
         if hasattr(wrapper, "regressor_") and hasattr(wrapper, "transformer_"):
             return self._transformed_target()
         if hasattr(wrapper, "final_estimator_") and hasattr(wrapper, "stack_method_"):
@@ -125,16 +132,21 @@ class _Reader:
         if any(member.outputs != self._outputs for member in members):
             raise Unsupported(f"a model inside {type(self._wrapper).__name__} does not know all classes")
 
-    def _calibrated(self) -> Sum:
-        folds = self._wrapper.calibrated_classifiers_
-        mean = self._mean([self._open(fold.estimator) for fold in folds])
-        terms = []
-        for term, fold in zip(mean.terms, folds, strict=True):
-            of_scores = hasattr(fold.estimator, "decision_function")
-            calibrate = partial(_calibrate, fold.calibrators, fold.method == "temperature", of_scores)
-            terms.append(term._replace(curve=chained(None if of_scores else term.curve, calibrate)))
-        last_step = f"{self._wrapper.method} calibration"
-        return Sum(terms, self._plain, naming="{} before calibration", last_step=last_step)
+    def _calibrated(self) -> list[Sum]:
+        """A calibrator takes scores, probabilities or their logits. Which, depends on scikit-learn's version too."""
+        folds, method = self._wrapper.calibrated_classifiers_, self._wrapper.method
+        sheer = any(_has_sheer_step(calibrator) for fold in folds for calibrator in fold.calibrators)
+        mean, jointly = self._mean([self._open(fold.estimator) for fold in folds]), method == "temperature"
+
+        def fed(through: Curve | None) -> Sum:
+            terms = []
+            for term, fold in zip(mean.terms, folds, strict=True):
+                given = None if through is None else chained(term.curve, through)
+                terms.append(term._replace(curve=chained(given, partial(_calibrate, fold.calibrators, jointly))))
+            return Sum(terms, self._plain, 0.0, "{} before calibration", f"{method} calibration", sheer)
+
+        ways = [_all_classes if jointly else np.asarray, partial(_logits, jointly)]
+        return [fed(through) for through in (None, *(ways if hasattr(folds[0].estimator, "predict_proba") else ()))]
 
     def _transformed_target(self) -> Sum:
         (term,) = self._mean([self._open(self._wrapper.regressor_)]).terms
@@ -220,12 +232,31 @@ def _cut(predictor: Predictor, rows: pd.DataFrame, response: np.ndarray) -> floa
     return float(threshold) if native and agrees and 0 < (response >= threshold).mean() < 1 else None
 
 
-def _calibrate(calibrators: list[Any], jointly: bool, of_scores: bool, scores: np.ndarray) -> np.ndarray:
+def _has_sheer_step(calibrator: Any) -> bool:
+    if not hasattr(calibrator, "X_thresholds_"):
+        return False
+    scores, rises = calibrator.X_thresholds_, np.diff(calibrator.y_thresholds_) > 0
+    return bool((rises & (np.diff(scores) < 1e-13 * np.abs(scores[1:]))).any())
+
+
+def _all_classes(response: np.ndarray) -> np.ndarray:
+    return all_classes(response.reshape(-1, response.shape[-1])).reshape(*response.shape[:-1], -1)
+
+
+def _logits(jointly: bool, response: np.ndarray) -> np.ndarray:
+    """A forest's probability is often 0 or 1, where the logit would magnify rounding."""
+    chances, smallest = _all_classes(response) if jointly else response, np.finfo(float).eps
+    chances = np.where(chances < 1e-13, smallest, np.where(chances > 1 - 1e-13, 1 - smallest, chances))
+    if not jointly:
+        return logit(chances)
+    return np.log(chances) - np.log(chances).mean(axis=-1, keepdims=True)
+
+
+def _calibrate(calibrators: list[Any], jointly: bool, scores: np.ndarray) -> np.ndarray:
     flat = scores.reshape(-1, scores.shape[-1])
     if jointly:
-        return (
-            calibrators[0].predict(flat if of_scores else all_classes(flat))[:, -flat.shape[1] :].reshape(scores.shape)
-        )
+        chances = calibrators[0].predict(flat)
+        return (chances[:, 1:] if chances.shape[1] == 2 else chances).reshape(*scores.shape[:-1], -1)
     each = [
         # An isotonic regression's own `predict` spends most of its time on checks.
         np.interp(own, one.X_thresholds_, one.y_thresholds_) if hasattr(one, "X_thresholds_") else one.predict(own)
