@@ -13,11 +13,11 @@ import pytest
 import whybox
 
 ROOT = Path(__file__).parents[2]
-FUNCTIONS = {"correlations", "cross_validate", "history", "level_correlations", "load", "vif"}
+FUNCTIONS = {"correlations", "cross_validate", "history", "level_correlations", "load", "promote", "vif"}
 CLASSES = {"Config", "Explainer", "InputError", "Rejected", "Summary"}
 PUBLIC = {
     "whybox": FUNCTIONS | CLASSES | {"conf", "flows", "trees", "__version__"},
-    "whybox.flows": {"audit", "compare", "explain", "run", "why"},
+    "whybox.flows": {"audit", "compare", "explain", "monitor", "run", "why"},
 }
 
 
