@@ -39,6 +39,11 @@ class _Flow(Flow[P, R]):
         named = {key: f"<{type(value).__name__}>" for key, value in parameters.items() if not isinstance(value, _SHOWN)}
         return super().serialize_parameters(parameters | named)
 
+    def with_options(self, **options: Any) -> Flow[P, R]:
+        changed = super().with_options(**options)
+        changed.__class__ = _Flow  # Prefect makes a plain Flow
+        return changed
+
 
 def whybox_flow(command: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
     return lambda function: _Flow(function, name=f"whybox-{command}", persist_result=False)

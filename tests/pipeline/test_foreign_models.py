@@ -218,7 +218,7 @@ def test_a_fitted_model_is_judged_against_whybox_s_own_champion_and_prefect_sees
     assert (summary["verdict"], summary["version"], champion()) == ("pass", 2, 2)
     assert summary["holdout"]["roc_auc"] == pytest.approx(roc_auc_score(y[3000:], model.predict_proba(X[3000:])[:, 1]))
     assert served("models:/loans/2").predict(X[:50]).tolist() == model.predict(X[:50]).tolist()
-    assert whybox.flows.monitor("models:/loans@champion", X[3000:])["verdict"] == "pass"
+    assert whybox.flows.monitor.with_options(retries=0)("models:/loans@champion", X[3000:])["verdict"] == "pass"
     shown = httpx.post(f"{prefect_server}/flow_runs/filter", json={"sort": "START_TIME_DESC", "limit": 2}).json()
     assert (shown[0]["parameters"]["rows"], shown[1]["parameters"]["model"]) == ("<DataFrame>", "<Pipeline>")
     assert shown[1]["parameters"]["config"]["data"] == "the DataFrame"

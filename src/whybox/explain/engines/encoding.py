@@ -141,9 +141,9 @@ def _trace(step: Any, owners: np.ndarray, names: Sequence[str] | None) -> np.nda
     kind = type(step).__name__
     if step is None or isinstance(step, str):
         return owners[:0] if step == "drop" else owners
-    if hasattr(step, "encoded_from_"):
+    if (declared := _declared_inputs(step)) is not None:
         inputs = pd.Index(getattr(step, "feature_names_in_", [] if names is None else names))
-        positions = inputs.get_indexer(list(step.encoded_from_))
+        positions = inputs.get_indexer(declared)
         if (positions < 0).any():
             raise Unsupported(f"`encoded_from_` of {kind} names columns that are not among its inputs")
         return owners[positions]
@@ -160,6 +160,12 @@ def _trace(step: Any, owners: np.ndarray, names: Sequence[str] | None) -> np.nda
     if kind in _NAMED_AFTER_INPUTS and type(step).__module__.startswith("sklearn."):
         return _trace_names(step, owners)
     raise Unsupported(f"{kind} may mix several columns")
+
+
+def _declared_inputs(step: Any) -> list[str] | None:
+    if hasattr(step, "output_to_input_"):  # skrub's way of saying it
+        return [step.output_to_input_.get(name) for name in step.all_outputs_]
+    return list(step.encoded_from_) if hasattr(step, "encoded_from_") else None
 
 
 def _is_elementwise(function: Any) -> bool:
