@@ -197,6 +197,14 @@ def test_a_column_that_no_longer_goes_with_its_days_fails(bench, months):
     assert "no longer goes with time" in audit.findings[0].message
 
 
+def test_columns_that_stopped_over_a_year_ago_are_no_obstacle(bench, months):
+    def until(last):
+        table = months(0, last)
+        return table.assign(**{name: table[name].where(table.day < "2020-02-01") for name in ("area", "noise")})
+
+    assert bench.errors(bench.audit(bench.train(until(14), refit=True), bench.train(until(15)))) == []
+
+
 def test_weekly_retrains_are_judged_against_earlier_weeks(bench, months):
     def until(day, damage=lambda rows: rows):
         table = months(3, 13)[lambda t: t.day <= day]

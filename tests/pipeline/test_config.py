@@ -5,7 +5,7 @@ import pytest
 from commands import loans, saved
 
 import whybox.conf
-from whybox.config import Config, load_config
+from whybox.config import Config, load_config, make_config
 from whybox.core.errors import InputError
 from whybox.system.secrets import redact
 
@@ -107,3 +107,8 @@ def test_the_examples_run(cli, monkeypatch, name):
     done = cli("audit", shutil.copy(Path(whybox.conf.__file__).with_name(name), "."), "--first-champion", "--json")
     assert done.json["promoted"]
     assert "candidate_failed" not in done.codes()
+
+
+def test_rows_without_names_are_refused_in_one_sentence():
+    with pytest.raises(InputError, match=r"in `trained_on`, rows cannot be read from a list. Give .* DataFrame.$"):
+        make_config({"data": "a.csv", "target": "y", "trained_on": [[1, 2]]})

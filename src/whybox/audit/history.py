@@ -292,7 +292,7 @@ def _sums(
     if column.kind == "levels" and known is None:
         first = np.full(len(distinct), count)
         np.minimum.at(first, cells // count, cells % count)
-        found["novel"] = np.bincount(period, first[value] == period, count)
+        found["novel"] = np.bincount(period, first[value] == period, count).astype(float)
         found["novel"][0] = np.nan  # every level is new at first
     elif column.kind == "levels":
         found["novel"] = np.bincount(period, values.cat.codes.to_numpy() >= known, count)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 from pydantic_core import core_schema
 
+from whybox.core.errors import InputError
 from whybox.core.kinds import ColumnKind, Task
 from whybox.core.settings import Settings
 from whybox.data.limits import MAX_EXPECTATIONS
@@ -66,6 +67,8 @@ def as_source(given: Any) -> Any:
         return FrameSource(given)
     if isinstance(given, dict):
         return SqlSource.model_validate(given)
+    if not isinstance(given, str | os.PathLike | int | SqlSource | FrameSource | None):
+        raise InputError(f"Rows cannot be read from a {type(given).__name__}. Give a path, a URL or a DataFrame.")
     return os.fspath(given) if isinstance(given, os.PathLike) else given
 
 

@@ -38,7 +38,8 @@ def promote(name: str, version: int | str, reason: str | None = None) -> Promote
     entry = find(name, version)
     if entry.verdict == "fail" and not (reason or "").strip():
         raise InputError(
-            f"Version {entry.version} of {entry.name!r} failed its audit. To promote it anyway, say why with --reason."
+            f"Version {entry.version} of {entry.name!r} failed its audit. To promote it anyway, say why with --reason, "
+            "or `reason` in Python."
         )
     with promotion_lock(entry.name) as confirm_lock:
         before = aliased(entry.name)
