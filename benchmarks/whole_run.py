@@ -1,6 +1,6 @@
 """Whole commands, timed from outside. Each starts on an empty store unless it needs a version.
 
-Usage: python benchmarks/whole_run.py PART...    (parts: peer, commands, why, growth, dask)
+Usage: python benchmarks/whole_run.py PART...    (parts: peer, commands, why, growth, dask, gate)
 """
 
 import json
@@ -145,8 +145,36 @@ def dask() -> None:
         print_row(name, f"{done.seconds:.0f} s", f"{fits:.0f} s")
 
 
+def two_years(file: Path) -> None:
+    generated(24 * 100_000, 29, file)
+    table = pd.read_parquet(file)
+    table.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(table.index * 731 // len(table), "D")).to_parquet(
+        file
+    )
+
+
+def gate() -> None:
+    home, hotel = folder(), pd.read_csv(ADULT[0].parent / "histories/hotel_rates.csv.gz")
+    for month in ("04", "05"):
+        hotel[hotel["arrival_date"] < f"2017-{month}"].to_csv(home / f"{month}.csv", index=False)
+    aside(two_years, home / "years.parquet")
+    aside(million_rows, home / "rows.csv")
+    rates = ["--target", "avg_price_per_room"]
+    whybox("audit", "04.csv", *rates, "--first-champion", cwd=home)
+    whybox("run", *ADULT, "--models", "lightgbm", cwd=home)
+    header("Command", "Time", "Peak memory")
+    for name, words in {
+        "`run` on hotel rates": ["run", "05.csv", *rates],
+        "`audit` of the same, a month after the champion": ["audit", "05.csv", *rates],
+        "`backtest` on 24 months of 100,000 rows by 30 columns": ["backtest", "years.parquet", "--target", "y"],
+        "`monitor` on a million rows of adult, as CSV": ["monitor", "models:/income/1", "rows.csv"],
+    }.items():
+        done = whybox(*words, cwd=home)
+        print_row(name, f"{done.seconds:.0f} s", f"{done.gigabytes:.2f} GB")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peer, commands, why, growth, dask)}
+    parts = {part.__name__: part for part in (peer, commands, why, growth, dask, gate)}
     if not sys.argv[1:] or not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     os.environ.pop("WHYBOX_HOME", None)
