@@ -205,6 +205,11 @@ def test_columns_that_stopped_over_a_year_ago_are_no_obstacle(bench, months):
     assert bench.errors(bench.audit(bench.train(until(14), refit=True), bench.train(until(15)))) == []
 
 
+def test_one_busy_day_is_no_swap_of_day_and_month(bench, months, january):
+    table = with_february(months, lambda t: t.assign(day=t.day.mask(t.index % 3 > 0, pd.Timestamp("2021-02-05"))))
+    assert bench.check(bench.audit(january, bench.train(table)), "dates_swapped").status == "passed"
+
+
 def test_weekly_retrains_are_judged_against_earlier_weeks(bench, months):
     def until(day, damage=lambda rows: rows):
         table = months(3, 13)[lambda t: t.day <= day]

@@ -132,8 +132,9 @@ def test_why_shows_its_findings(cli):
     released_version()
     rows = saved(dated_loans(30).assign(plan="gold"))
     shown = cli("why", "models:/loans/1", rows, "--out", "why.csv").out
-    (code,) = cli("why", "models:/loans/1", rows, "--out", "why.csv", "--json").codes()
-    assert f"[{code}]" in shown
+    codes = cli("why", "models:/loans/1", rows, "--out", "why.csv", "--json").codes()
+    assert "levels_not_in_training" in codes
+    assert all(f"[{code}]" in shown for code in codes)
     assert "'plan'" in shown
 
 

@@ -183,7 +183,8 @@ def test_a_registered_model_is_gated_on_rows_that_it_never_saw(cli):
     failed = cli("audit", "c.yaml", *given, "--trained-on", trained_on, status=1)
     fair = roc_auc_score(table.repaid[1500:], model.predict_proba(table[1500:])[:, 1])
     assert (failed.codes("error"), champion()) == ({"wrong_direction"}, None)
-    assert failed.json["holdout"]["roc_auc"] == pytest.approx(fair)
+    # A few rows equal a training row by coincidence. On all rows the score would be over 0.95.
+    assert failed.json["holdout"]["roc_auc"] == pytest.approx(fair, abs=0.005)
 
     # Explaining it again neither forgets the training rows nor clears the failure.
     again = cli("explain", "models:/loans/1", "loans.csv", "--target", "repaid", "--json").json
@@ -223,7 +224,7 @@ def test_a_fitted_model_is_judged_against_whybox_s_own_champion_and_prefect_sees
     assert (shown[0]["parameters"]["rows"], shown[1]["parameters"]["model"]) == ("<DataFrame>", "<Pipeline>")
     assert shown[1]["parameters"]["config"]["data"] == "the DataFrame"
 
-    with pytest.raises(whybox.InputError, match="Pipeline"):
+    with pytest.raises(whybox.InputError, match="not fitted"):
         whybox.flows.audit(config, model=clone(model))
     assert version_numbers() == [1, 2]
 

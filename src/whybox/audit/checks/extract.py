@@ -42,6 +42,7 @@ MIN_TABLE_SHARE = 0.5  # of the champion's rows
 MAX_CHANGED = 0.1  # of the old rows: late labels and corrections are normal in small amounts
 MAX_LIVE_AGE = 730  # days: a champion whose newest row was older was made from an archive, not from a live feed
 SLACK_DAYS = 7
+MIN_EARLY_DATES = 3
 MIN_UNSEEN = 0.01  # the share of rows new to the champion under which the table is its own again
 
 
@@ -195,18 +196,22 @@ def _swapped(name: str, share: float, usual: float) -> Check:
 
 
 def _crowding(dates: pd.Series) -> float:
-    """Among the dates up to a 12th, the share that have the commonest day's number but lie in other months."""
-    early = dates[dates.dt.day <= 12]
-    if len(early) < 10:
+    """Among the dates up to a 12th, the share that have the commonest day's number but lie in other months.
+
+    Each date counts once, here and below, since one busy day may hold most of the rows.
+    """
+    early = dates[dates.dt.day <= 12].dt.normalize().drop_duplicates()
+    if len(early) < MIN_EARLY_DATES:
         return 0.0
     day = early.dt.day.mode().iloc[0]
     return float(((early.dt.day == day) & (early.dt.month != day)).mean()) if (dates.dt.day > 12).any() else 0.0
 
 
 def _hole(dates: pd.Series) -> float:
-    """How much of the usual share of days 1 to 12 is lacking from the month that has most rows."""
-    months = dates.dropna().dt.to_period("M")
-    if len(months) < 25:
+    """How much of the usual share of days 1 to 12 is lacking from the month that has most dates."""
+    dates = dates.dropna().dt.normalize().drop_duplicates()
+    if len(dates) <= 12:
         return 0.0
-    days = dates.dropna()[months == months.mode().iloc[0]].dt.day
-    return float(1 - (days <= 12).mean() / (12 / 30)) if days.nunique() > 12 and days.min() <= 12 else 0.0
+    months = dates.dt.to_period("M")
+    days = dates[months == months.mode().iloc[0]].dt.day
+    return float(1 - (days <= 12).mean() / (12 / 30)) if len(days) > 12 and days.min() <= 12 else 0.0
