@@ -25,7 +25,7 @@ from whybox.data.target import known_target
 from whybox.data.timeline import times_of
 
 BLOCK_CELLS, MAX_BLOCK_ROWS = 1_000_000, 50_000
-JUDGED_BLOCKS = 3  # as many times as large, since those rows get no SHAP values
+JUDGED_BLOCKS = 2  # as many times as large, since those rows get no SHAP values
 
 log = logging.getLogger("whybox")
 

@@ -9,7 +9,7 @@ import pandas as pd
 from whybox.data.hashing import mix, table_digest
 from whybox.data.streaming import RowBlock
 
-MAX_ROWS, MAX_CELLS = 50_000, 5_000_000
+MAX_ROWS, MAX_CELLS = 25_000, 5_000_000  # five times the held-out rows, whose noise then outweighs the sample's
 
 
 @dataclass(frozen=True, eq=False)
