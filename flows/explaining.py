@@ -28,7 +28,7 @@ def explain(model_uri: Any, config: Config | str | Path, out: str | Path | None 
     """
     config = as_config(config)
     outputs.prepare(out)
-    given = given_model(model_uri)
+    given = given_model(model_uri, may_be_damaged=True)
     state = steps.adopt(given, given.named(config))
     with mlflow_run(state.config.model_name, "explain", registers=given.is_new) as active:
         state = steps.check_policy(study(state))

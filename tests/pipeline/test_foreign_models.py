@@ -26,6 +26,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier, XGBRegressor
 
 import whybox
+from whybox.tracking.results import REFERENCE
 
 FEATURES = ["net income", "age", "plan"]
 NONE = {"pip_requirements": []}
@@ -235,3 +236,17 @@ def test_a_plain_function_is_registered_and_explained_on_a_polars_frame(cli):
     summary = whybox.flows.explain(lambda X: 1 / (1 + np.exp(5 - X["income"] / 10)), config)
     assert (summary["version"], summary["importance"][0]["feature"]) == (1, "income")
     assert summary["holdout"]["roc_auc"] == pytest.approx(roc_auc_score(table.repaid, table.income))
+
+
+def test_a_private_model_can_be_explained_again_also_after_its_results_were_lost(cli):
+    table = awkward()
+    lightgbm(table[FEATURES][:400], table.repaid[:400])
+    register()
+    config = whybox.Config(data=table, target="repaid", store_rows=False)
+    first = whybox.flows.explain("models:/loans/1", whybox.Config(**dict(config) | {"trained_on": table[:400]}))
+    for _ in range(2):
+        again = whybox.flows.explain("models:/loans/1", config)
+        assert again["holdout"]["roc_auc"] == pytest.approx(first["holdout"]["roc_auc"], abs=0.01)
+    for file in Path("home").rglob(Path(REFERENCE).name):
+        file.unlink()
+    assert whybox.flows.explain("models:/loans/1", config)["version"] == 1

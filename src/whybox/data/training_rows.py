@@ -58,6 +58,8 @@ class TrainingRowHashes:
 
     def as_bloom_filter(self) -> "TrainingRowHashes":
         """Without an entry per row. Trying every possible row then gives false hits that the true ones hide among."""
+        if self.hashes.dtype == np.uint8:
+            return self
         chances = tuple(min(1.0, chance + _FILTER_ERROR) for chance in self.chances)
         return replace(self, chances=chances, hashes=bloom_filter(self.hashes), id_keys=bloom_filter(self.id_keys))
 

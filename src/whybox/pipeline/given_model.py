@@ -1,5 +1,6 @@
 """A model that a flow is given, by its URI or as a fitted object."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
@@ -14,7 +15,9 @@ from whybox.tracking import registry
 from whybox.tracking.flavours import save_foreign
 from whybox.tracking.model_uris import locate
 from whybox.tracking.registry import Entry
-from whybox.tracking.results import REFERENCE, results_of
+from whybox.tracking.results import REFERENCE, Damaged, results_of
+
+log = logging.getLogger("whybox")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class GivenModel:
         return config.model_copy(update={"name": self.entry.name}) if self.entry else config
 
 
-def given_model(model: Any) -> GivenModel:
+def given_model(model: Any, *, may_be_damaged: bool = False) -> GivenModel:
     """A fitted one is saved and then loaded like any other, so that what is explained is what will be served."""
     if not isinstance(model, str | Path):
         folder = Path(mkdtemp(dir=process_folder()), "model")
@@ -42,8 +45,14 @@ def given_model(model: Any) -> GivenModel:
         return GivenModel(str(folder), f"The {type(model).__name__}", is_new=True)
     entry = registry.resolve(str(model))
     uri = entry.uri if entry else str(model)
-    results = results_of(locate(uri))
-    return GivenModel(uri, redact(uri), entry, earlier=results.read(REFERENCE) if results else None)
+    try:
+        results = results_of(locate(uri))
+        return GivenModel(uri, redact(uri), entry, earlier=results.read(REFERENCE) if results else None)
+    except Damaged as error:
+        if not may_be_damaged:
+            raise
+        log.warning("%s Explaining it anew.", error)
+        return GivenModel(uri, redact(uri), entry)
 
 
 def model_to_judge(model: Any) -> GivenModel:
