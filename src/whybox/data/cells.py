@@ -29,8 +29,6 @@ def plain(cells: pd.Series) -> pd.Series:
         )
     if cells.dtype.kind == "f":
         return cells.astype("float64")
-    if isinstance(cells.dtype, pd.CategoricalDtype) and is_text(cells) and cells.count():
-        return pd.Series(cells.cat.categories.astype("str").array.take(cells.cat.codes, allow_fill=True), cells.index)
     cells = cells.astype(object)
     kind = pd.api.types.infer_dtype(cells)
     if kind in ("timedelta", "time", "mixed", "mixed-integer"):
