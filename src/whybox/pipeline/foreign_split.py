@@ -14,6 +14,7 @@ from whybox.data.hashing import hash_cells, hash_rows, mix
 from whybox.data.settings import Source
 from whybox.data.streaming import stream_rows
 from whybox.data.training_rows import TrainingRowHashes
+from whybox.explain.run.context import TRAINING_ROWS_UNKNOWN
 from whybox.pipeline.state import RunState
 
 MIN_FRESH_ROWS = 30
@@ -34,18 +35,15 @@ def split_for(state: RunState) -> RunState:
     if memory is None:
         if "split" not in config.model_fields_set:
             sides = replace(sides, held_out=data, method="None: every row is scored and explained.", findings=())
-        message = (
-            "whybox cannot tell which of these rows the model was trained on. Any such rows make its scores too good."
-        )
-        state = state.recording({}, [Finding("training_rows_unknown", "note", message)])
-        return replace(state, split=sides, is_own_data=False)
+        return replace(state.recording({}, [TRAINING_ROWS_UNKNOWN]), split=sides, is_own_data=False)
 
-    seen = memory.seen(data)
-    if contents is not None and not memory.id and not memory.doubt(data):
+    seen, doubt = memory.seen(data), memory.doubt(data)
+    if contents is not None and not memory.id and not doubt:
         # The memory also knows a row in which a column has changed, at the price of a few that only look alike.
         is_same = np.isin(_contents(data.X), contents)
         if (is_same & ~seen).any():  # the named rows are less precise, so later audits would miss them too
             memory = TrainingRowHashes.of(data.take(is_same))
+            doubt = memory.doubt(data)
         seen = is_same | (seen & ((seen & ~is_same).sum() > MAX_LOOKALIKES * (~is_same).sum()))
     if (~seen).sum() < MIN_FRESH_ROWS:
         raise InputError(
@@ -53,16 +51,14 @@ def split_for(state: RunState) -> RunState:
             "for a fair score. Add rows that it has not seen."
         )
     is_own = bool(seen.mean() >= MIN_OWN_SHARE and len(np.unique(data.y[seen])) >= len(data.schema.classes))
-    doubts = [
-        f"{doubt} The scores may be too good, unless `id` names a column." for doubt in [memory.doubt(data)] if doubt
-    ]
+    advice = "The scores may be too good, unless `id` names a column."
     sides = replace(
         sides,
         train=data.take(seen) if is_own else sides.train,
         held_out=data.take(~seen),
         folds=[],
         method=f"The rows that the model was not trained on are held out ({(~seen).sum():,} of {len(data):,}).",
-        findings=tuple(Finding("training_rows_unknown", "warning", doubt) for doubt in doubts),
+        findings=(Finding("training_rows_unknown", "warning", f"{doubt} {advice}"),) if doubt else (),
     )
     return replace(state, split=sides, memory=memory, is_own_data=is_own)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.errors import InputError
-from whybox.core.findings import Finding, worst_first
+from whybox.core.findings import worst_first
 from whybox.core.metrics import Metric
 from whybox.core.result import Result
 from whybox.core.rows import Rows
@@ -21,7 +21,7 @@ from whybox.explain.description import outline
 from whybox.explain.local.contributions import RowExplanation
 from whybox.explain.local.lime import LocalSurrogate
 from whybox.explain.local.what_if import WhatIf
-from whybox.explain.run.context import ExplainContext
+from whybox.explain.run.context import TRAINING_ROWS_UNKNOWN, ExplainContext
 from whybox.explain.run.effects import compute_effects
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
@@ -62,14 +62,13 @@ def record_of(
         **{key: _renumbered(result, positions[order]) for key, result in compute_rows(context, shap).items()},
     }
     findings += [*ranking_findings, *context.path_findings(shap.rows, len(rows))]
-    message = "whybox cannot tell which of these rows the model was trained on. Any such rows make its scores too good."
     scores = results["scores"].frame().set_index("metric")
     background = "none" if adapter.background is None else f"{len(adapter.background):,} rows"
     return Record(
         name=name or outline(adapter.model),
         schema=_schema(adapter, rows.X, y),
         rows=len(rows),
-        findings=tuple(worst_first([*findings, Finding("training_rows_unknown", "note", message)])),
+        findings=tuple(worst_first([*findings, TRAINING_ROWS_UNKNOWN])),
         results=results,
         provenance={"background": background, "seed": str(seed), **library_versions()},
         config="",

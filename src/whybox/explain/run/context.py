@@ -22,6 +22,11 @@ from whybox.explain.settings import ExplainSettings
 ENOUGH_ROWS, ENOUGH_PER_CLASS = 200, 10
 SHAP_SECONDS = 20  # of one core, by the engine's estimate
 MIN_SHAP_ROWS = 30
+TRAINING_ROWS_UNKNOWN = Finding(
+    "training_rows_unknown",
+    "note",
+    "whybox cannot tell which of these rows the model was trained on. Any such rows make its scores too good.",
+)
 
 
 @dataclass(frozen=True)
