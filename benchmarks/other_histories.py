@@ -1,4 +1,4 @@
-"""Writes more real histories for audit_histories.py, in three folders.
+"""Writes more real histories for audit_histories.py, a folder for each draw.
 
     python benchmarks/other_histories.py FOLDER
 
@@ -79,8 +79,52 @@ def second_draw():
     yield "rain", rain.assign(date=rain["rownames"]), "rain", "date", "year", 6
 
 
+def third_draw():
+    """This and the next are every other one of 23 tables, by their packages' and their own names."""
+    yield "children", data("AER", "GSS7402").drop(columns="agefirstbirth"), "kids", "year", 1, 4
+    arrests = data("carData", "Arrests")
+    yield "arrests", arrests.assign(released=(arrests["released"] == "Yes") * 1), "released", "year", 1, 3
+    yield "doctor_visits", data("COUNT", "rwm5yr"), "docvis", "year", 1, 3
+    crashes = data("DAAG", "nassCDS").drop(columns=["dead", "caseid", "weight"])
+    yield "crashes", crashes, "injSeverity", "yearacc", 1, 3
+    tweets = data("dslabs", "trump_tweets").drop(columns=["id_str", "text", "in_reply_to_user_id_str"])
+    tweets["date"] = tweets.pop("created_at").str[:10]
+    yield "tweets", tweets, "retweet_count", "date", "year", 4
+    tests = data("medicaldata", "covid_testing").drop(columns=["fake_first_name", "fake_last_name", "ct_result"])
+    tests["result"] = (tests["result"] == "positive") * 1
+    yield "covid_tests", tests.rename(columns={"pan_day": "day"}), "result", "day", 7, 6
+    teams = data("openintro", "mlb_teams").query("year >= 1920").drop(columns=["losses", "rank"])
+    yield "teams", teams, "wins", "year", 6, 7
+    yield "savings", data("plm", "SumHes"), "sr", "year", 2, 5
+    yield "car_exports", data("stevedata", "eq_passengercars"), "value", "year", 4, 5
+    yield "values", data("stevedata", "wvs_usa_abortion").drop(columns="wave"), "aj", "year", 1, 3
+    happiness = data("wooldridge", "happiness").drop(columns="happy").filter(regex=r"^(?!y\d\d$)")
+    yield "happiness", happiness, "vhappy", "year", 1, 3
+    yield "schools", data("wooldridge", "school93_98").filter(regex=r"^(?!y\d\d$)"), "math4", "year", 1, 3
+
+
+def fourth_draw():
+    yield "earnings", data("AER", "PSID7682"), "wage", "year", 1, 3
+    yield "colleges", data("causaldata", "scorecard").drop(columns="inst_name"), "earnings_med", "year", 1, 3
+    attacks = data("DAAG", "monica").rename(columns={"yronset": "year"}).drop(columns="hosp")
+    yield "heart_attacks", attacks.assign(outcome=(attacks["outcome"] == "dead") * 1), "outcome", "year", 1, 4
+    polls = data("dslabs", "polls_us_election_2016").filter(regex="^(?!adjpoll|startdate)")
+    yield "polls", polls, "rawpoll_clinton", "enddate", "month", 6
+    yield "diseases", data("dslabs", "us_contagious_diseases").query("year < 1976"), "count", "year", 4, 4
+    yield "daily_births", data("mosaicData", "BirthsSSA"), "births", "date", "year", 6
+    yield "young_men", data("plm", "Males"), "wage", "year", 1, 4
+    pitches = data("Stat2Data", "Kershaw").drop(columns=["Outcome", "Class", "Result", "ABEvent", "BatterNumber"])
+    pitches = pitches.assign(date=pitches.pop("Time").str[:10], Swing=(pitches["Swing"] == "Yes") * 1)
+    yield "pitches", pitches, "Swing", "date", "month", 3
+    yield "countries", data("stevedata", "wbd_example").drop(columns=["iso2c", "iso3c", "hci"]), "lifeexp", "year", 2, 4
+    patients = data("survival", "rotterdam").drop(columns=["pid", "rtime", "dtime", "death"])
+    yield "patients", patients, "recur", "year", 1, 9
+    columns = ["distid", "intid", "lunch", "enrol", "expp", "avgsal", "drop", "grad", "math4", "math7", "staff"]
+    yield "districts", data("wooldridge", "mathpnl")[["rownames", "year", *columns]], "math4", "year", 1, 3
+
+
 if __name__ == "__main__":
-    for histories in (seen, first_draw, second_draw):
+    for histories in (seen, first_draw, second_draw, third_draw, fourth_draw):
         folder, files = Path(sys.argv[1], histories.__name__), {}
         folder.mkdir(parents=True, exist_ok=True)
         for name, rows, *about in histories():
