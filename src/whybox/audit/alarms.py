@@ -82,10 +82,15 @@ def readings_of(batch: Batch, shares: Mapping[str, float], rate: float, skipped:
         found: list[Reading] = []
         for at in sorted(active & set(past.pairs.ravel().tolist())):
             others = active - {at, target}
-            scores = [associations.of(at, others), associations.swap(at, active - {at})]
+            share = budget[at] / 6
+            found += read(associations.of(at, others), share * (2 if at == target else 1))
+            found += read(associations.swap(at, active - {at}), share)
             if at != target and target in active:
-                scores.append(associations.of(at, {target}, "target"))
-            found += [one for series in scores for one in read(series, budget[at] / 6)]
+                # A column that still goes with others is in its right rows, unless they have all left them together.
+                companions = associations.companions(at, others)
+                together = read(associations.of(target, companions), share)
+                if not companions or any(one.is_alarm for one in together):
+                    found += read(associations.of(at, {target}, "target"), share)
         alarms = [_blamed(one, associations, active) for one in found if one.is_alarm]
         if not alarms:
             return readings + found

@@ -15,7 +15,8 @@ from whybox.audit.history import History, independent
 from whybox.audit.limits import Series
 
 ALLOWANCE, SWAP_ALLOWANCE = 0.03, 0.3
-STEADY = 0.6  # the usual score under which an association does not carry over between periods, and is not judged
+# The usual score under which an association does not carry over between periods, and is not judged.
+STEADY, STEADY_FOR_TARGET = 0.6, 0.4
 # So much of the usual score is always enough. A fault in a few labels matters more than one in a feature.
 ENOUGH, ENOUGH_FOR_TARGET = 0.72, 0.9
 TRADED = -0.3  # the score below which two levels have traded places, and have not merely lost their meaning
@@ -59,12 +60,17 @@ class Associations:
         usual = self.usual[:, own].sum(axis=1)
         usual = np.where(usual > 1e-9, usual, np.nan)
         scores, errors = self.found[:, own].sum(axis=1) / usual, np.sqrt(self.variance[:, own].sum(axis=1)) / usual
-        typical = _typical(scores)
-        enough = typical * ENOUGH_FOR_TARGET if column == len(self.bins) - 1 else min(typical, 1) * ENOUGH
+        typical, is_target = _typical(scores), column == len(self.bins) - 1
+        enough = typical * ENOUGH_FOR_TARGET if is_target else min(typical, 1) * ENOUGH
         series = Series(
             "association", column, scores, errors, ALLOWANCE, -1, np.asarray, detail, always=enough, never=LOST
         )
-        return series if typical >= STEADY else None
+        return series if typical >= (STEADY_FOR_TARGET if is_target else STEADY) else None
+
+    def companions(self, column: int, partners: Collection[int]) -> set[int]:
+        """The partners that the column clearly still goes with."""
+        is_kept = self.found[-1] > np.maximum(self.usual[-1] / 2, 3 * np.sqrt(self.variance[-1]))
+        return {self.pairs[at].sum() - column for at in self._pairs_of(column, partners) if is_kept[at]}
 
     def blame(self, column: int, partners: Collection[int]) -> float:
         """How much of all that was lost a fault in this one column would explain."""

@@ -179,4 +179,6 @@ def _means(
     errors = np.fmax(spread, np.sqrt(scatter / rows)) / np.sqrt(rows)
     if relative and not spread:
         errors = np.full(len(rows), np.nan)
-    return Series(kind, at, total / rows, errors, ALLOWANCES[kind] * (spread if relative else 1), 0, natural)
+    # A column that grows spreads out, and takes longer steps, as it does.
+    unit = np.fmax(spread, np.sqrt(scatter / rows)[-2]) if relative else 1
+    return Series(kind, at, total / rows, errors, ALLOWANCES[kind] * unit, 0, natural)

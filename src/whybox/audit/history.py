@@ -298,10 +298,12 @@ def _sums(
         found["novel"] = np.bincount(period, values.cat.codes.to_numpy() >= known, count)
     elif column.usual:
         numbers, (low, high) = values.to_numpy(float), column.usual
-        found["outside"] = np.bincount(period, np.abs(numbers - (low + high) / 2) > high - low, count)
         # Cut off, so that one wild value can neither move a mean nor pass for its usual spread.
         clipped = numbers.clip(2 * low - high, 2 * high - low)
         found["total"], found["scatter"] = _total_and_scatter(clipped, period, count)
+        # The values of a column that has grown past its range are still near their own period's.
+        centres = (low + high) / 2, (found["total"] / found["present"].clip(1))[period]
+        found["outside"] = np.bincount(period, np.minimum(*(abs(numbers - one) for one in centres)) > high - low, count)
         alike = np.bincount(moment)[moment]
         found["moments"] = np.bincount(period, 1 / alike, count).round()
         found["within"] = np.bincount(period, (clipped - np.bincount(moment, clipped)[moment] / alike) ** 2, count)

@@ -8,7 +8,7 @@ import numpy as np
 
 from whybox.audit.alarms import readings_of
 from whybox.audit.batches import Batch, TimedRows, dated_batches, plausible_times, undated_batch
-from whybox.audit.checks.extract import swapped_dates
+from whybox.audit.checks.dates import swapped_dates
 from whybox.audit.checks.periods import checks_of
 from whybox.audit.history import History
 from whybox.audit.judge import verdict_on

@@ -10,19 +10,11 @@ from whybox.audit import rules
 from whybox.audit.checks.periods import LABELS_MISSING, ROWS_LOST
 from whybox.audit.context import Context, is_same_recipe
 from whybox.audit.history import History
-from whybox.audit.results import Check
 from whybox.audit.rules import Output, Rule, Stage, against_limits
 from whybox.audit.sketches import changed_rows
 from whybox.core.errors import listed
 from whybox.core.formatting import counted, percent
 
-DATES_SWAPPED = Rule(
-    "dates_swapped",
-    "Day and month keep their places",
-    "error",
-    Stage.TARGET,  # every figure by period would be wrong too
-    "Export the dates as YYYY-MM-DD, or look for a step that reads them in another locale.",
-)
 STALE_EXTRACT = Rule(
     "stale_extract",
     "The table has newer rows than the champion's",
@@ -42,7 +34,6 @@ MIN_TABLE_SHARE = 0.5  # of the champion's rows
 MAX_CHANGED = 0.1  # of the old rows: late labels and corrections are normal in small amounts
 MAX_LIVE_AGE = 730  # days: a champion whose newest row was older was made from an archive, not from a live feed
 SLACK_DAYS = 7
-MIN_EARLY_DATES = 3
 MIN_UNSEEN = 0.01  # the share of rows new to the champion under which the table is its own again
 
 
@@ -154,64 +145,3 @@ def _at(history: History, periods: np.ndarray) -> dict[str, np.ndarray]:
 def _moved(now: np.ndarray, then: np.ndarray) -> np.ndarray:
     """How many rows must have left one cell for another, for each table. Those that came or went do not count."""
     return np.minimum((now - then).clip(0).sum(axis=2), (then - now).clip(0).sum(axis=2)).sum(axis=0)
-
-
-@rules.check(DATES_SWAPPED)
-def check_dates(context: Context) -> Iterator[Output]:
-    """Days 1 to 12 of a month then become that month's number in each of twelve months, and the later days stay."""
-    new, time, checks = context.new_data, context.data.schema.time, []
-    names = [name for name, column in context.data.schema.columns.items() if column.kind == "datetime"]
-    for name, dates in context.data.table(names).items():
-        if time and name in time.names and new.shares_calendar and new.past and new.past.calendar:
-            # The rows that went astray are in old periods too.
-            dates = dates[dates.dt.year >= pd.Timestamp(new.past.end + 1, unit="D").year]
-            usual = _crowding(context.old.rows.X[name]) if context.old.rows and name in context.old.rows.X else 0.0
-            after = dates[dates > pd.Timestamp(new.past.end + 1, unit="D")]
-            share = max(_crowding(after), _hole(after) if _hole(dates[~dates.index.isin(after.index)]) < 0.5 else 0)
-        elif context.old.rows and name in context.old.rows.X:
-            share, usual = _crowding(dates[new.is_new]), _crowding(context.old.rows.X[name])
-        else:
-            continue
-        checks.append(_swapped(str(name), share, usual))
-    yield from (
-        DATES_SWAPPED.breaches(checks, "They do.")
-        if checks
-        else [DATES_SWAPPED.result("skipped", "No column holds dates.")]
-    )
-
-
-def swapped_dates(X: pd.DataFrame, known: pd.DataFrame | None) -> Iterator[Check]:
-    """The same for a batch that is not known to follow on from the `known` rows."""
-    for name, dates in X.select_dtypes("datetime").items():
-        if known is not None and (check := _swapped(str(name), _crowding(dates), _crowding(known[name]))).excess > 1:
-            yield check
-
-
-def _swapped(name: str, share: float, usual: float) -> Check:
-    message = (
-        f"Day and month seem to be swapped in the new rows of {name!r}: the first twelve days of a month are "
-        "nearly empty, or one day's number recurs across the months."
-    )
-    return DATES_SWAPPED.compare(share, usual + 0.5, message, (name,))
-
-
-def _crowding(dates: pd.Series) -> float:
-    """Among the dates up to a 12th, the share that have the commonest day's number but lie in other months.
-
-    Each date counts once, here and below, since one busy day may hold most of the rows.
-    """
-    early = dates[dates.dt.day <= 12].dt.normalize().drop_duplicates()
-    if len(early) < MIN_EARLY_DATES:
-        return 0.0
-    day = early.dt.day.mode().iloc[0]
-    return float(((early.dt.day == day) & (early.dt.month != day)).mean()) if (dates.dt.day > 12).any() else 0.0
-
-
-def _hole(dates: pd.Series) -> float:
-    """How much of the usual share of days 1 to 12 is lacking from the month that has most dates."""
-    dates = dates.dropna().dt.normalize().drop_duplicates()
-    if len(dates) <= 12:
-        return 0.0
-    months = dates.dt.to_period("M")
-    days = dates[months == months.mode().iloc[0]].dt.day
-    return float(1 - (days <= 12).mean() / (12 / 30)) if len(days) > 12 and days.min() <= 12 else 0.0
