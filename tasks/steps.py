@@ -13,6 +13,7 @@ from whybox.audit.forward import forward_score
 from whybox.audit.reference import make_reference
 from whybox.core.errors import Unavailable
 from whybox.explain.run.effects import compute_effects
+from whybox.explain.run.fairness import compute_fairness
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
 from whybox.pipeline import (
@@ -86,6 +87,7 @@ _task(compute_importance, "importance")
 _task(compute_performance, "performance")
 _task(compute_effects, "effects")
 _task(compute_rows, "single rows")
+_task(compute_fairness, "fairness")
 _task(make_reference, "retraining noise")
 _task(forward_score, "forward score")
 _task(publishing.write_files)

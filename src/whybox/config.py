@@ -112,6 +112,8 @@ class Config(DataSettings):
             # A required column that is absent fails the audit, but a misspelt forbidden one would pass it.
             if name not in schema.columns:
                 raise InputError(f"`audit` names {name!r}, which is not a column. {suggest(name, schema.columns)}")
+        self.explain.check_fixed(schema.columns)
+        self.audit.fairness.check_against(self.segments, schema.class_names)
 
     def to_yaml(self) -> str:
         given = self.model_dump(mode="json", exclude_defaults=True)

@@ -81,7 +81,7 @@ def fitted(name, seed, as_array=False):
 
 def calls(X, y, weights, report=None):
     """The arguments for every public method."""
-    weighted = {"weights": weights}
+    weighted, halves = {"weights": weights}, pd.Series(np.arange(len(y)) % 2)
     return {
         **dict.fromkeys(
             ("response", "decisions", "shap", "shap_interactions", "explain_row", "stacked_force", "reasons"),
@@ -100,7 +100,9 @@ def calls(X, y, weights, report=None):
         ),
         "replacement_importance": ((X, y), weighted),
         "partial_dependences": ((X,), {"points": 3, **weighted}),
-        "segment_scores": ((X, y, pd.Series(np.arange(len(y)) % 2)), weighted),
+        **dict.fromkeys(("segment_scores", "fairness"), ((X, y, halves), weighted)),
+        "gap_parts": ((X, halves), weighted),
+        "counterfactuals": ((X,), {"count": 1, "to": y[0] if len(set(y)) <= 3 else (np.median(y), None)}),
         "interaction_strength": ((X,), {"max_rows": 10, **weighted}),
         "interaction_dependence": ((X, 0, 1), {}),
         "what_if": ((X, {0: lambda column: np.negative(column, out=column)}), {}),

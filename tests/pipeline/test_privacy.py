@@ -132,6 +132,8 @@ def test_no_stored_byte_is_a_rows_value(cli, task, model):
 
     record, reference = whybox.load("out"), require_version("models:/y/1").reference
     assert {"importance", "pdp/income", "ale/debt", "scores", "segments", "audit"} <= set(record.results)
+    assert {"fairness", "gap_parts"} <= set(record.results)
+    assert not any(key.startswith("counterfactuals") for key in record.results)
     assert (
         max(lengths_in([record, dataclasses.replace(reference, memory=None, row_keys=None)])) < 200
     )  # under the held-out

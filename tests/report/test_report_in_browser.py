@@ -63,7 +63,7 @@ def server(folder, empty_store):
 def run(folder, server, prefect_server):
     hostile_table().to_csv(folder / "table.csv", index=False)
     config = {"name": "hostile", "data": "table.csv", "target": "outcome", "models": ["linear"]}
-    config["audit"] = {"forbidden": [MARKDOWN]}
+    config |= {"segments": [FORMULA], "audit": {"forbidden": [MARKDOWN]}}
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     words = ["audit", "config.yaml", "--first-champion", "--out", "out", "--json"]
     servers = {"MLFLOW_TRACKING_URI": server, "PREFECT_API_URL": prefect_server}
@@ -114,6 +114,8 @@ def test_one_click_leads_from_the_version_page_to_the_report_whose_picker_works(
     page = opened.value
     report = page.frame_locator("iframe")
     expect(report.locator(".verdict")).to_contain_text("Audit failed")
+    report.get_by_role("button", name="Fairness").click()
+    expect(report.locator("#fairness svg").first).to_contain_text("<b>north</b>")
     report.get_by_role("button", name="Effects").click()
     expect(report.locator("#effects h2")).to_be_in_viewport()
     for name in (CJK, SCRIPT, FORMULA):

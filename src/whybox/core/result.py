@@ -41,8 +41,13 @@ class Result(ABC):
         """How a notebook shows it."""
         return import_module("whybox.report.notebook").bundle(self)
 
+    @property
+    def row_count(self) -> int:
+        """`rows`, also for a result that has a table under that name."""
+        return self.rows
+
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.method}, {self.scale}, {self.rows:,} rows>"
+        return f"<{type(self).__name__}: {self.method}, {self.scale}, {self.row_count:,} rows>"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -1,7 +1,7 @@
 """Checking what a caller hands to a method."""
 
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from whybox.core.scorers import Scorer, Scoring, is_built_in
 from whybox.explain.adapter import ModelAdapter
 
 
-def weighted_rows(X: pd.DataFrame, weights: Any) -> WeightedRows:
-    return WeightedRows(X=X, weights=checked_weights(weights, len(X))).with_positive_weights()
+def weighted_rows(X: pd.DataFrame, weights: Any, segments: pd.DataFrame | None = None) -> WeightedRows:
+    return WeightedRows(X=X, weights=checked_weights(weights, len(X)), segments=segments).with_positive_weights()
 
 
 def labelled_rows(
@@ -60,6 +60,26 @@ def checked_count(name: str, value: Any, minimum: int) -> int:
     if not isinstance(value, Integral) or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
     return int(value)
+
+
+def checked_threshold(adapter: ModelAdapter, threshold: Any) -> float | None:
+    """The probability from which a row gets the second of two classes."""
+    if threshold is None:
+        return None
+    if len(adapter.class_names) != 2 or not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+        raise InputError(f"A threshold needs two classes and a value from 0 to 1, not {threshold!r}.")
+    return float(threshold)
+
+
+def class_position(adapter: ModelAdapter, label: Any) -> int:
+    """The class with this name, or with this label in the model."""
+    if not adapter.class_names:
+        raise InputError(f"The model predicts numbers, so it has no class {label!r}.")
+    if str(label) in adapter.class_names:
+        return adapter.class_names.index(str(label))
+    if label in list(adapter.engine.classes):
+        return list(adapter.engine.classes).index(label)
+    raise InputError(f"The model has no class {label!r}. {suggest(str(label), adapter.class_names)}")
 
 
 def checked_limit(max_rows: Any) -> int | None:

@@ -131,9 +131,7 @@ def confusion(seen: Predictions, threshold: float | None = None) -> Confusion:
     names = seen.adapter.class_names
     if not names:
         raise InputError("A confusion matrix needs classes, and this model predicts numbers. Use residuals.")
-    if threshold is not None and (len(names) != 2 or not 0 <= threshold <= 1):
-        raise InputError(f"A threshold needs two classes and a value from 0 to 1, not {threshold!r}.")
-    predicted = seen.decisions if threshold is None else (seen.response[:, 0] >= threshold).astype(int)
+    predicted = seen.decided(threshold)
     return Confusion(
         method="the model's own decisions" if threshold is None else f"{names[1]} is predicted from {threshold:g} up",
         scale="rows" if (seen.weights == 1).all() else "weight of rows",

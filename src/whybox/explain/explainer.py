@@ -30,6 +30,9 @@ from whybox.explain.arguments import (
 )
 from whybox.explain.column_values import Centre
 from whybox.explain.correlation import correlations
+from whybox.explain.counterfactuals.answers import Counterfactuals, counterfactuals
+from whybox.explain.counterfactuals.goal import Goal
+from whybox.explain.counterfactuals.space import Derived, Direction, Limits
 from whybox.explain.description import description
 from whybox.explain.diagnostics import Calibration, Confusion, Residuals, ThresholdCurves
 from whybox.explain.effects import ale, dependence, diagram, interactions, marginal, pdp
@@ -45,6 +48,8 @@ from whybox.explain.engines.interface import Engine, Job
 from whybox.explain.engines.predictor import Predictor
 from whybox.explain.engines.splitting import split_after
 from whybox.explain.evaluator import Evaluator
+from whybox.explain.fairness.figures import Fairness, fairness
+from whybox.explain.fairness.parts import GapParts, gap_parts
 from whybox.explain.importance import builtin, overview, permutation
 from whybox.explain.importance.builtin import ModelImportance
 from whybox.explain.importance.overview import Importance, ShapImportance
@@ -58,6 +63,7 @@ from whybox.explain.local.lime import KERNEL_WIDTH, LocalSurrogate
 from whybox.explain.local.reasons import Reasons
 from whybox.explain.local.what_if import Changes, WhatIf
 from whybox.explain.scores import Predictions, Scores, SegmentScores
+from whybox.explain.segments import segment_columns
 from whybox.explain.shapley import ShapInteractions, ShapValues
 
 Table: TypeAlias = ArrayLike | sparse.spmatrix | sparse.sparray  # pandas, Polars and PyArrow frames too
@@ -371,10 +377,46 @@ class Explainer:
 
         `by` names columns of X, also ones that the model does not use, or holds the columns themselves, row for row.
         """
+        seen = self._predictions(X, y, weights, self._segments(X, by))
+        return scores.segment_scores(seen, chosen_scoring(seen.adapter, scoring, seen.y))
+
+    def fairness(
+        self,
+        X: Table,
+        y: ArrayLike,
+        by: Feature | Sequence[Feature] | Table,
+        *,
+        selected: object = None,
+        threshold: float | None = None,
+        weights: ArrayLike | None = None,
+    ) -> Fairness:
+        """Each segment's selection rate, true and false positive rates, error and calibration, with 95% intervals.
+
+        `.gaps()` gives the ratio of selection rates, and each figure's gap between the highest and lowest segment.
+        `by` is as in `segment_scores`. `selected` names the class that counts as positive, by default the last.
+        Decisions are the model's own, unless `threshold` sets the probability from which a row gets the second class.
+        """
+        return fairness(self._predictions(X, y, weights, self._segments(X, by)), selected, threshold)
+
+    def gap_parts(
+        self,
+        X: Table,
+        by: Feature | Sequence[Feature] | Table,
+        reference: object = None,
+        *,
+        selected: object = None,
+        weights: ArrayLike | None = None,
+        scale: Scale = "response",
+        seed: int = 0,
+    ) -> GapParts:
+        """How far each segment's mean prediction lies from that of `reference`, split among the features by SHAP.
+
+        `reference` is by default the segment with the most rows. `by` and `selected` are as in `fairness`.
+        """
         adapter = self._adapter_for(X)
-        table = adapter.table(X)
-        rows = labelled_rows(adapter, table, y, weights, scores.segment_columns(X, table, by))
-        return scores.segment_scores(Predictions.of(adapter, rows), chosen_scoring(adapter, scoring, rows.y))
+        require_choice("scale", scale, ("response", "raw"))
+        rows = weighted_rows(adapter.table(X), weights, self._segments(X, by))
+        return gap_parts(adapter, rows, reference, selected, scale, seed)
 
     def curves(self, X: Table, y: ArrayLike, *, weights: ArrayLike | None = None) -> ThresholdCurves:
         """The ROC and precision-recall curves: of the positive class, or of each class against the rest."""
@@ -665,6 +707,40 @@ class Explainer:
         """The predictions of the two rows at these positions, before and after they exchange `features`."""
         return what_if.swap(self._evaluator(X, None, scale), features, rows)
 
+    def counterfactuals(
+        self,
+        X: Table,
+        fixed: Feature | Sequence[Feature] = (),
+        count: int = 3,
+        *,
+        to: object = None,
+        data: Table | None = None,
+        ranges: Mapping[Feature, Sequence[Any]] | None = None,
+        directions: Mapping[Feature, Direction] | None = None,
+        max_changes: int | None = None,
+        threshold: float | None = None,
+        derived: Derived | None = None,
+    ) -> Counterfactuals:
+        """For each row, up to `count` of the smallest changes that alter its decision: fewest columns, then nearest.
+
+        `.rows` has the changed rows in X's columns and dtypes, indexed by the row that each came from. The model itself
+        has confirmed each one. `.frame()` has the changes in words, and says where none was found. They describe the
+        model, and promise nothing about the world.
+
+        `to` names the class to reach, or gives a range for the prediction, such as `(200, None)`; regression needs one.
+        New values come from `data`, by default X and the background. `fixed` columns never change. `ranges` gives a
+        column `(low, high)` or a list of levels, and `directions` "up" or "down". With `threshold`, a row is positive
+        from that probability up. `derived` maps a column to a function of the table, which recomputes it.
+
+        >>> from sklearn import datasets, tree
+        >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+        >>> explainer = Explainer(tree.DecisionTreeRegressor(max_depth=2).fit(X, y))
+        >>> explainer.counterfactuals(X[:1], fixed=["s5"], to=(None, 200), data=X).frame()["change"].tolist()
+        ['bmi: 32.1 → 27.7']
+        """
+        goal, limits = Goal.of(self._adapter_for(X), to, threshold), Limits(fixed, ranges, directions, derived)
+        return counterfactuals(goal, X, data, limits, count, max_changes)
+
     def lime(
         self,
         X: Table,
@@ -695,16 +771,18 @@ class Explainer:
         *,
         scoring: str | None = None,
         weights: ArrayLike | None = None,
+        by: Feature | Sequence[Feature] | Table | None = None,
         name: str | None = None,
         seed: int = 0,
     ) -> Path:
         """Write the report of a run as one HTML file, with no server and no registry, and return its path.
 
         Give rows that the model has not seen. `scoring` names a built-in metric, and `name` is the title. As in a run,
-        each method takes as many of the rows as fit its budget, and says so.
+        each method takes as many of the rows as fit its budget, and says so. `by` adds scores and fairness figures for
+        the segments of these columns.
         """
         adapter = self._adapter_for(X)
-        rows = labelled_rows(adapter, X, y, weights)
+        rows = labelled_rows(adapter, X, y, weights, None if by is None else self._segments(X, by))
         target = self._target or getattr(y, "name", None)
         # Looked up by name, as `Result.plot` does.
         standalone = import_module("whybox.report.standalone")
@@ -727,9 +805,14 @@ class Explainer:
     def _evaluator(self, X: Table, weights: ArrayLike | None = None, scale: Scale = "response") -> Evaluator:
         return Evaluator.of(self._adapter_for(X), X, weights, scale)
 
-    def _predictions(self, X: Table, y: ArrayLike, weights: ArrayLike | None) -> Predictions:
+    def _predictions(
+        self, X: Table, y: ArrayLike, weights: ArrayLike | None, segments: pd.DataFrame | None = None
+    ) -> Predictions:
         adapter = self._adapter_for(X)
-        return Predictions.of(adapter, labelled_rows(adapter, X, y, weights))
+        return Predictions.of(adapter, labelled_rows(adapter, X, y, weights, segments))
+
+    def _segments(self, X: Table, by: Any) -> pd.DataFrame:
+        return segment_columns(X, self._adapter_for(X).table(X), by)
 
     def _plan(
         self,

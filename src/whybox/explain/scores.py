@@ -7,12 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 from scipy import special
 
-from whybox.core.errors import InputError, listed, suggest
-from whybox.core.frames import as_pandas
-from whybox.core.kinds import MISSING_LABEL
+from whybox.core.errors import listed
 from whybox.core.metrics import METRICS, Metric
 from whybox.core.result import TableResult
 from whybox.core.rows import Rows
@@ -20,15 +17,9 @@ from whybox.core.scorers import Scorer
 from whybox.core.stored import stored
 from whybox.core.weighting import MIN_INTERVAL_ROWS, effective_rows, group_sums
 from whybox.explain.adapter import EvaluationSet, ModelAdapter
-from whybox.explain.arguments import (
-    lacks_probabilities,
-    plain_table,
-)
-from whybox.explain.column_values import Levels, has_distance, label_of, numbers_of
+from whybox.explain.arguments import checked_threshold, lacks_probabilities
 from whybox.explain.scoring import Jackknife, ScoredRows
-
-MAX_SEGMENTS = 20
-BINS = 5
+from whybox.explain.segments import segments_of
 
 
 class Predictions:
@@ -49,6 +40,11 @@ class Predictions:
         responses = np.split(self.response, np.cumsum([len(rows) for _, rows in self._parts])[:-1])
         each = zip(self._parts, responses, strict=True)
         return np.concatenate([model.decisions(rows.X, response) for (model, rows), response in each])
+
+    def decided(self, threshold: float | None) -> np.ndarray:
+        """The model's own decisions, or the second class from `threshold` up."""
+        threshold = checked_threshold(self.adapter, threshold)
+        return self.decisions if threshold is None else (self.response[:, 0] >= threshold).astype(np.intp)
 
     def measured(self, metric: Metric | Scorer, rows: Any = slice(None)) -> dict[str, float]:
         """The score with its 95% interval. Few effective rows, or rows that all agree, give no honest interval."""
@@ -131,36 +127,17 @@ def beats_constant(score: pd.Series) -> bool:
     return bool(score["low"] > score["constant"] if score["greater_is_better"] else score["high"] < score["constant"])
 
 
-def segment_columns(X: Any, table: pd.DataFrame, by: Any) -> pd.DataFrame:
-    """The columns that `by` names or holds. `table` is X in the model's columns."""
-    X, by = as_pandas(X), as_pandas(by)
-    if isinstance(by, pd.Series | pd.DataFrame):
-        segments = plain_table(pd.DataFrame(by))
-    else:
-        known = plain_table(X) if isinstance(X, pd.DataFrame) else table
-        names = [str(by)] if str(by) in known or not is_list_like(by) else list(map(str, by))
-        for name in names:
-            if name not in known:
-                raise InputError(f"X has no column {name!r} to score by. {suggest(name, known.columns)}")
-        segments = known[names]
-    if len(segments) != len(table):
-        raise InputError(f"The segments have {len(segments):,} rows, and X has {len(table):,}.")
-    return segments
-
-
 def segment_scores(seen: Predictions, metric: Metric | Scorer) -> SegmentScores:
     assert seen.segments is not None
     records, notes = [], list(seen.notes)
     for name, column in seen.segments.items():
-        levels = _segments(column)
-        pooled = levels.pooled(MAX_SEGMENTS)
-        if pooled is not levels:
-            notes.append(f"In {name!r}, all but the {MAX_SEGMENTS - 1} most common levels count as one.")
-        for code in np.flatnonzero(pooled.counts):
-            rows, means = np.flatnonzero(pooled.codes == code), [np.nan, np.nan]
+        segments, pooling = segments_of(column)
+        notes += pooling
+        for label, rows in segments.items():
+            means = [np.nan, np.nan]
             if seen.response.shape[1] == 1:
                 means = list(np.average([seen.y[rows], seen.response[rows, 0]], axis=1, weights=seen.weights[rows]))
-            records.append((name, pooled.labels[code], len(rows), *seen.measured(metric, rows).values(), *means))
+            records.append((name, label, len(rows), *seen.measured(metric, rows).values(), *means))
     table = pd.DataFrame(records, columns=["column", "segment", "rows", "value", "low", "high", "actual", "predicted"])
     if undefined := int(table["value"].isna().sum()):
         notes.append(f"{metric.label} is not defined in {undefined} of the segments.")
@@ -173,23 +150,3 @@ def segment_scores(seen: Predictions, metric: Metric | Scorer) -> SegmentScores:
         overall=seen.measured(metric)["value"],
         table=table,
     )
-
-
-def _segments(column: pd.Series) -> Levels:
-    """Levels as they are. Numbers and dates in order: each value if they are few, else ranges with equal rows."""
-    if not has_distance(column):
-        return Levels.of(column)
-    numbers = numbers_of(column)
-    present = np.sort(numbers[~np.isnan(numbers)])
-    edges = np.unique(present)
-    if len(edges) > 2 * BINS:
-        edges = np.unique(np.quantile(present, np.arange(1, BINS + 1) / BINS, method="inverted_cdf"))
-        if len(edges) > 1 and edges[0] == edges[-2] > present[0]:  # one value holds nearly all rows
-            edges = np.insert(edges, 0, present[present < edges[0]][-1])
-    codes = np.searchsorted(edges, numbers)  # NaN sorts last
-    labels = []
-    for code in range(len(edges)):
-        rows = np.flatnonzero(codes == code)
-        ends = column.iloc[rows[[numbers[rows].argmin(), numbers[rows].argmax()]]]
-        labels.append(" to ".join(dict.fromkeys(map(label_of, ends))))
-    return Levels(codes, (*labels, MISSING_LABEL), np.bincount(codes, minlength=len(edges) + 1))

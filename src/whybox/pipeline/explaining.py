@@ -27,6 +27,7 @@ from whybox.explain.run.context import (
     schema_adapter,
 )
 from whybox.explain.run.effects import compute_effects
+from whybox.explain.run.fairness import compute_fairness
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
 from whybox.explain.scores import beats_constant
@@ -85,6 +86,10 @@ def explain(state: RunState, runner: Runner) -> RunState:
         **local.result(),
         "profile": profile(train),
     }
+    if split.held_out.segments is not None:
+        log.info("Comparing the segments")
+        whole = replace(context, held_out=split.held_out)
+        results |= runner.run(compute_fairness, whole, config.audit.fairness.selected)
     findings = [*split.findings, *findings, *ranking_findings, *_sampling_findings(context, shap, split)]
     by_metric = results["scores"].frame().set_index("metric")
     score = by_metric.loc[context.metric.name]

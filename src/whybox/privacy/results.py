@@ -32,6 +32,8 @@ from whybox.explain.effects.diagram import TreeDiagram
 from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
 from whybox.explain.effects.pdp import PairDependence, PartialDependence
+from whybox.explain.fairness.figures import Fairness
+from whybox.explain.fairness.parts import GapParts
 from whybox.explain.importance.builtin import ModelImportance
 from whybox.explain.importance.overview import Importance, ShapImportance
 from whybox.explain.importance.permutation import PermutationImportance
@@ -181,6 +183,8 @@ KEPT: dict[type, Callable[[Any], Result | None]] = {
     ByPeriod: _whole,
     Calibration: _large_groups,
     Coefficients: _coefficients,
+    Fairness: _large_groups,
+    GapParts: _large_groups,
     LocalEffects: curve_without_rows,
     MarginalMeans: curve_without_rows,
     OverlaidCurves: _overlaid_curves,

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from whybox.audit.results import Audit
+from whybox.explain.fairness.figures import Fairness
 from whybox.report.escaping import spreadsheet_text
 from whybox.report.junit import junit_xml
 from whybox.report.markdown import run_summary
@@ -48,6 +49,8 @@ def _tables(record: Record) -> dict[str, pd.DataFrame]:
         method, slash, name = key.partition("/")
         table = found.frame()
         parts[method].append(table.assign(subject=name)[["subject", *table.columns]] if slash else table)
+    if fairness := result_of(record, "fairness", Fairness):
+        parts["fairness_gaps"].append(fairness.gaps())
     return {method: _uniform(pd.concat(tables, ignore_index=True)) for method, tables in parts.items()}
 
 

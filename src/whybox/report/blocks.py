@@ -72,12 +72,15 @@ class Section:
     blocks: Sequence[Block]
 
 
-def figures(result: Result | None, notes: bool = True) -> list[Block]:
+def figures(result: Result | None, notes: bool = True, **options: str) -> list[Block]:
     """Every chart of a result, the default first. That one carries the result's notes."""
     if result is None:
         return []
     charts = enumerate(charts_of(result).values())
-    return [Figure(chart.draw(result), chart.reading, result.notes if notes and not at else ()) for at, chart in charts]
+    return [
+        Figure(chart.draw(result, **options), chart.reading, result.notes if notes and not at else ())
+        for at, chart in charts
+    ]
 
 
 def fold(title: str, *blocks: Block) -> list[Block]:

@@ -18,6 +18,6 @@ def bundle(result: Result) -> Any:
     data, metadata = shown if isinstance(shown, tuple) else (shown, {})
     data["text/plain"] = repr(result)
     if "text/html" in data:
-        caption = " ".join([f"{result.method}; {result.scale}; {result.rows:,} rows.", *result.notes])
+        caption = " ".join([f"{result.method}; {result.scale}; {result.row_count:,} rows.", *result.notes])
         data["text/html"] += f"<p><small>{escape(caption)}</small></p>"
     return (data, metadata) if metadata else data

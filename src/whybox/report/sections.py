@@ -3,6 +3,7 @@
 from whybox.audit.results import Audit
 from whybox.core.formatting import counted, joined
 from whybox.data.validation import Validation
+from whybox.explain.counterfactuals.answers import Counterfactuals
 from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.grids import EffectSurface
 from whybox.explain.importance.overview import Importance
@@ -11,6 +12,7 @@ from whybox.models.leaderboard import Leaderboard
 from whybox.models.settings import BASELINE
 from whybox.report import tables
 from whybox.report.blocks import Block, Code, Section, Text, figures, fold, picker
+from whybox.report.fairness import fairness_blocks
 from whybox.report.sentences import curve_keys, effect_of, partners, quoted, result_of
 from whybox.storage.record import Record
 
@@ -25,6 +27,7 @@ def sections(record: Record) -> list[Section]:
     every = [
         Section("Changes", "What changed since the champion", _changes(record)),
         Section("Quality", "How good it is, and what it beat", _quality(record)),
+        Section("Fairness", "How it treats each segment", fairness_blocks(record)),
         Section("Reliance", "What it relies on", _importance(record)),
         Section("Effects", "How each feature acts", _effects(record)),
         Section("Interactions", "Features that act together", _interactions(record)),
@@ -171,9 +174,11 @@ def _rows(record: Record) -> list[Block]:
     choices = {}
     for name in _named(record, "row"):
         main, *others = _figures(record, f"row/{name}")
+        changes = result_of(record, f"counterfactuals/{name}", Counterfactuals)
         choices[ROW_NAMES.get(name, f"Held-out row {name}")] = [
             main,
             *_figures(record, f"what_if/{name}"),
+            *([tables.counterfactuals(changes)] if changes else []),
             *fold("Other views of this row", *others, *_figures(record, f"lime/{name}")),
         ]
     many = fold("Many rows at once", *_figures(record, "stacked_force"))

@@ -17,12 +17,14 @@ from whybox.explain import shapley
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import kind_of
 from whybox.explain.correlation import Correlations
+from whybox.explain.counterfactuals.answers import Counterfactuals
 from whybox.explain.description import outline
 from whybox.explain.local.contributions import RowExplanation
 from whybox.explain.local.lime import LocalSurrogate
 from whybox.explain.local.what_if import WhatIf
 from whybox.explain.run.context import TRAINING_ROWS_UNKNOWN, ExplainContext
 from whybox.explain.run.effects import compute_effects
+from whybox.explain.run.fairness import compute_fairness
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
 from whybox.explain.scores import beats_constant
@@ -55,6 +57,7 @@ def record_of(
     ranked, ranking_findings = compute_importance(context, shap, clusters)
     results = {
         **compute_performance(replace(context, held_out=rows)),
+        **compute_fairness(replace(context, held_out=rows), None),
         **ranked,
         "shap": shap,
         **related,
@@ -94,6 +97,9 @@ def _renumbered(result: Result, positions: np.ndarray) -> Result:
     """Single rows go by their place in the caller's table."""
     if isinstance(result, RowExplanation | LocalSurrogate):
         return replace(result, row=int(positions[result.row]))
+    if isinstance(result, Counterfactuals):
+        table = result.table.assign(row=positions[result.table["row"]])
+        return replace(result, rows=result.rows.set_axis(positions[result.rows.index]), table=table)
     return replace(result, positions=positions[result.positions]) if isinstance(result, WhatIf) else result
 
 

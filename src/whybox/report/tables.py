@@ -7,6 +7,7 @@ from whybox.audit.results import Audit, Check
 from whybox.core.formatting import joined, number, percent, shortened
 from whybox.data.profile import Profile
 from whybox.data.validation import Validation
+from whybox.explain.counterfactuals.answers import FOUND, Counterfactuals
 from whybox.explain.importance.overview import Importance
 from whybox.explain.scores import Scores
 from whybox.models.leaderboard import Leaderboard
@@ -107,6 +108,21 @@ def _size(value: float) -> str:
 
 def _rank(low: int, high: int) -> str:
     return str(low) if low == high else f"{low}–{high}"
+
+
+def counterfactuals(found: Counterfactuals) -> Table:
+    """Those of one row, which a classifier decides."""
+    rows = [
+        [shortened(line.change, 200), line.decision_after, f"{number(line.before, 4)} → {number(line.after, 4)}"]
+        if line.outcome == FOUND
+        else ["None was found", "", ""]
+        for line in found.frame().itertuples()
+    ]
+    outputs = found.table["output"].unique()
+    head = ("Change", "New decision", f"{found.scale.capitalize()} of {outputs[0] if len(outputs) == 1 else 'that'}")
+    note = "Each line is enough by itself, as the model confirmed. It promises nothing about the world."
+    title = f"What would change the decision from {found.table['decision_before'].iloc[0]}"
+    return Table(head, rows, head[2:], title, " ".join([note, *found.notes]), wide=False)
 
 
 def columns(record: Record) -> Table:

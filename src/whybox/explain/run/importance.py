@@ -10,6 +10,7 @@ from whybox.core.findings import Finding
 from whybox.core.metrics import METRICS
 from whybox.core.result import Result
 from whybox.core.rows import Rows
+from whybox.core.weighting import effective_rows
 from whybox.explain import diagnostics, shapley
 from whybox.explain.adapter import EvaluationSet, ModelAdapter
 from whybox.explain.arguments import lacks_probabilities
@@ -59,22 +60,29 @@ def compute_importance(
 
 def compute_performance(context: ExplainContext) -> dict[str, Result]:
     """Keys: "scores"; "curves", "calibration" and "confusion", or "residuals"; "segments" where some are named."""
-    parts, adapter = _scored_sets(context), context.adapter
-    notes = ("The out-of-fold predictions of all refits are pooled, because few rows are held out.",)
-    pooled = replace(_pooled(parts), notes=notes if len(parts) > 1 else ())
-    seen = Predictions(adapter, [EvaluationSet(model, _prepared(model, rows)) for model, rows in parts], pooled)
+    seen, adapter = scored_predictions(context), context.adapter
     results: dict[str, Result] = {"scores": scores(seen, context.metric)}
     if adapter.class_names:
         if np.ptp(seen.y) > 0:
             results["curves"] = diagnostics.curves(seen)
         if not lacks_probabilities(adapter):
-            results["calibration"] = diagnostics.calibration(seen, int(np.clip(pooled.effective_rows // 20, 3, 10)))
+            rows = effective_rows(len(seen.y), seen.weights, seen.groups)
+            results["calibration"] = diagnostics.calibration(seen, int(np.clip(rows // 20, 3, 10)))
         results["confusion"] = diagnostics.confusion(seen)
     else:
         results["residuals"] = diagnostics.residuals(seen, context.seed)
-    if pooled.segments is not None and pooled.segments.shape[1]:
+    if seen.segments is not None and seen.segments.shape[1]:
         results["segments"] = segment_scores(seen, context.metric)
     return results
+
+
+def scored_predictions(context: ExplainContext) -> Predictions:
+    """For the held-out rows, or the out-of-fold ones where those are too few."""
+    parts = _scored_sets(context)
+    notes = ("The out-of-fold predictions of all refits are pooled, because few rows are held out.",)
+    pooled = replace(_pooled(parts), notes=notes if len(parts) > 1 else ())
+    prepared = [EvaluationSet(model, _prepared(model, rows)) for model, rows in parts]
+    return Predictions(context.adapter, prepared, pooled)
 
 
 def _max_training_rows(X: pd.DataFrame) -> int:

@@ -10,9 +10,13 @@ from whybox.core.errors import InputError
 from whybox.core.metrics import all_classes
 from whybox.core.result import Result
 from whybox.core.rows import Rows
+from whybox.data.cleaning import find_columns
 from whybox.explain import shapley
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import has_distance, label_of, typical_value
+from whybox.explain.counterfactuals.answers import Counterfactuals, counterfactuals
+from whybox.explain.counterfactuals.goal import Goal
+from whybox.explain.counterfactuals.space import Limits
 from whybox.explain.evaluator import Evaluator
 from whybox.explain.grids import choose_grid
 from whybox.explain.local.contributions import RowExplanation, explain_row, stacked_force
@@ -23,13 +27,14 @@ from whybox.explain.shapley import ShapValues
 
 _STACKED_ROWS = 300
 _CHANGED_FEATURES = 6
+_FREE_FEATURES, _MAX_CHANGES = 15, 3  # of a counterfactual
 
 
 def compute_rows(context: ExplainContext, shap: ShapValues) -> dict[str, Result]:
     """Results by key. `shap` covers the first held-out rows.
 
     Keys: "row/<name>", "what_if/<name>" and "lime/<name>" for the names "typical", "borderline" (classifiers only),
-    "worst" and the positions in the settings; and "stacked_force".
+    "worst" and the positions in the settings; "counterfactuals/borderline"; and "stacked_force".
     """
     held_out, adapter = context.held_out, context.adapter
     evaluator = Evaluator.of(adapter, held_out.X, held_out.weights, "raw")
@@ -53,10 +58,26 @@ def compute_rows(context: ExplainContext, shap: ShapValues) -> dict[str, Result]
         if adapter.background is not None or len(X) > 1:
             results[f"lime/{name}"] = lime(evaluator, row, samples, explanation.output, context.seed)
 
+    if "borderline" in chosen and (found := _counterfactuals(context, shap, X, chosen["borderline"][0])):
+        results["counterfactuals/borderline"] = found
+
     rows = min(shap.rows, _STACKED_ROWS)
     note = (f"{rows:,} of the {len(X):,} held-out rows are used.",) * (rows < len(X))
     first = replace(shap, values=shap.values[:rows], rows=rows, data=None, notes=shap.notes + note)
     return results | {"stacked_force": stacked_force(first)}
+
+
+def _counterfactuals(context: ExplainContext, shap: ShapValues, X: pd.DataFrame, row: int) -> Counterfactuals | None:
+    """With values from the held-out rows. None if every feature is fixed."""
+    fixed = set(find_columns(X.columns, context.settings.fixed).values())
+    ranked = [X.columns[at] for at in np.argsort(-shap.mean_abs().sum(axis=1), kind="stable") if at not in fixed]
+    if not ranked:
+        return None
+    limits = Limits(fixed=X.columns.difference(ranked[:_FREE_FEATURES]))
+    found = counterfactuals(Goal(context.adapter), X.iloc[[row]], X, limits, 3, _MAX_CHANGES)
+    notes = (f"Only the {_FREE_FEATURES} main features could change.",) * (len(ranked) > _FREE_FEATURES)
+    rows, table = found.rows.set_axis([row] * len(found.rows)), found.table.assign(row=row)
+    return replace(found, rows=rows, table=table, notes=found.notes + notes)
 
 
 def _choose(
