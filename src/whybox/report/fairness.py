@@ -61,7 +61,7 @@ def _carriers(parts: pd.DataFrame) -> str:
 
 
 def _interval(low: float, high: float) -> str:
-    return f"{number(low, 2)} to {number(high, 2)}" if math.isfinite(low) else "–"
+    return f"{number(low, 2)} to {number(high, 2)}" if math.isfinite(high) else f"{number(low, 2)} or more"
 
 
 def _gaps(found: Fairness, gaps: pd.DataFrame) -> Table:

@@ -62,6 +62,7 @@ def check_fairness(context: Context) -> Iterator[Output]:
     if context.new.memory is None:
         yield "The fairness figures may include rows that the challenger was trained on, as it was trained elsewhere."
     found = fairness(_predictions(context), policy.selected)
+    yield from found.notes
     table, columns = found.table, found.table["column"].unique()
     few = table["rows"] < MIN_ROWS
     if small := len(table[few].drop_duplicates(["column", "segment"])):
@@ -107,7 +108,7 @@ def _judged(rule: Rule, found: Fairness, column: str, figure: str, limit: float,
     is_single = rule is SEGMENT_PAST_LIMIT
     lines = found.each(column, figure) if is_single else found.pairs(column, figure)
     if lines.empty:
-        why = f"too few segments have {MIN_ROWS} rows for it, or the model has no such figure"
+        why = f"too few segments have {MIN_ROWS} rows for it, or the model's answers do not define it"
         return rule.result("unchecked", f"The {found.label(figure)} by {column!r} is unknown: {why}.", (column,))
     sign = pd.Series(1 if is_most else -1, lines.index)
     if is_single and figure == "calibration":  # too low a prediction is as wrong as too high a one

@@ -45,6 +45,7 @@ class Fairness(TableResult):
         """Columns: column, figure, lower and higher (the two segments furthest apart), value, low, high.
 
         The value is the highest segment's less the lowest's. For selection_ratio it is the lowest over the highest.
+        `high` is infinite where a segment has too few rows for an interval.
         """
         records = []
         for column, part in self.table.groupby("column", sort=False):
@@ -53,8 +54,7 @@ class Fairness(TableResult):
                 if len(pairs := self.pairs(str(column), figure)):
                     ends = pairs[["low", "high"]]
                     low, high = ends.min().clip(upper=1) if figure == RATIO else ends.max().clip(lower=0)
-                    interval = (low, high) if np.isfinite(high) else (np.nan, np.nan)
-                    records.append((column, figure, *pairs.iloc[0, :3], *interval))
+                    records.append((column, figure, *pairs.iloc[0, :3], low, high))
         return pd.DataFrame(records, columns=["column", "figure", *_PAIR_COLUMNS])
 
     def pairs(self, column: str, figure: str) -> pd.DataFrame:

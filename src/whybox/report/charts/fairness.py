@@ -37,7 +37,11 @@ def _where(table: pd.DataFrame, key: str, wanted: object) -> pd.DataFrame:
     return table[found]
 
 
-@chart(Fairness, "figures", "Segments whose lines do not overlap differ by more than chance.")
+@chart(
+    Fairness,
+    "figures",
+    "Segments whose lines do not overlap differ by more than chance. A dot alone has too few rows for a line.",
+)
 def figures(result: Fairness, column: str | None = None) -> Spec:
     table = _where(result.table, "column", column)
     segments = list(table["segment"].unique())
