@@ -22,7 +22,8 @@ from whybox.core.errors import InputError, suggest
 from whybox.core.stored import FORMAT_VERSION
 from whybox.data.settings import DataSettings, GivenSource
 from whybox.explain.settings import ExplainSettings
-from whybox.models.settings import BUILT_IN, ModelSettings
+from whybox.explain.wording import Wordings, possible_reasons
+from whybox.models.settings import BUILT_IN, Calibrate, DecisionSettings, ModelSettings
 from whybox.system.secrets import is_secret_name, redact_data
 
 if TYPE_CHECKING:
@@ -50,6 +51,9 @@ class Config(DataSettings):
         tuple(ModelSettings(name=name) for name in BUILT_IN), min_length=1, description="The candidates."
     )
     selection_rows: int = Field(40_000, ge=100, description="The most training rows that candidates are compared on.")
+    calibrate: Calibrate = Field(False, description="Whether the model's probabilities are calibrated, or how.")
+    decision: DecisionSettings | None = Field(None, description="A binary model's threshold, or the costs that set it.")
+    reasons: Wordings = Field({}, description="By column: its code and wording as a reason.")
     explain: ExplainSettings = Field(ExplainSettings(), description="What is explained.")
     audit: AuditSettings = Field(AuditSettings(), description="The policy that a retrain must meet.")
     reference_rows: str | None = Field(None, description="A file of rows for a champion that stores none.")
@@ -104,6 +108,21 @@ class Config(DataSettings):
         from whybox.core.metrics import metric_for
 
         metric_for(schema.task, self.metric)
+        held = f"{len(schema.classes):,} classes" if schema.classes else "amounts"
+        if self.decision and schema.task != "binary":
+            raise InputError(
+                f"`decision` needs two classes, but {schema.target!r} holds {held}. Remove it, or set `task`."
+            )
+        if self.calibrate and schema.task == "regression":
+            raise InputError(
+                f"`calibrate` needs classes, but {schema.target!r} holds amounts. Remove it, or set `task`."
+            )
+        columns = [name for name in schema.columns if name != schema.target]
+        for name in self.reasons:
+            if name not in columns:
+                raise InputError(f"`reasons` names {name!r}, which is not a feature. {suggest(name, schema.features)}")
+        if self.reasons and schema.features and not possible_reasons(schema.features, self.reasons):
+            raise InputError("`reasons` omits every feature, which leaves no reason to give. Keep at least one.")
         drawn = [*self.explain.features, *(name for pair in self.explain.pairs for name in pair)]
         for name in drawn:
             if name not in schema.features:

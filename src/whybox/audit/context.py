@@ -17,10 +17,11 @@ from whybox.audit.settings import AuditSettings
 from whybox.core.formatting import number
 from whybox.core.metrics import all_classes
 from whybox.core.rows import Rows
-from whybox.data.cleaning import clean, find_columns
+from whybox.data.cleaning import find_columns
 from whybox.data.dataset import Dataset, Schema
 from whybox.explain.adapter import ModelAdapter
 from whybox.models.candidates import ROUNDS, Candidate
+from whybox.models.wrappers import without_decision
 
 CHECKED_ROWS = 100_000  # of the new held-out rows
 GRID_ROWS = 5000
@@ -36,6 +37,7 @@ class Version:
     label: str
     model: Any
     reference: Reference
+    twin: Any = None  # where `model` was refitted on all rows: the fit that the reference's memory and score describe
 
 
 class Unchecked(Exception):
@@ -138,7 +140,7 @@ class Context:
         if self.over_time and self.is_retrain and self.old.schema.task == self.new.schema.task == "regression":
             rows = spaced(self.held_out, CHECKED_ROWS)
             assert rows.times is not None
-            found += missed_amounts(batches[0], rows.times, rows.y, self.new_adapter.response(rows.X)[:, 0], rate)
+            found += missed_amounts(batches[0], rows.times, rows.y, self.new_scorer.response(rows.X)[:, 0], rate)
         # In a table that is only there to compare two models on, the number of rows means nothing.
         return [one for one in found if one.column not in self.absent and (self.is_retrain or one.kind != "rows")]
 
@@ -165,16 +167,34 @@ class Context:
     def old_adapter(self) -> ModelAdapter:
         return ModelAdapter.of(self.old_model, rows=self.new_rows.champion)
 
-    def responses(self, rows: SharedRows) -> tuple[np.ndarray, np.ndarray]:
-        return self.old_adapter.response(rows.champion), self.aligned(self.new_adapter.response(rows.challenger))
-
     @cached_property
     def new_responses(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.responses(self.new_rows)
+        rows = self.new_rows
+        return self.old_adapter.response(rows.champion), self.aligned(self.new_adapter.response(rows.challenger))
 
     @cached_property
     def new_adapter(self) -> ModelAdapter:
         return ModelAdapter.of(self.challenger.model, rows=self.new_rows.challenger)
+
+    @cached_property
+    def scorers(self) -> tuple[ModelAdapter, ModelAdapter]:
+        """What each version's predictions come from wherever they meet labels: its twin, if it has one."""
+        old = (self.champion or self.challenger).twin
+        return self.old_adapter if old is None else ModelAdapter.of(old, rows=self.new_rows.champion), self.new_scorer
+
+    @cached_property
+    def new_scorer(self) -> ModelAdapter:
+        twin = self.challenger.twin
+        return self.new_adapter if twin is None else ModelAdapter.of(twin, rows=self.new_rows.challenger)
+
+    @cached_property
+    def has_twins(self) -> bool:
+        return any(version.twin is not None for version in (self.champion, self.challenger) if version)
+
+    def scored_responses(self, rows: SharedRows) -> tuple[np.ndarray, np.ndarray]:
+        if rows is self.new_rows and not self.has_twins:
+            return self.new_responses
+        return self.scorers[0].response(rows.champion), self.aligned(self.scorers[1].response(rows.challenger))
 
     @cached_property
     def across_families(self) -> bool:
@@ -241,7 +261,7 @@ def _as_taken(rows: Rows, schema: Schema, source: pd.DataFrame | None) -> pd.Dat
     if isinstance(rows, Dataset):
         X, present = rows.X if rows.schema is schema else rows.features_for(schema), list(rows.schema.columns)
     else:
-        X, present = clean(rows.X, schema.cleaning(), strict=False), list(rows.X)
+        X, present = schema.features_in(rows.X), list(rows.X)
     absent = [name for name in X if name not in present and X[name].isna().all()]
     if source is None or not absent:
         return X
@@ -255,11 +275,15 @@ def is_same_recipe(one: Version, other: Version) -> bool:
     return _estimator_type(one.model) is _estimator_type(other.model)
 
 
-def _recipe(candidate: Candidate) -> Candidate:
-    """Less what differs from run to run: the seed, and the rounds that cross-validation found."""
+def _recipe(candidate: Candidate) -> tuple[Candidate, str | None]:
+    """Less what differs from run to run: the seed, and the rounds that cross-validation found.
+
+    Calibration bends every effect, so it is part of the recipe. A threshold moves none.
+    """
     rounds = ROUNDS.get(candidate.name, ())
-    return replace(candidate, seed=0, params={key: to for key, to in candidate.params.items() if key not in rounds})
+    params = {key: to for key, to in candidate.params.items() if key not in rounds}
+    return replace(candidate, seed=0, params=params), candidate.decision.calibration if candidate.decision else None
 
 
 def _estimator_type(model: Any) -> type:
-    return _estimator_type(model.steps[-1][1]) if hasattr(model, "steps") else type(model)
+    return _estimator_type(model.steps[-1][1]) if hasattr(model, "steps") else type(without_decision(model))

@@ -24,6 +24,7 @@ from whybox.data.splitting import Split
 from whybox.data.training_rows import TrainingRowHashes, bloom_filter
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.vif import vif
+from whybox.explain.wording import Wording
 from whybox.models.candidates import Candidate
 
 STORED_ROWS = 5000
@@ -66,6 +67,7 @@ class Reference:
     links: dict[str, Any] | None = None  # what format 1 held in its place: correlations between the columns' bins
     # A Bloom filter of every row of its table, the held-out ones too.
     row_keys: np.ndarray = field(default_factory=lambda: bloom_filter(np.empty(0, np.uint64)))
+    wordings: dict[str, Wording] = field(default_factory=dict)  # the config's `reasons`
     # These two alone hold single rows, and of those only features, target and weights.
     rows: Rows | None = None  # held out, in a random order
     background: pd.DataFrame | None = None
@@ -74,6 +76,11 @@ class Reference:
     def shares(self) -> dict[str, float]:
         """Each feature's share of the model's reliance on all."""
         return shares_of(self.noise.sizes)
+
+    @property
+    def costs(self) -> tuple[float, float] | None:
+        """Of a false positive and a false negative, if they set its threshold."""
+        return self.candidate.decision.costs if self.candidate and self.candidate.decision else None
 
     @property
     def past(self) -> History | None:
@@ -123,16 +130,19 @@ def make_reference(
     threads: int = 1,
     refit: bool = True,
     memory: TrainingRowHashes | None = None,
+    twin: Any = None,
 ) -> Reference:
     """For a model trained elsewhere, `candidate` is None, and `memory` has its training rows if they are known.
 
-    `refit=False` saves measuring the noise, for a version that will only ever be a challenger.
+    `refit=False` saves measuring the noise, for a version that will only ever be a challenger. The `twin` is
+    scored in place of a model that has learnt from the held-out rows too.
     """
     train, held_out = split.train, split.held_out.take(slice(STORED_ROWS))
     schema, scoring = train.schema, metric_for(train.schema.task, metric)
     adapter = ModelAdapter.of(model, rows=held_out.X)
     noise = measure_noise(adapter, candidate, train, held_out, clusters, scoring, seed, threads, refit)
-    score, influence = adapter.measure(scoring, held_out.X, held_out.y, held_out.weights)
+    scorer = adapter if twin is None else ModelAdapter.of(twin, rows=held_out.X)
+    score, influence = scorer.measure(scoring, held_out.X, held_out.y, held_out.weights)
     if candidate is None and memory is None and scoring.sign * (score - noise.refit_score) > 0:
         score = noise.refit_score  # the model may have been trained on these very rows
     typical = np.bincount(train.y, train.weights, len(schema.classes)) if schema.classes else None

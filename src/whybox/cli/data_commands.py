@@ -26,6 +26,10 @@ EXAMPLE_SETTINGS: dict[str, Any] = {
     "window": "12 months",
     "weights": "COLUMN",
     "segments": ["COLUMN"],
+    "derive": {"NEW_COLUMN": "COLUMN / OTHER"},
+    "calibrate": True,
+    "decision": {"costs": {"false_positive": 1, "false_negative": 4}},
+    "reasons": {"COLUMN": {"code": "R1", "text": "What to tell a person"}},
     "missing": [-999, "unknown"],
     "split": {"held_out": 0.2, "folds": 5, "time": "COLUMN"},
     "expectations": [{"type": "expect_column_values_to_be_between", "column": "COLUMN", "min_value": 0}],
@@ -98,6 +102,8 @@ def commented_config(config: Config, schema: Schema) -> str:
     ]
     columns = []
     for name, column in schema.columns.items():
+        if name in config.derive:
+            continue
         own = given.get("columns", {}).get(name, {})
         # A stated kind is strict, and would refuse the stray text that inference reads as missing.
         if own or (name in schema.features and not column.strays):

@@ -221,10 +221,10 @@ def show_monitor(answer: MonitorSummary) -> None:
     metric = answer["metric"]
     _line(f"\nHeld-out   {metric} {_number(answer['holdout'][metric])}")
     for kind, scores in (("Estimated", answer["estimated"]), ("Real", answer["real"])):
-        if score := scores.get(metric):
+        for name, score in scores.items():
             interval = f"95% interval {_number(score['low'])} to {_number(score['high'])}"
             labelled = f", on {answer['labelled_rows']:,} rows with a label" * (kind == "Real")
-            _line(f"{kind:<11}{metric} {_number(score['value'])} ({interval}){labelled}", "bold")
+            _line(f"{kind:<11}{name} {_number(score['value'])} ({interval}){labelled}", "bold")
     for note in answer["notes"]:
         _line(note, "dim")
     _line(f"Report  {answer['report']}")

@@ -7,7 +7,7 @@ scikit-learn's metrics give no influences, and take several times as long on eac
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,6 +52,11 @@ class Metric:
     @property
     def sign(self) -> int:
         return 1 if self.greater_is_better else -1
+
+    def at_threshold(self, threshold: float) -> "Metric":
+        """For a binary model that is yet to be given this threshold."""
+        formula = partial(_decided_at, threshold, self.formula)
+        return replace(self, formula=formula, uses_decisions=False) if self.uses_decisions else self
 
     def score(
         self,
@@ -100,6 +105,10 @@ class Metric:
             return np.nan, np.full(len(y), np.nan)
 
         return measure
+
+
+def _decided_at(threshold: float, formula: Formula, y: np.ndarray, p: np.ndarray, w: np.ndarray) -> Measured:
+    return formula(y, _Decisions((p[:, 0] >= threshold).astype(np.intp), 1), w)
 
 
 def all_classes(response: np.ndarray) -> np.ndarray:
@@ -178,6 +187,10 @@ def _accuracy(y: np.ndarray, decided: _Decisions, w: np.ndarray) -> Measured:
     right = decided.classes == y
     accuracy = w[right].sum() / w.sum()
     return accuracy, right - accuracy
+
+
+def _cost(y: np.ndarray, decided: _Decisions, w: np.ndarray, *, costs: tuple[float, float]) -> Measured:
+    return _mean(np.where(decided.classes == y, 0.0, np.take(costs, y)), w)
 
 
 def _share_right(
@@ -271,6 +284,12 @@ _SPELLINGS = {
     "mean_absolute_error": "mae",
     "mean_absolute_percentage_error": "mape",
 }
+
+
+def cost_metric(false_positive: float, false_negative: float) -> Metric:
+    """What a binary model's wrong decisions cost, per row."""
+    formula = partial(_cost, costs=(false_positive, false_negative))
+    return _of_decisions("cost", "cost per row", False, _BINARY, formula, _LOSS)
 
 
 def plain_name(name: str) -> str:

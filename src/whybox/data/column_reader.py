@@ -58,8 +58,9 @@ class ColumnReader:
         purpose = self.roles.purposes.get(name)
         if self.trained and name in self.trained.columns:
             purpose = purpose or self.trained.columns[name].left_out
+        before = self.champion.columns.get(name) if self.champion else None
         inference, column = (
-            (inference, Column(kind="id")) if name == self.roles.id else self._choose(inference, purpose)
+            (inference, Column(kind="id")) if name == self.roles.id else self._choose(inference, purpose, before)
         )
         if purpose or column.left_out:
             if not purpose:  # such a column may be left out by mistake
@@ -73,6 +74,35 @@ class ColumnReader:
         self.findings.extend(inference.findings)
         self.read_as_missing[name] = inference.read_as_missing
         self._keep(cells, column, values)
+        return column
+
+    def source(self, name: str) -> tuple[Column, pd.Series]:
+        """A column that was left out, read in full because a derived one needs it."""
+        inference, cells = self._examine(self.written[name].rename(name)), self.written[name]
+        if self.trained and name in self.trained.sources:
+            column = self._adapted(inference, self.trained.sources[name])
+        elif name == self.roles.id:
+            column = Column(kind="id", left_out="the id")
+        else:
+            before = (self.champion.columns | self.champion.sources).get(name) if self.champion else None
+            inference, column = self._choose(inference, None, before)
+            self.findings.extend(inference.findings)
+        if column.left_out:
+            raise InputError(
+                f"{name!r} cannot be used, because it is {column.left_out}. Set its `kind` under `columns`."
+            )
+        values = pd.Series(cleaned(cells, name, column))
+        return counted(column, values), values
+
+    def derived(self, name: str, column: Column, values: pd.Series) -> Column:
+        """Like any other column, it is a feature unless it is dropped or constant."""
+        if not (self.trained and name in self.trained.features):
+            if purpose := self.roles.purposes.get(name):
+                return self._leave_out(values.rename(name), column, purpose)
+            if column.distinct + bool(column.missing) < 2:
+                constant = column.model_copy(update={"kind": "constant"})
+                return self._leave_out(values.rename(name), constant, "constant" if column.distinct else "empty")
+        self.features[name] = values
         return column
 
     def _examine(self, cells: pd.Series) -> Inference:
@@ -92,9 +122,8 @@ class ColumnReader:
                 return as_before, read_target(as_before, _inherited_task(self.settings, self.champion, inference.cells))
         return inference, read_target(inference, self.settings)
 
-    def _choose(self, inference: Inference, purpose: str | None) -> tuple[Inference, Column]:
+    def _choose(self, inference: Inference, purpose: str | None, before: Column | None) -> tuple[Inference, Column]:
         """The champion's kind if the cells can be read as that, and otherwise what a first run would infer."""
-        before = self.champion.columns.get(inference.name) if self.champion else None
         if before and (not before.left_out or before.left_out in INFERRED_REASONS):
             settings = _inherited_column(inference.settings, before, inference.cells)
             as_before = replace(inference, settings=settings, findings=[])

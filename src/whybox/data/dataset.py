@@ -15,6 +15,8 @@ from whybox.core.kinds import ColumnKind, Task
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.data.cleaning import EXACT_BELOW, clean, clean_column, find_columns, read_dates, read_numbers
+from whybox.data.deriving import derive
+from whybox.data.expression_syntax import Tree, columns_in
 from whybox.data.hashing import table_digest
 
 
@@ -55,6 +57,20 @@ class TimeColumns(BaseModel):
     inferred: bool = True
 
 
+class Derived(BaseModel):
+    """How a feature is computed. The tree names only columns of the file, and no other derived one."""
+
+    model_config = ConfigDict(frozen=True)
+
+    expression: str
+    tree: Tree
+    is_flag: bool
+
+    @property
+    def sources(self) -> list[str]:
+        return columns_in(self.tree)
+
+
 @stored("schema")
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -68,10 +84,48 @@ class Schema(BaseModel):
     time: TimeColumns | None = None
     features: tuple[str, ...]
     columns: dict[str, Column]
+    derived: dict[str, Derived] = {}  # the features that the model computes
+    sources: dict[str, Column] = {}  # how to read the columns that are no features, but enter a derived one
+
+    @property
+    def inputs(self) -> dict[str, Column]:
+        """The columns that the model reads."""
+        read = {name: self.columns[name] for name in self.features if name not in self.derived}
+        return read | self.sources
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """The config's id, or else the columns that were inferred to be ids."""
+        return (self.id,) if self.id else tuple(name for name, column in self.columns.items() if column.kind == "id")
+
+    @property
+    def independent(self) -> list[str]:
+        """The features that do not follow from other features. These identify a row."""
+        following = {name for name, one in self.derived.items() if self.sources.keys().isdisjoint(one.sources)}
+        return [name for name in self.features if name not in following]
 
     def cleaning(self) -> dict[str, dict[str, Any]]:
         """The `columns` argument of `cleaning.clean`, as plain JSON."""
-        return {name: self.columns[name].rule() for name in self.features}
+        return {name: column.rule() for name, column in self.inputs.items()}
+
+    def deriving(self) -> dict[str, dict[str, Any]]:
+        """The `rules` argument of `deriving.derive`, as plain JSON."""
+        return {name: one.model_dump() for name, one in self.derived.items()}
+
+    def features_of(self, inputs: pd.DataFrame) -> pd.DataFrame:
+        """From the cleaned `inputs`."""
+        return derive(inputs, self.deriving())[list(self.features)] if self.derived else inputs
+
+    def features_in(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """From any table. What is absent or unreadable is missing.
+
+        A version's stored rows hold its derived features, but not all their sources. Those are taken as they are.
+        """
+        X = self.features_of(clean(cells, self.cleaning(), strict=False))
+        for name, place in find_columns(cells.columns, self.derived).items():
+            if len(find_columns(cells.columns, sources := self.derived[name].sources)) < len(sources):
+                X[name] = clean_column(cells.iloc[:, place], name, self.columns[name].rule(), strict=False)
+        return X
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,7 +186,7 @@ class Dataset(Rows):
             spelt = column.date_format or column.decimal or column.thousands or column.unit
             if spelt and column.kind in (rules[name]["kind"], "constant"):
                 cells[ours] = self._values(ours)
-        return clean(pd.DataFrame(cells, copy=False), rules, strict=False)
+        return schema.features_in(pd.DataFrame(cells, copy=False))
 
     def table(self, names: Iterable[str] | None = None) -> pd.DataFrame:
         """Cleaned columns of the file, by default all of them: features, the target's labels and those left out."""

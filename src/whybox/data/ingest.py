@@ -12,6 +12,7 @@ from whybox.data import table_findings
 from whybox.data.cleaning import find_columns
 from whybox.data.column_reader import ColumnReader, counted
 from whybox.data.dataset import Dataset, Schema, SourceTable, UnlabelledRows
+from whybox.data.derived_columns import add_derived
 from whybox.data.format_detection import Marks
 from whybox.data.hashing import hash_cells, hash_rows, mix
 from whybox.data.identifiers import on_repeating_id, repeating_id
@@ -43,7 +44,8 @@ def ingest(settings: DataSettings, trained: Schema | None = None, champion: Sche
     source_table = SourceTable(table, frozenset(request.text_columns)) if settings.expectations else None
     if trained:
         table = rename_to(table, trained.columns)
-        if absent := [name for name in trained.features if name not in table]:
+        table = table.drop(columns=list(trained.derived), errors="ignore")  # the model computes them itself
+        if absent := [name for name in trained.inputs if name not in table]:
             find_column(absent[0], table, source, "a feature of the model")
     if champion:
         table = rename_to(table, champion.columns)
@@ -75,6 +77,7 @@ def ingest(settings: DataSettings, trained: Schema | None = None, champion: Sche
         name: counted(target.column, pd.Series(target.values)) if name == roles.target else reader.read(raw.pop(name))
         for name in list(raw)
     }
+    derived, sources = add_derived(reader, columns, source)
     features = reader.features
     index = pd.RangeIndex(len(y))
     names = [*(trained.features if trained else ()), *features]
@@ -87,6 +90,8 @@ def ingest(settings: DataSettings, trained: Schema | None = None, champion: Sche
         group=roles.group,
         features=tuple(dict.fromkeys(names)),
         columns=columns,
+        derived=derived,
+        sources=sources,
     )
     X = pd.DataFrame({name: features.pop(name) for name in schema.features}, index=index, copy=False)
     blank = np.zeros(len(y), dtype=np.uint64)
@@ -118,7 +123,11 @@ def _timed(
     if named and named.lower() == "none" and not find_columns(columns, [named]):
         time = None
     else:
-        time = find_time(dataset, named and find_column(named, columns, dataset.source, "`time`"), before)
+        derived = {*settings.derive, *dataset.schema.derived}
+        # A row without a target has no derived columns, and needs a time too.
+        read = {name: column for name, column in columns.items() if name not in derived}
+        as_read = replace(dataset, schema=dataset.schema.model_copy(update={"columns": read}))
+        time = find_time(as_read, named and find_column(named, read, dataset.source, "`time`"), before)
     if time is None:
         return replace(dataset, unlabelled=UnlabelledRows(np.full(len(unlabelled), np.nan)))
     if time.inferred:
@@ -148,14 +157,14 @@ def _windowed(dataset: Dataset, window: str | None) -> Dataset:
 def _labelled(settings: DataSettings, known: Schema | None) -> list[str]:
     """The columns that are known to hold labels, whose spelling matters even where it looks like a number."""
     given = [name for name, column in settings.columns.items() if column.order or column.kind not in (None, "numeric")]
-    before = [name for name, column in known.columns.items() if column.levels] if known else []
+    before = [name for name, column in (known.columns | known.sources).items() if column.levels] if known else []
     return [*given, *before, *filter(None, (settings.id, settings.split.group, settings.split.fold))]
 
 
 def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[Finding]) -> Dataset:
     weights, segments = weights_of(dataset, roles), dataset.segments
     placement = placement_of(dataset, roles, is_test)
-    content = hash_rows(dataset.X, dataset.X.columns)
+    content = hash_rows(dataset.X, dataset.schema.independent)
     constants = dataset.table(_keyed_constants(dataset, roles))
     keys = content + hash_rows(constants, constants.columns)
     if roles.id:
@@ -169,6 +178,8 @@ def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[F
     labels = pd.Categorical.from_codes(dataset.y, dataset.schema.class_names) if dataset.schema.classes else dataset.y
     digests = mix(content, "features") + mix(keys, "key") + hash_cells(pd.Series(labels), "target")
     digests += hash_rows(placement, placement.columns)
+    if derived := dataset.schema.derived:
+        digests += mix(hash_rows(dataset.X, derived), "derived")
     if weights is not None:
         digests += hash_cells(pd.Series(weights), "weights")
     if segments is not None:
@@ -197,7 +208,7 @@ def _keyed_constants(dataset: Dataset, roles: Roles) -> list[str]:
         name
         for name, column in dataset.schema.columns.items()
         if column.kind == "constant"
-        and name not in roles.purposes
+        and name not in (*roles.purposes, *roles.derived)
         and not (column.date_format or dataset.written[name].dtype.kind == "M" or _STAMP.search(name))
     ]
 

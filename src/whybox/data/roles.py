@@ -29,15 +29,20 @@ class Roles:
     group: str | None
     fold: str | None
     segments: tuple[str, ...]
+    derived: tuple[str, ...]
     columns: dict[str, ColumnSettings]
     purposes: dict[str, str]  # why a column may not be a feature
 
     @classmethod
     def of(cls, settings: DataSettings, target: str, names: list[str], source: str, trained: Schema | None) -> "Roles":
+        for name in find_columns(names, settings.derive):
+            raise InputError(f"{source} has a column {name!r} already. Give the one in `derive` another name.")
+        derived = tuple(dict.fromkeys([*(trained.derived if trained else ()), *settings.derive]))
         present = set(names)
 
         def find(name: str, setting: str) -> str:
-            return name if name in present else find_column(name, names, source, f"`{setting}`")
+            among = [*names, *derived] if setting in ("drop", "segments") else names
+            return name if name in present else find_column(name, among, source, f"`{setting}`")
 
         def optional(name: str | None, setting: str) -> str | None:
             return None if name is None else find(name, setting)
@@ -59,6 +64,7 @@ class Roles:
             group=group,
             fold=fold,
             segments=tuple(find(name, "segments") for name in settings.segments),
+            derived=derived,
             columns={find(name, "columns"): column for name, column in settings.columns.items()},
             purposes=purposes,
         )

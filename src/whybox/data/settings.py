@@ -6,12 +6,13 @@ import re
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 from pydantic_core import core_schema
 
 from whybox.core.errors import InputError
 from whybox.core.kinds import ColumnKind, Task
 from whybox.core.settings import Settings
+from whybox.data.expression_syntax import columns_in, parse
 from whybox.data.limits import MAX_EXPECTATIONS
 
 
@@ -21,6 +22,12 @@ def _as_list(given: Any) -> Any:
     return ["null" if value is None else str(value) if isinstance(value, date) else value for value in values]
 
 
+def _parsed(expression: str) -> str:
+    parse(expression)
+    return expression
+
+
+Expression = Annotated[str, AfterValidator(_parsed)]
 # YAML reads Yes as true and 01 as 1, so a label keeps the type it came with until it meets the column's values.
 Label = bool | int | float | str
 Labels = Annotated[tuple[Label, ...], BeforeValidator(_as_list)]
@@ -149,12 +156,18 @@ class SplitSettings(Settings):
         default=None, description="A column that names each row's fold; the value test holds it out."
     )
     test_data: GivenSource | None = Field(default=None, description="A separate file of held-out rows.")
+    refit: bool = Field(True, description="With `time`: whether the registered model then learns from all rows.")
 
     @model_validator(mode="after")
     def _one_method(self) -> Self:
         if sum(column is not None for column in (self.time, self.group, self.fold)) > 1:
             raise ValueError("set only one of `time`, `group` and `fold`")
         return self
+
+    @property
+    def is_refitted(self) -> bool:
+        """A test file is held out for good, whatever makes the folds."""
+        return self.refit and self.time is not None and self.test_data is None
 
 
 class Expectation(BaseModel):
@@ -192,6 +205,7 @@ class DataSettings(Settings):
         default=None, description="Use only the latest rows: a span such as 12 months, or a number of periods."
     )
     drop: Names = Field(default=(), description="Columns that the model must not use.")
+    derive: dict[str, Expression] = Field({}, description="Columns that the model computes, each by an expression.")
     segments: Names = Field(default=(), description="Columns by whose groups scores are also reported.")
     missing: Labels = Field(default=(), description="Further values that count as missing in any column.")
     not_missing: Labels = Field(default=(), description="Values such as NA or ? that are real levels in any column.")
@@ -202,6 +216,23 @@ class DataSettings(Settings):
     expectations: tuple[Expectation, ...] = Field(
         (), max_length=MAX_EXPECTATIONS, description="Great Expectations checks: each a `type` with its arguments."
     )
+
+    @model_validator(mode="after")
+    def _derived_fit_in(self) -> Self:
+        split, names = self.split, list(self.derive)
+        roles = {"target": self.target, "id": self.id, "weights": self.weights, "time": self.time}
+        roles |= {"split.time": split.time, "split.group": split.group, "split.fold": split.fold}
+        for at, (name, expression) in enumerate(self.derive.items()):
+            if not name or name != " ".join(name.split()):
+                raise ValueError(f"`derive` cannot name a column {name!r}. Leave out the stray spaces.")
+            for used in columns_in(parse(expression)):
+                if used in names[at:]:
+                    raise ValueError(
+                        f"`derive.{name}` uses {used!r}, which is not derived before it. Rename or move one."
+                    )
+            for key in [key for key, column in roles.items() if column == name] + ["columns"] * (name in self.columns):
+                raise ValueError(f"`{key}` names {name!r}, which is derived. It needs a column of the data itself.")
+        return self
 
     @field_validator("window")
     @classmethod

@@ -58,12 +58,11 @@ def stream_rows(
     """
     read, source = read_settings or ReadSettings(), as_source(source)
     findings = [] if findings is None else findings
-    ids = (schema.id,) if schema.id else tuple(name for name, column in schema.columns.items() if column.kind == "id")
-    columns = {name: schema.columns[name] for name in schema.features}
+    ids, columns = schema.ids, schema.inputs
     verbatim = (*ids, schema.target, *(name for name, column in columns.items() if column.kind != "numeric"))
     chunk_rows = chunk_rows or (JUDGED_BLOCKS if to_judge else 1) * min(MAX_BLOCK_ROWS, BLOCK_CELLS // len(columns))
     tally, file = _Tally(columns), None
-    for block in blocks(source, Request(read, schema.features, verbatim, chunk_rows, findings)):
+    for block in blocks(source, Request(read, tuple(columns), verbatim, chunk_rows, findings)):
         rows = rename_to(block.rows, schema.columns)
         if block.file != file:
             # A file's first block is its header. JSON Lines has none, and may omit the keys of missing values.
@@ -102,7 +101,8 @@ def stream_rows(
             name: rows[name] if rows[name].notna().any() else rows[name].astype("str") for name in ids if name in rows
         }
         y = _labels(rows, schema, marks) if to_judge and schema.target in rows else np.full(len(rows), np.nan)
-        yield RowBlock(features, pd.DataFrame(keys) if keys else None, y, _times(rows, features, schema))
+        times = _times(rows, features, schema)
+        yield RowBlock(schema.features_of(features), pd.DataFrame(keys) if keys else None, y, times)
     if not tally.rows:
         raise InputError(f"{describe(source)} has no rows.")
     findings.extend(tally.findings(MIN_SHOWN_ROWS if to_judge else 0))

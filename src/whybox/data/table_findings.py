@@ -33,9 +33,10 @@ def on_columns(dataset: Dataset, read_as_missing: dict[str, dict[str, int]], cho
     """`chosen` are the columns that the user left out, and so needs no word about."""
     schema = dataset.schema
     findings = [*_left_out(dataset, chosen), *_markers(read_as_missing), *_rare_classes(dataset)]
-    numeric = {name: dataset.X[name].to_numpy() for name in dataset.X if schema.columns[name].kind == "numeric"}
+    read = dataset.X.drop(columns=list(schema.derived))  # the remedies below are for the file and its settings
+    numeric = {name: read[name].to_numpy() for name in read if schema.columns[name].kind == "numeric"}
     findings += _sentinels(numeric if schema.classes else numeric | {schema.target: dataset.y})
-    for name, values in dataset.X.items():
+    for name, values in read.items():
         column = schema.columns[name]
         if column.kind == "numeric":
             findings += _serial_dates(name, values, column)

@@ -39,7 +39,7 @@ class TrainingRowHashes:
 
     @classmethod
     def of(cls, train: Dataset) -> "TrainingRowHashes":
-        return cls.of_features(train.X, train.schema.id, train.keys)
+        return cls.of_features(train.X[train.schema.independent], train.schema.id, train.keys)
 
     @classmethod
     def of_features(cls, X: pd.DataFrame, id: str | None, keys: np.ndarray) -> "TrainingRowHashes":

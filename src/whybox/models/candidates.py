@@ -14,6 +14,7 @@ from whybox.core.errors import InputError, suggest
 from whybox.core.kinds import Task
 from whybox.core.stored import stored
 from whybox.models.bundling import Bundle, bundle_of
+from whybox.models.decision import Decision
 from whybox.models.encoding import Style
 from whybox.models.portable import ESTIMATORS
 from whybox.models.settings import BASELINE, ModelSettings
@@ -43,6 +44,8 @@ class Candidate:
     # Neither of these is compared: with edited code or a new key it is still the same kind of model.
     bundle: Bundle | None = field(default=None, compare=False)  # the code of an estimator of the user's own
     secrets: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)  # by variable; never stored
+    # Set on the winner, so that every later refit gives probabilities on the scale of the model that ships.
+    decision: Decision | None = field(default=None, compare=False, repr=False)
 
     def with_secrets(self, known: dict[str, Any]) -> "Candidate":
         """With the secrets that its parameters hide. The environment supplies those that are not known."""

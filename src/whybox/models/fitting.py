@@ -46,7 +46,8 @@ def fit_model(candidate: Candidate, rows: Dataset, threads: int = 1) -> Pipeline
             estimator.fit(X, y, sample_weight=weights)
     if candidate.name == "random_forest":
         estimator.set_params(n_jobs=1)  # threads would add the trees up in another order each time
-    return assembled(encoder, RescaledRegressor(estimator, *rescaling) if rescaling else estimator, candidate.bundle)
+    model = assembled(encoder, RescaledRegressor(estimator, *rescaling) if rescaling else estimator, candidate.bundle)
+    return candidate.decision.around(model) if candidate.decision else model
 
 
 def assembled(encoder: Encoder, estimator: Any, bundle: Bundle | None) -> Pipeline:

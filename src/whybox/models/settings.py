@@ -1,11 +1,11 @@
-"""The `models` section of the config."""
+"""The `models` and `decision` sections of the config."""
 
 import json
 import math
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, PrivateAttr, field_serializer, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, field_serializer, model_validator
 
 from whybox.core.errors import suggest
 from whybox.core.settings import Settings
@@ -13,6 +13,7 @@ from whybox.system.secrets import redact_data
 
 BASELINE = "baseline"
 BUILT_IN = (BASELINE, "linear", "tree", "random_forest", "lightgbm", "xgboost", "catboost")
+MAX_COST_RATIO = 1_000_000
 MAX_SEARCH_COMBINATIONS = 64
 
 
@@ -49,5 +50,65 @@ class ModelSettings(Settings):
         if not 1 <= count <= MAX_SEARCH_COMBINATIONS:
             raise ValueError(
                 f"the search of {self.name!r} has {count} combinations. Give it 1 to {MAX_SEARCH_COMBINATIONS}."
+            )
+        return self
+
+
+def _no_flag(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError(f"give a number, not {str(given).lower()}.")
+    return given
+
+
+Cost = Annotated[float, BeforeValidator(_no_flag), Field(gt=0, allow_inf_nan=False)]
+
+
+def _way_to_calibrate(given: Any) -> Any:
+    if not isinstance(given, bool) and given not in get_args(Method):
+        raise ValueError(f"give true, false, sigmoid or isotonic, not {given!r}.")
+    return given
+
+
+Method = Literal["sigmoid", "isotonic"]
+Calibrate = Annotated[bool | Method, BeforeValidator(_way_to_calibrate)]
+
+
+class Costs(Settings):
+    false_positive: Cost = Field(description="The cost of predicting the positive class for a row without it.")
+    false_negative: Cost = Field(description="The cost of missing a row of the positive class, in the same unit.")
+
+    @property
+    def break_even(self) -> float:
+        """The rate of positives at which both decisions cost the same."""
+        return 1 / (1 + self.false_negative / self.false_positive)
+
+    @model_validator(mode="after")
+    def _leave_a_choice(self) -> Self:
+        if not 1 / MAX_COST_RATIO <= self.false_negative / self.false_positive <= MAX_COST_RATIO:
+            raise ValueError(f"one error costs over {MAX_COST_RATIO:,} times the other. Give both in the same unit.")
+        return self
+
+
+class DecisionSettings(Settings):
+    threshold: float | None = Field(
+        default=None, gt=0, lt=1, description="The probability from which the positive class is predicted."
+    )
+    costs: Costs | None = Field(default=None, description="What each error costs. The threshold is chosen from them.")
+
+    @property
+    def cost_pair(self) -> tuple[float, float] | None:
+        return (self.costs.false_positive, self.costs.false_negative) if self.costs else None
+
+    @property
+    def nominal_threshold(self) -> float:
+        """That of a model whose probabilities are true."""
+        return self.costs.break_even if self.costs else float(self.threshold or 0.5)
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> Self:
+        if (self.threshold is None) == (self.costs is None):
+            raise ValueError(
+                "set exactly one of `threshold` and `costs`, as in {threshold: 0.2} or "
+                "{costs: {false_positive: 1, false_negative: 4}}."
             )
         return self

@@ -4,11 +4,14 @@ This file is copied into every registered model, so it imports none of whybox. T
 names these classes and their attributes: rename none of them.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.calibration import CalibratedClassifierCV
+
+Knots = tuple[tuple[float, ...], tuple[float, ...]]  # some probabilities, and what calibration makes of them
 
 
 class RescaledRegressor(RegressorMixin, BaseEstimator):
@@ -40,3 +43,42 @@ class CalibratedClassifier(CalibratedClassifierCV):
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return np.asarray(self.calibrated_classifiers_[0].estimator.predict(X))
+
+
+class DecidingClassifier(ClassifierMixin, BaseEstimator):
+    """A fitted classifier with calibration curves, a threshold, or both. Its classes are positions."""
+
+    def __init__(self, estimator: Any, curves: Sequence[Knots], threshold: float | None) -> None:
+        self.estimator, self.curves, self.threshold = estimator, curves, threshold
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: np.ndarray, y: np.ndarray, **options: Any) -> "DecidingClassifier":
+        self.estimator.fit(X, y, **options)
+        return self
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.asarray(self.estimator.classes_)
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        given = np.asarray(self.estimator.predict_proba(X), float)
+        if len(self.curves) == 1:
+            positive = calibrated(self.curves, given[:, -1:])
+            return np.hstack([1 - positive, positive])
+        return calibrated(self.curves, given) if self.curves else given
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        chances = self.predict_proba(X)
+        return chances.argmax(axis=1) if self.threshold is None else (chances[:, -1] >= self.threshold).astype(np.intp)
+
+
+def calibrated(curves: Sequence[Knots], response: np.ndarray) -> np.ndarray:
+    """Each output, along the last axis, through its curve. Several are then scaled to sum to 1."""
+    each = np.stack([np.interp(response[..., at], *curve) for at, curve in enumerate(curves)], axis=-1)
+    return each if len(curves) == 1 else each / each.sum(axis=-1, keepdims=True)
+
+
+def without_decision(estimator: Any) -> Any:
+    return estimator.estimator if isinstance(estimator, DecidingClassifier) else estimator

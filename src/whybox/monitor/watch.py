@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from whybox.audit.settings import AuditSettings
 from whybox.core.errors import InputError
 from whybox.core.findings import Finding, has_errors, worst_first
 from whybox.core.formatting import number
-from whybox.core.metrics import METRICS, Metric
+from whybox.core.metrics import METRICS, Metric, cost_metric
 from whybox.core.result import TableResult
 from whybox.core.weighting import MIN_INTERVAL_ROWS, Z95
 from whybox.explain.adapter import ModelAdapter
@@ -25,6 +26,7 @@ from whybox.monitor.shift import Shift, shift_of
 from whybox.monitor.soundness import soundness
 
 CANNOT_SEE = "The estimate cannot see a change in how the target follows from the features. Only labels can."
+OF_TWIN = "The estimate is that of the version's twin, which has not seen the latest rows."
 NO_ROWS = "was stored without rows. Name a file like its training data with --reference-rows."
 
 
@@ -41,6 +43,9 @@ class Watched:
     held_out: float  # the version's own score
     estimated: Estimate | None = None
     real: Estimate | None = None
+    estimated_cost: Estimate | None = None  # per row, for a version that has costs
+    real_cost: Estimate | None = None
+    is_of_twin: bool = False  # the estimates and `held_out`, but not the real scores
     labelled: int = 0
     shift: Shift | None = None
     mean_predictions: tuple[float, float] | None = None  # of the shift's output: on the held-out rows, and on these
@@ -54,12 +59,19 @@ class Watched:
         return "fail" if has_errors(self.findings) else "pass"
 
     @property
+    def scores(self) -> dict[str, dict[str, Estimate]]:
+        """Those that it has under "estimated" and "real", by the metric's name."""
+        every = {"estimated": (self.estimated, self.estimated_cost), "real": (self.real, self.real_cost)}
+        names = self.metric.name, "cost"
+        return {kind: {name: one for name, one in zip(names, pair, strict=True) if one} for kind, pair in every.items()}
+
+    @property
     def caveats(self) -> list[str]:
         """What the estimate cannot tell."""
         unsound = ["The estimate takes the rows to be sound, so the real score is probably worse."] * (
             self.verdict == "fail"
         )
-        return [CANNOT_SEE, *unsound] if self.estimated else []
+        return [CANNOT_SEE, *[OF_TWIN] * self.is_of_twin, *unsound] if self.estimated else []
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -101,21 +113,38 @@ def watch(version: Version, sample: Sample, found: Sequence[Finding], policy: Au
 
 def _with_scores(watched: Watched, version: Version, sample: Sample) -> Watched:
     reference, metric = version.reference, watched.metric
-    adapter = schema_adapter(
-        version.model, sample.X[:256] if reference.background is None else reference.background, reference.schema
+    background = sample.X[:256] if reference.background is None else reference.background
+    adapter = schema_adapter(version.model, background, reference.schema)
+    cost = cost_metric(*reference.costs) if reference.costs else None
+    predicted = partial(_predicted, with_decisions=metric.uses_decisions or cost is not None)
+    batch, labelled = predicted(adapter, sample.X), ~np.isnan(sample.y)
+    watched = replace(
+        watched,
+        real=_real(metric, batch, sample.y, labelled),
+        real_cost=_real(cost, batch, sample.y, labelled) if cost else None,
+        labelled=round(labelled.mean() * sample.rows),
     )
-    batch, labelled = _predicted(adapter, metric, sample.X), ~np.isnan(sample.y)
-    count = round(labelled.mean() * sample.rows)
-    watched = replace(watched, real=_real(metric, batch, sample.y, labelled), labelled=count)
     if reference.rows is None:
         return watched
-    known = _predicted(adapter, metric, reference.rows.X)
+    known = predicted(adapter, reference.rows.X)
     before, after = known.response.mean(axis=0), batch.response.mean(axis=0)
     output = int(np.abs(after - before).argmax())
-    ageing, design_effect = ageing_at(reference, sample.times), _design_effect(reference, known)
+    if version.twin is not None:  # the model itself has learnt from the labelled rows
+        twin = schema_adapter(version.twin, background, reference.schema)
+        known, batch = predicted(twin, known.X), predicted(twin, batch.X)
+    given = (
+        known,
+        reference.rows.y,
+        batch,
+        sample.rows,
+        ageing_at(reference, sample.times),
+        _design_effect(reference, known),
+    )
     return replace(
         watched,
-        estimated=estimate(metric, known, reference.rows.y, batch, sample.rows, ageing, design_effect),
+        estimated=estimate(metric, *given),
+        estimated_cost=estimate(cost, *given) if cost else None,
+        is_of_twin=version.twin is not None,
         shift=shift_of(adapter, known.X, batch.X, sample.rows, output),
         mean_predictions=(float(before[output]), float(after[output])),
     )
@@ -129,9 +158,9 @@ def _design_effect(reference: Reference, known: Predicted) -> float:
     return float(np.fmax(1, reference.score_error**2 / (np.sum(influence**2) or np.nan)))
 
 
-def _predicted(adapter: ModelAdapter, metric: Metric, X: pd.DataFrame) -> Predicted:
+def _predicted(adapter: ModelAdapter, X: pd.DataFrame, with_decisions: bool) -> Predicted:
     response = adapter.response(X)
-    return Predicted(X, response, adapter.decisions(X, response) if metric.uses_decisions else None)
+    return Predicted(X, response, adapter.decisions(X, response) if with_decisions else None)
 
 
 def _real(metric: Metric, batch: Predicted, y: np.ndarray, labelled: np.ndarray) -> Estimate | None:

@@ -10,11 +10,12 @@ from whybox.audit.judge import Version
 from whybox.config import Config
 from whybox.core.errors import InputError, WhyboxError
 from whybox.core.findings import Finding
+from whybox.core.formatting import joined
 from whybox.data.ingest import ingest
 from whybox.explain.engines.predictor import CannotPredict, unwrap
 from whybox.explain.run.context import schema_adapter
 from whybox.models.foreign import adapted
-from whybox.models.wrappers import without_rescaling
+from whybox.models.wrappers import without_decision, without_rescaling
 from whybox.pipeline import preparing
 from whybox.pipeline.explaining import with_reference
 from whybox.pipeline.foreign_inputs import describe
@@ -46,9 +47,7 @@ def version_at(uri: str, config: Config) -> Version:
     """A model with its stored reference. Where it has none, one is made from the config's data."""
     if version := load_version(uri):
         return with_reference_rows(version, config.reference_rows, config.read)
-    state = with_reference(preparing.split(adopt(GivenModel(uri, redact(uri)), config)))
-    assert state.reference
-    return Version(uri, state.model, state.reference)
+    return with_reference(preparing.split(adopt(GivenModel(uri, redact(uri)), config))).version(uri)
 
 
 def adopt(given: GivenModel, config: Config) -> RunState:
@@ -57,7 +56,7 @@ def adopt(given: GivenModel, config: Config) -> RunState:
         log.info("Loading %s", given.label)
     found = fetch_model(given.uri)
     findings: list[Finding] = []
-    mismatch = ""
+    mismatch, twin = "", None
     if isinstance(found, Foreign):
         mismatch = found.mismatch
         with _naming_the_model(given.label, mismatch):
@@ -65,14 +64,17 @@ def adopt(given: GivenModel, config: Config) -> RunState:
         if mismatch:
             message = f"The model may not predict as it did when it was logged. {mismatch}"
             findings.append(Finding("library_version_differs", "warning", message))
+        if unused := [f"`{key}`" for key in ("decision", "calibrate", "derive") if getattr(config, key)]:
+            message = f"The model is taken as it is, so the config's {joined(unused)} will not change what it predicts."
+            findings.append(Finding("settings_not_applied", "warning", message))
         model = adapted(found.model, inputs, schema, found.is_pyfunc)
         family = "pyfunc" if found.is_pyfunc else type(unwrap(model)[1]).__name__
     else:
-        (model, schema), inputs = found, None
-        family = type(without_rescaling(model[-1])[0]).__name__
+        (model, schema, twin), inputs = found, None
+        family = type(without_rescaling(without_decision(model[-1]))[0]).__name__
     dataset = ingest(config, schema)
     # Columns that are new to the model are no features of it.
-    ours = dataset.schema.model_copy(update={"features": schema.features})
+    ours = dataset.schema.model_copy(update={key: getattr(schema, key) for key in ("features", "derived", "sources")})
     dataset = replace(dataset, schema=ours, X=dataset.X[list(schema.features)], findings=(*dataset.findings, *findings))
     config.check_against(dataset.schema)
     with _naming_the_model(given.label, mismatch):
@@ -80,6 +82,7 @@ def adopt(given: GivenModel, config: Config) -> RunState:
     return replace(
         RunState.of(config, dataset),
         model=model,
+        twin=twin,
         family=family,
         inputs=inputs,
         model_folder=Path(given.uri) if given.is_new else None,

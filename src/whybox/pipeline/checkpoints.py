@@ -27,7 +27,7 @@ class Checkpoints:
     """
 
     def __init__(self, config: Config, fingerprint: str, split: Split) -> None:
-        settings = config.model_dump_json(include={"metric", "selection_rows"})
+        settings = config.model_dump_json(include={"metric", "selection_rows", "decision"})
         key = hashlib.sha256(repr((fingerprint, settings, split.train.schema, library_versions())).encode())
         for array in (split.train.keys, *(side for fold in split.folds for side in fold)):
             key.update(array.tobytes())
@@ -37,25 +37,26 @@ class Checkpoints:
         self.folder = home("checkpoints") / key.hexdigest()[:32]
         _remove_old(self.folder.parent)
 
-    def get(self, candidate: Candidate, fold: int | None = None) -> Any:
+    def get(self, candidate: Candidate, part: int | str = "") -> Any:
         try:
-            return pickle.loads(self._file(candidate, fold).read_bytes())
+            return pickle.loads(self._file(candidate, part).read_bytes())
         except FileNotFoundError:
             return None
 
-    def put(self, value: Any, candidate: Candidate, fold: int | None = None) -> None:
+    def put(self, value: Any, candidate: Candidate, part: int | str = "") -> None:
         # A twin run that has just finished may remove the folder at any moment. Then this fit is not needed again.
         with suppress(FileNotFoundError):
             self.folder.mkdir(exist_ok=True)
             unfinished = self.folder / f"{uuid.uuid4().hex}.part"
             unfinished.write_bytes(pickle.dumps(value))
-            unfinished.replace(self._file(candidate, fold))
+            unfinished.replace(self._file(candidate, part))
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _file(self, candidate: Candidate, fold: int | None) -> Path:
-        what = recipe_of(candidate), fold
+    def _file(self, candidate: Candidate, part: int | str) -> Path:
+        """`part` is a fold's number, or names the rows of a refit."""
+        what = recipe_of(candidate), part
         return self.folder / f"{hashlib.sha256(repr(what).encode()).hexdigest()[:32]}.pkl"
 
 

@@ -65,6 +65,7 @@ def explain(state: RunState, runner: Runner) -> RunState:
         metric=context.metric.name,
         seed=config.seed,
         memory=state.memory,
+        twin=state.twin,
     )
 
     forward = None
@@ -95,7 +96,8 @@ def explain(state: RunState, runner: Runner) -> RunState:
     score = by_metric.loc[context.metric.name]
     background = f"{min(config.explain.background, len(train)):,} training rows, drawn with the seed"
     ageing, flattered = forward.result() if forward else Forward()
-    state = replace(state, reference=replace(reference.result(), ageing=ageing), folds=None, fold_models=()).recording(
+    stored = replace(reference.result(), ageing=ageing, wordings=config.reasons)
+    state = replace(state, reference=stored, folds=None, fold_models=()).recording(
         results,
         findings,
         provenance=state.record.provenance | {"split": split.method, "background": background},
@@ -127,6 +129,7 @@ def with_reference(state: RunState, *, refit: bool = True) -> RunState:
         metric=chosen_metric(schema_adapter(state.model, background, train.schema), config.metric).name,
         seed=config.seed,
         refit=refit,
+        twin=state.twin,
     )
     return replace(state, reference=reference)
 

@@ -29,7 +29,7 @@ def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input]
     predictor = None if foreign.is_pyfunc else Predictor(foreign.model)
     if predictor and not config.task:
         config = config.model_copy(update={"task": predictor.task})
-    inferred = ingest(config).schema
+    inferred = _as_read(ingest(config).schema, config)
     assert config.data is not None
     cells = read_table(config.data, Request(config.read, expected=(inferred.target,), keep_spaces=True))
     names, findings = _input_names(foreign, predictor, inferred, config)
@@ -85,6 +85,13 @@ def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input]
 
 def _all_text(spellings: dict[str, Any]) -> bool:
     return all(isinstance(value, str) for value in spellings.values())
+
+
+def _as_read(schema: Schema, config: Config) -> Schema:
+    """Without the derived columns: whoever calls a model from elsewhere has only those of the file to give it."""
+    columns = {name: column for name, column in schema.columns.items() if name not in config.derive}
+    features = tuple(name for name in schema.features if name in columns)
+    return schema.model_copy(update={"features": features, "columns": columns, "derived": {}, "sources": {}})
 
 
 def _input_names(

@@ -26,7 +26,7 @@ def judge(state: RunState, champion: Version | None) -> RunState:
         return state.recording({}, [], verdict="fail")
     log.info("Judging it against %s", champion.label if champion else "the policy alone")
     champion, findings = with_secrets(champion, state) if champion else (None, [])
-    challenger = Version("this version", state.model, state.reference)
+    challenger = state.version()
     if champion and state.reference.history:  # so that the history outgrows a rolling window
         history = state.reference.history.after(champion.reference.history)
         state = replace(state, reference=replace(state.reference, history=history))
@@ -39,8 +39,7 @@ def check_policy(state: RunState) -> RunState:
     """Breaking the policy fails a model. Meeting it is no audit, and so no pass."""
     if state.split is None or state.reference is None or not state.config.audit.has_policy:
         return state
-    version = Version("this version", state.model, state.reference)
-    state = audited(state, None, version, state.split.held_out, None, policy_only=True)
+    state = audited(state, None, state.version(), state.split.held_out, None, policy_only=True)
     return state if state.record.verdict == "fail" else state.recording({}, [], verdict=None)
 
 
@@ -59,6 +58,8 @@ def audited(
     *,
     policy_only: bool = False,
 ) -> RunState:
+    if train and champion and champion.twin:  # its recipe, where that stands in for it, learns from every row too
+        train = state.dataset
     audit = judges.judge(
         champion,
         challenger,

@@ -104,6 +104,7 @@ def _write(batch: WatchedBatch, summary: MonitorSummary, folder: Path, page: str
 def summary_of(batch: WatchedBatch, run_id: str, report: str | None) -> MonitorSummary:
     watched, entry = batch.watched, batch.monitored.entry
     metric = watched.metric.name
+    scores = plain({kind: {name: asdict(one) for name, one in own.items()} for kind, own in watched.scores.items()})
     return {
         "format_version": FORMAT_VERSION,
         "name": batch.monitored.name,
@@ -118,8 +119,8 @@ def summary_of(batch: WatchedBatch, run_id: str, report: str | None) -> MonitorS
         "findings": [finding_summary(finding) for finding in watched.findings],
         "metric": metric,
         "holdout": plain({metric: watched.held_out}),
-        "estimated": plain({metric: asdict(watched.estimated)} if watched.estimated else {}),
-        "real": plain({metric: asdict(watched.real)} if watched.real else {}),
+        "estimated": scores["estimated"],
+        "real": scores["real"],
         "shift": _shift_summary(watched.shift) if watched.shift else None,
         "notes": [*watched.audit.notes, *watched.caveats],
     }

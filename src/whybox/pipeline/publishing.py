@@ -118,7 +118,10 @@ def _save_model(state: RunState, folder: Path) -> None:
         return
     assert state.split
     assert state.choice
-    save_model(state.model, state.split.train, folder, state.choice.winner.secrets)
+    assert state.reference
+    background = state.reference.background if state.config.store_rows else None
+    options = {"twin": state.twin, "background": background, "wordings": state.reference.wordings}
+    save_model(state.model, state.split.train, folder, state.choice.winner.secrets, **options)
 
 
 def _storable(state: RunState) -> RunState:

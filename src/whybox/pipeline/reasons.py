@@ -2,12 +2,12 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -22,8 +22,9 @@ from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import WhySummary
 from whybox.data.settings import ReadSettings, Source
 from whybox.data.streaming import RowBlock, stream_rows
-from whybox.explain.local.reasons import reasons
+from whybox.explain.local.reasons import reasons, with_keys
 from whybox.explain.run.context import LazyAdapter
+from whybox.explain.wording import Wording
 from whybox.monitor.sample import Sampler
 from whybox.monitor.soundness import soundness
 from whybox.pipeline.judging import today
@@ -39,20 +40,21 @@ log = logging.getLogger("whybox")
 OUT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 
 
-def reasons_block(model: Shared[LazyAdapter], block: RowBlock, top: int) -> pd.DataFrame:
-    X, ids = block.X, block.ids
-    table = reasons(model.value.adapter, X, top).wide()
-    keys = pd.DataFrame({"row": X.index + 1}) if ids is None else ids.reset_index(drop=True)
-    return pd.concat([keys.rename(columns={name: f"{name}_id" for name in table}), table], axis=1)
+def reasons_block(
+    model: Shared[LazyAdapter], block: RowBlock, top: int, wordings: Mapping[str, Wording]
+) -> pd.DataFrame:
+    columns = reasons(model.value.adapter, block.X, top, wordings=wordings).columns()
+    ids = {} if block.ids is None else {name: column.array for name, column in block.ids.items()}
+    return with_keys(columns, ids, block.X.index)
 
 
 def _reasons_by_block(
-    model: LazyAdapter, blocks: Iterable[RowBlock], top: int, runner: Runner | None
+    model: LazyAdapter, blocks: Iterable[RowBlock], runner: Runner | None, **options: Any
 ) -> Iterator[pd.DataFrame]:
     if runner is None:  # each block then has all the cores
-        return (reasons_block(Shared(model), block, top) for block in blocks)
+        return (reasons_block(Shared(model), block, **options) for block in blocks)
     shared = runner.share(model)
-    return runner.map(reasons_block, ({"model": shared, "block": block, "top": top} for block in blocks), ahead=2)
+    return runner.map(reasons_block, ({"model": shared, "block": block, **options} for block in blocks), ahead=2)
 
 
 def write_reasons(
@@ -83,10 +85,11 @@ def write_reasons(
     findings: list[Finding] = []
     sampler = Sampler()
     blocks = map(sampler.add, stream_rows(rows, schema, read, findings=findings))
+    tables = _reasons_by_block(model, blocks, runner, top=top, wordings=version.reference.wordings)
     out.parent.mkdir(parents=True, exist_ok=True)
     # The long work goes into a file without a name, which the system removes however this process ends.
     with TemporaryFile(dir=out.parent) as draft:
-        count = _write(_reasons_by_block(model, blocks, top, runner), draft, out.suffix.lower())
+        count = _write(tables, draft, out.suffix.lower())
         draft.seek(0)
         with scratch_folder(out.parent) as aside:
             with (aside / out.name).open("wb") as whole:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from whybox.audit.judge import Version
 from whybox.audit.reference import Reference
 from whybox.config import Config
 from whybox.core.findings import Finding, worst_first
@@ -30,6 +31,7 @@ class RunState:
     valid: bool = False  # validate
     split: Split | None = None  # split
     model: Any = None  # train or adopt; it takes cleaned columns
+    twin: Any = None  # train or adopt: where `model` has learnt from the held-out rows too, the fit that has not
     choice: Choice | None = None  # train: the leaderboard and its winner
     folds: Folds | None = None  # train
     fold_models: tuple[Any, ...] = ()  # train: the winner, as fitted for each fold
@@ -54,6 +56,10 @@ class RunState:
             config=config.to_yaml(),
         )
         return cls(config, dataset, record)
+
+    def version(self, label: str = "this version") -> Version:
+        assert self.reference
+        return Version(label, self.model, self.reference, self.twin)
 
     def recording(self, results: dict[str, Result], findings: Iterable[Finding], **fields: Any) -> Self:
         """With more in its record. Within a severity, the new findings come first."""

@@ -9,9 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from whybox.config import Config
 from whybox.core.metrics import Metric, metric_for
-from whybox.data.splitting import Split
+from whybox.data.dataset import Dataset
 from whybox.models.candidates import Candidate, candidates_from
 from whybox.models.crossvalidation import Folds, FoldScore, fit_fold, folds_of
+from whybox.models.decision import fit_decision
 from whybox.models.fitting import fit_model, precision_findings
 from whybox.models.leaderboard import Choice, choose
 from whybox.models.settings import BASELINE
@@ -32,8 +33,29 @@ def train(state: RunState, runner: Runner, resumable: bool = False) -> RunState:
     saved = Checkpoints(config, state.dataset.fingerprint, split) if resumable else None
     folds = folds_of(split, config.selection_rows)
     choice, fold_models = _cross_validate(config, folds, runner, saved)
-    model = runner.run(refit, config, choice.winner, split, saved)
-    return replace(state, model=model, choice=choice, folds=folds, fold_models=fold_models, checkpoints=saved)
+    model, twin = runner.run(refit, config, choice.winner, split.train, state.dataset, saved), None
+    if config.split.is_refitted:
+        model, twin = runner.run(refit, config, choice.winner, state.dataset, state.dataset, saved), model
+    state = replace(
+        state, model=model, twin=twin, choice=choice, folds=folds, fold_models=fold_models, checkpoints=saved
+    )
+    return _deciding(state) if config.decision or config.calibrate else state
+
+
+def _deciding(state: RunState) -> RunState:
+    """Puts calibration and the threshold around every fit of the winner, and into its recipe for later ones."""
+    config, choice, folds = state.config, state.choice, state.folds
+    assert choice
+    assert folds
+    refits = [(model, folds.sides(at)[1]) for at, model in enumerate(state.fold_models)]
+    decision, of_folds = fit_decision(config.decision, config.calibrate, refits)
+    return replace(
+        state,
+        model=decision.around(state.model),
+        twin=state.twin and decision.around(state.twin),
+        choice=replace(choice, winner=replace(choice.winner, decision=decision)),
+        fold_models=tuple(own.around(model) for own, model in zip(of_folds, state.fold_models, strict=True)),
+    )
 
 
 def fit(candidate: Candidate, folds: Shared[Folds], fold: int, metric: Metric) -> tuple[FoldScore, Pipeline | None]:
@@ -49,6 +71,7 @@ def _cross_validate(
     """A job per candidate and fold. Gives the choice, and the winner's model for each fold."""
     task = folds.rows.schema.task
     candidates, metric = candidates_from(config.models, task, config.seed), metric_for(task, config.metric)
+    metric = metric.at_threshold(config.decision.nominal_threshold) if config.decision else metric
     numbers = range(len(folds.positions))
     # The boosters come last in the list and take longest, so starting with them leaves no core idle at the end.
     order = [(at, fold) for at in reversed(range(len(candidates))) for fold in numbers]
@@ -76,12 +99,13 @@ def _cross_validate(
     return choice, tuple(fits[choice.position, fold][1] for fold in numbers)
 
 
-def refit(config: Config, winner: Candidate, split: Split, saved: Checkpoints | None) -> Pipeline:
-    train = split.train
+def refit(config: Config, winner: Candidate, train: Dataset, whole: Dataset, saved: Checkpoints | None) -> Pipeline:
+    """`train` is the training rows, or the `whole` table."""
     log.info("Refitting %s on %s rows", winner.name, f"{len(train):,}")
-    model = saved.get(winner) if saved else None
+    part = f"{len(train)} rows"
+    model = saved.get(winner, part) if saved else None
     if model is None:
         model = fit_model(winner, train, threads.count())
         if saved:
-            saved.put(model, winner)
-    return model if config.store_rows else model_without_rows(model, winner.name, train.X, split.held_out.X)
+            saved.put(model, winner, part)
+    return model if config.store_rows else model_without_rows(model, winner.name, train.X, whole.X)

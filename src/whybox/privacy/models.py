@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from whybox.core.errors import InputError
-from whybox.models.wrappers import without_rescaling
+from whybox.models.wrappers import without_decision, without_rescaling
 
 
 def model_without_rows(model: Pipeline, name: str, train: pd.DataFrame, held_out: pd.DataFrame) -> Pipeline:
@@ -27,7 +27,7 @@ def model_without_rows(model: Pipeline, name: str, train: pd.DataFrame, held_out
             "do, so `store_rows: false` cannot be met. Remove it from `models`, or allow rows to be stored."
         )
     model = deepcopy(model)
-    estimator = without_rescaling(model[-1])[0]
+    estimator = without_rescaling(without_decision(model[-1]))[0]
     if hasattr(estimator, "booster_"):
         _forget_ranges(estimator.booster_)
     elif hasattr(estimator, "get_booster"):

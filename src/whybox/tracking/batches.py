@@ -32,9 +32,10 @@ class Monitored:
 def log_batch(run: runs.Run, monitored: Monitored, watched: Watched) -> None:
     period = datetime.now(UTC).strftime("%Y-%m-%d %H:%M") if watched.period == UNDATED else watched.period
     metrics = {"rows": float(watched.rows), "labelled_rows": float(watched.labelled)}
-    for kind, score in (("estimated", watched.estimated), ("real", watched.real)):
-        for key, value in (asdict(score) if score else {}).items():
-            metrics[f"{kind}_{watched.metric.name}" + ("" if key == "value" else f"_{key}")] = value
+    for kind, scores in watched.scores.items():
+        for name, score in scores.items():
+            for key, value in asdict(score).items():
+                metrics[f"{kind}_{name}" + ("" if key == "value" else f"_{key}")] = value
     if watched.mean_predictions:
         metrics["mean_prediction"] = watched.mean_predictions[1]
     errors = [finding for finding in watched.findings if finding.severity == "error"]

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from whybox.data.cleaning import ISO_DATES, clean
-from whybox.data.dataset import Column, Schema
+from whybox.data.dataset import Column, Dataset
 from whybox.models.encoding import power_of_two
 from whybox.tracking.serving import numeric_predictions, predictions_agree
 
@@ -19,11 +19,13 @@ _EPOCH, _MAX_SECONDS = pd.Timestamp("2000-01-01"), 6e9  # two centuries either w
 log = logging.getLogger(__name__)
 
 
-def check_rows_for(model: Pipeline, schema: Schema, sample: pd.DataFrame) -> dict[str, Any]:
+def check_rows_for(model: Pipeline, sample: Dataset) -> dict[str, Any]:
     """Cells as a file would hold them, and what the model makes of them. `sample` only gives each column's scale."""
-    random = np.random.default_rng(0)
-    cells = {name: _cells(schema.columns[name], sample[name], random) for name in schema.features}
-    encoded = model[0].transform(clean(pd.DataFrame(cells), schema.cleaning(), strict=False))
+    random, schema = np.random.default_rng(0), sample.schema
+    sources = clean(sample.written, {name: column.rule() for name, column in schema.sources.items()}, strict=False)
+    values = {**dict(sample.X.items()), **dict(sources.items())}
+    cells = {name: _cells(column, values[name], random) for name, column in schema.inputs.items()}
+    encoded = model[0].transform(schema.features_in(pd.DataFrame(cells)))
     predictions = _repeatable_predictions(model[-1], encoded, bool(schema.classes))
     return {"cells": cells, "encoded": encoded.tolist(), "predictions": predictions}
 

@@ -6,7 +6,7 @@ from json import JSONDecodeError
 from pathlib import Path
 from pickle import UnpicklingError
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any
+from typing import Any, NamedTuple
 
 from whybox.audit.judge import Version
 from whybox.core.errors import InputError, WhyboxError
@@ -20,21 +20,30 @@ from whybox.tracking import runs
 from whybox.tracking.flavours import Foreign, load_foreign
 from whybox.tracking.location import local_path
 from whybox.tracking.model_uris import Address, locate
-from whybox.tracking.packaging import is_packaged, read_model, read_schema
+from whybox.tracking.packaging import is_packaged, read_model, read_schema, read_twin
 from whybox.tracking.results import INPUTS, REFERENCE, Damaged, never_explained, results_of
 from whybox.tracking.store import download, names_in
 
 
-def fetch_model(uri: str) -> tuple[Any, Schema] | Foreign:
-    """One of whybox's own models with its schema, or one from elsewhere."""
+class Own(NamedTuple):
+    """A model that whybox has trained."""
+
+    model: Any
+    schema: Schema
+    twin: Any
+
+
+def fetch_model(uri: str) -> Own | Foreign:
     return _fetch(locate(uri))
 
 
-def _fetch(address: Address) -> tuple[Any, Schema] | Foreign:
+def _fetch(address: Address) -> Own | Foreign:
     # Kept until the process ends, since a pyfunc may read its files at any time.
     folder = download(_model_location(address), Path(mkdtemp(dir=process_folder())))
     try:
-        return (read_model(folder), read_schema(folder)) if is_packaged(folder) else load_foreign(folder, address.uri)
+        if is_packaged(folder):
+            return Own(read_model(folder), read_schema(folder), read_twin(folder))
+        return load_foreign(folder, address.uri)
     except WhyboxError as error:
         if address.label in str(error):
             raise
@@ -76,9 +85,8 @@ def load_version(uri: str) -> Version | None:
     reference, found = results.read(REFERENCE), _fetch(address)
     if isinstance(found, Foreign):
         model = adapted(found.model, results.read(INPUTS), reference.schema, found.is_pyfunc)
-    else:
-        model = found[0]
-    return Version(address.label, model, reference)
+        return Version(address.label, model, reference)
+    return Version(address.label, found.model, reference, found.twin)
 
 
 def require_version(uri: str) -> Version:

@@ -12,18 +12,21 @@ import platform
 import re
 import runpy
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
-OUTPUTS = ("prediction", "probability")
+ABOUT = "model.json"
+MAX_TOP = 1000
 CHECKSUMS, SCRIPT, PICKLE, CHECK_ROWS_FILE = "checksums.json", "serving.py", "estimator.pkl", "check_rows.json"
-COPIED_MODULES = ("cleaning", "encoding", "wrappers", "portable")
+COPIED_MODULES = ("cleaning", "deriving", "encoding", "wrappers", "portable")
 
 Code = Mapping[str, Mapping[str, Any]]  # the namespace of each copied module: the model's own copy, or whybox's
 
@@ -52,7 +55,7 @@ def read_about(parts: Path, script: Path) -> dict[str, Any]:
             file = script if name == SCRIPT else parts / name
             if not file.is_file() or checksum(file) != expected:
                 raise _damaged(file, "does not match its checksum")
-    about = _read_json(parts / "model.json")
+    about = _read_json(parts / ABOUT)
     if about["format_version"] > 1 and not (parts / CHECKSUMS).exists():
         raise _damaged(parts / CHECKSUMS, "")
     return about
@@ -86,7 +89,8 @@ def restore(parts: Path, about: dict[str, Any], code: Code, columns: Mapping[str
     estimator = _explaining_failure(parts, "cannot be loaded", lambda: _read_estimator(parts, about, code))
     if about["format_version"] > 1:
         rows = _read_json(parts / CHECK_ROWS_FILE)
-        encoded = encoder.transform(code["cleaning"]["clean"](pd.DataFrame(rows["cells"]), columns, strict=False))
+        cleaned = code["cleaning"]["clean"](pd.DataFrame(rows["cells"]), columns, strict=False)
+        encoded = encoder.transform(code["deriving"]["derive"](cleaned, about.get("derived", {})))
         _check(parts, rows, encoded, estimator, bool(about["classes"]))
     return encoder, estimator
 
@@ -99,6 +103,8 @@ def _require_allowed(switch: str, risk: str) -> None:
 def _read_estimator(parts: Path, about: dict[str, Any], code: Code) -> Any:
     if stored := about.get("estimator"):
         estimator, rescaling = code["portable"]["read_estimator"](stored, parts), about["target_rescaling"]
+        if decision := about.get("decision"):
+            return code["wrappers"]["DecidingClassifier"](estimator, **decision)
         return code["wrappers"]["RescaledRegressor"](estimator, *rescaling) if rescaling else estimator
     if bundle := about.get("bundle"):
         code["portable"]["install_bundle"](bundle["package"], bundle["sources"])
@@ -179,22 +185,28 @@ class Unpickler(pickle.Unpickler):
 
 
 class Served(PythonModel):
-    """Takes raw rows as pandas reads them. `params={"output": "probability"}` gives a column per class."""
+    """Takes raw rows as pandas reads them. The parameter `output` is "prediction", "probability" or "reasons"."""
 
     def load_context(self, context: Any) -> None:
         parts = Path(context.artifacts["whybox"])
         self.about = read_about(parts, Path(__file__))
         # Run, not imported: two versions in one process must each keep the code that they were trained with.
         code = {name: runpy.run_path(str(parts / f"{name}.py")) for name in COPIED_MODULES}
-        self.clean = code["cleaning"]["clean"]
+        self.clean, self.derive = code["cleaning"]["clean"], code["deriving"]["derive"]
+        self.folder, self.explainer = parts.parents[1], None
         self.encoder, self.estimator = load(parts, self.about, code, self.about["columns"])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
         output = (params or {}).get("output", "prediction")
         classes = self.about["classes"]
-        if output not in OUTPUTS[: 2 if classes else 1]:
-            raise ValueError(f"`output` cannot be {output!r}. Use 'prediction', or 'probability' for a classifier.")
-        encoded = self.encoder.transform(self.clean(model_input, self.about["columns"]))
+        if output not in ("prediction", "reasons", *["probability"] * bool(classes)):
+            raise ValueError(
+                f"`output` cannot be {output!r}. Use 'prediction', 'reasons', or 'probability' for a classifier."
+            )
+        features = self.derive(self.clean(model_input, self.about["columns"]), self.about["derived"])
+        if output == "reasons":
+            return self._reasons(model_input, features, (params or {}).get("top", 3))
+        encoded = self.encoder.transform(features)
         method = self.estimator.predict_proba if output == "probability" else self.estimator.predict
         answer = np.asarray(method(encoded) if len(encoded) else [], float)
         if output == "probability":
@@ -205,6 +217,23 @@ class Served(PythonModel):
         if len(strays := np.setdiff1d(answer, range(len(classes)))):
             raise ValueError(f"The estimator predicted {strays[0]:g}, but its classes are 0 to {len(classes) - 1}.")
         return pd.Series(classes).to_numpy()[answer.ravel().astype(int)]
+
+    def _reasons(self, given: pd.DataFrame, features: pd.DataFrame, top: int) -> Any:
+        """Over HTTP, MLflow makes the message of its own exception that of the answer, and hides any other's."""
+        refusal = MlflowException.invalid_parameter_value
+        if not 1 <= top <= MAX_TOP:
+            raise refusal(f"`top` must be from 1 to {MAX_TOP:,}, not {top}.")
+        if self.explainer is None:
+            try:
+                self.explainer = import_module("whybox.tracking.served_reasons").ServedReasons(self.folder)
+            except ImportError as error:
+                raise refusal(
+                    f"Reasons need the package whybox ({error}). Install it where the model is served, in the release "
+                    "that trained the model or a later one. Predictions and probabilities work without it."
+                ) from error
+            except ValueError as error:
+                raise refusal(str(error)) from error
+        return self.explainer(given, features, top)
 
 
 if __name__ != "whybox.tracking.serving":

@@ -15,8 +15,9 @@ from whybox.audit.reference import class_positions
 from whybox.audit.results import Check, PairedScores
 from whybox.audit.rules import MAX_BARS, Evidence, Output, Rule, Stage, against_limits
 from whybox.core.formatting import number
-from whybox.core.metrics import METRICS, Measured, Metric
+from whybox.core.metrics import METRICS, Measured, Metric, cost_metric
 from whybox.core.weighting import effective_rows, group_sums
+from whybox.explain.adapter import ModelAdapter
 
 SCORE_DROPPED = Rule(
     "score_dropped",
@@ -38,6 +39,13 @@ SCORE_NOT_FAIR = Rule(
     "warning",
     Stage.SCORES,
     "Name an `id` column, or supply fresh rows.",
+)
+COST_ROSE = Rule(
+    "cost_rose",
+    "Wrong decisions cost no more",
+    "error",
+    Stage.SCORES,
+    "Check that `decision` is still set, and look at the findings above it.",
 )
 CALIBRATION_CHANGED = Rule(
     "calibration_changed",
@@ -119,6 +127,8 @@ def check_scores(context: Context) -> Iterator[Output]:
     metric, tolerance = METRICS[context.old.metric], _tolerance(context)
     new, old = _both_scored(context)
     doubts, verdicts, shown = [], [], []
+    if context.has_twins:
+        yield "A version that was refitted on all its rows is scored by its twin, which has not seen the latest."
     if context.old_rows and not old:
         why = "Time has moved on" if context.over_time else "The champion's rows lack a new feature"
         yield f"{why}, so only the new table's held-out rows were scored."
@@ -158,10 +168,11 @@ def check_scores(context: Context) -> Iterator[Output]:
 
 def _both_scored(context: Context) -> tuple[_Scored, _Scored | None]:
     """The new rows, and the champion's own unless the challenger is meant to forget them or cannot predict them."""
-    new, old = _scored(context, context.new_rows, context.new_responses), context.old_rows
+    metric = METRICS[context.old.metric]
+    new, old = _scored(context, context.new_rows, metric), context.old_rows
     if old is None or context.over_time or not all(map(context.is_slight, context.added)):
         return new, None
-    return new, _scored(context, old, context.responses(old))
+    return new, _scored(context, old, metric)
 
 
 def _remaining(metric: Metric, score: float) -> float:
@@ -179,7 +190,7 @@ def _tolerance(context: Context) -> float:
     return float(np.hypot(NOISE_MULTIPLE * context.old.noise.score_spread, near))
 
 
-def _scored(context: Context, rows: SharedRows, responses: tuple[np.ndarray, np.ndarray]) -> _Scored:
+def _scored(context: Context, rows: SharedRows, metric: Metric) -> _Scored:
     """Rows that a version held out itself need no search of its memory, which can match by coincidence."""
     is_new = rows is context.new_rows
     memories = (
@@ -192,16 +203,19 @@ def _scored(context: Context, rows: SharedRows, responses: tuple[np.ndarray, np.
     )
     by_champion, by_challenger = (memory.seen(rows.rows) if memory else np.False_ for memory in memories)
     doubts = [memory.doubt(rows.rows, altered) if memory else None for memory in memories]
-    decisions = decisions_on(context, rows) if METRICS[context.old.metric].uses_decisions else (None, None)
-    old, new = map(_Predicted, responses, decisions)
+    decisions = decisions_on(context, rows, context.scorers) if metric.uses_decisions else (None, None)
+    old, new = map(_Predicted, context.scored_responses(rows), decisions)
     return _Scored(rows, old, new, known & ~by_champion & ~by_challenger, known & ~by_challenger, *doubts)
 
 
-def decisions_on(context: Context, rows: SharedRows) -> tuple[np.ndarray, np.ndarray]:
+def decisions_on(
+    context: Context, rows: SharedRows, adapters: tuple[ModelAdapter, ModelAdapter] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each version's own decisions, among the champion's classes. A class that it lacks comes after its last."""
     positions = class_positions(context.new.schema, context.old.schema)
     positions = np.where(positions < 0, len(context.old.schema.classes), positions)
-    return context.old_adapter.decisions(rows.champion), positions[context.new_adapter.decisions(rows.challenger)]
+    old, new = adapters or (context.old_adapter, context.new_adapter)
+    return old.decisions(rows.champion), positions[new.decisions(rows.challenger)]
 
 
 def _paired(name: str, scored: _Scored, metric: Metric, where: np.ndarray, tolerance: float) -> _Paired | None:
@@ -251,6 +265,27 @@ def _check_segments(context: Context, sets: list[_Scored], metric: Metric, toler
     yield Evidence("segments", _evidence([paired for _, paired in judged], metric, "Score in each segment"))
     checks = [check for check, _ in judged]
     yield from SEGMENT_SCORE_DROPPED.breaches(checks, f"It holds in all {len(checks)} segments.", "segments")
+
+
+@rules.check(COST_ROSE)
+def check_cost(context: Context) -> Iterator[Output]:
+    """Each version decides by its own threshold. The costs are the challenger's, or else those that it has lost."""
+    costs, old, new = context.new.costs or context.old.costs, context.old.schema, context.new.schema
+    if costs is None or not old.task == new.task == "binary":
+        yield COST_ROSE.result("skipped", "Neither version has costs.")
+        return
+    context.require_same_task()
+    is_turned = context.new.costs and class_positions(old, new)[0] == 1  # rows are scored in the champion's classes
+    metric = cost_metric(*(costs[::-1] if is_turned else costs))
+    scored = _scored(context, context.new_rows, metric)
+    paired = _paired("the new rows", scored, metric, scored.usable, 0)
+    if paired is None or scored.effective_rows(scored.usable) < MIN_SCORED_ROWS:
+        yield COST_ROSE.result("skipped", "There are too few fair rows.")
+        return
+    paired = replace(paired, tolerance=NEAR_EQUAL * paired.champion)
+    check = paired.check(COST_ROSE, metric, "cost")
+    yield Evidence("cost", _evidence([paired], metric, "Cost of the challenger against the champion"))
+    yield replace(check, status="warned") if scored.favours_champion and check.status == "failed" else check
 
 
 @rules.check(LABELS_DEGRADED)

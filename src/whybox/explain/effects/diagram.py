@@ -68,6 +68,7 @@ def tree_diagram(evaluator: Evaluator, depth: int = 4) -> TreeDiagram:
     visit(0, -1, 0, "", "all rows", {})
     nodes = pd.DataFrame(records, columns=["node", "parent", "depth", "feature", "condition", "share", "leaf"])
     values = offset + scale * tree.value[nodes["node"], 0]
+    values = values[:, 1:] if adapter.engine.task == "binary" else values
     return TreeDiagram(
         method="decision tree",
         scale=adapter.response_scale,
@@ -75,7 +76,7 @@ def tree_diagram(evaluator: Evaluator, depth: int = 4) -> TreeDiagram:
         notes=(f"The top {depth} of the tree's {tree.max_depth} levels are shown.",) * (tree.max_depth > depth),
         outputs=adapter.outputs,
         nodes=nodes,
-        values=values[:, 1:] if adapter.engine.task == "binary" else values,
+        values=adapter.engine.link.response(values),  # which calibrates them, if the model does
     )
 
 

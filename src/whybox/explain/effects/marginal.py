@@ -215,6 +215,8 @@ class _Regression:
         adapter = data.adapter
         if adapter.encoding is None or adapter.engine.path != "linear":
             raise NotValid("the estimator's own columns are not known")
+        if adapter.encoding.is_calibrated:
+            raise NotValid("its probabilities are calibrated")
         self._encoding, self._X, estimator = adapter.encoding, evaluator.X, adapter.encoding.estimator
         family = family_of(estimator)
         logistic = family == "logistic" and adapter.engine.task == "binary" and estimator.class_weight is None

@@ -20,6 +20,7 @@ from whybox.explain.engines.crossings import MAX_SOURCES
 from whybox.explain.engines.input_columns import dense
 from whybox.explain.engines.predictor import Predictor
 from whybox.explain.engines.probing import Probe
+from whybox.models.wrappers import without_decision
 from whybox.trees.libraries import Unsupported
 
 # scikit-learn's transformers whose outputs depend only on the inputs that they are named after.
@@ -39,7 +40,9 @@ class Encoding:
 
     def __init__(self, predictor: Predictor, rows: pd.DataFrame) -> None:
         self._predictor = predictor
-        self.estimator = predictor.estimator
+        self.estimator = without_decision(predictor.estimator)
+        # Calibration stands between that estimator and the model's probabilities.
+        self.is_calibrated = self.estimator is not predictor.estimator and bool(predictor.estimator.curves)
         features = predictor.columns.features
         self.groups: list[tuple[int, ...]] = [(position,) for position in range(len(features))]
         self.probe: Probe | None = None

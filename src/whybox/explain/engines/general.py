@@ -10,6 +10,7 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.explain.engines.input_columns import mixed, stacked, with_replaced
 from whybox.explain.engines.interface import CELLS_PER_CALL, BoundRows, Engine, Game, Job
+from whybox.models.wrappers import without_decision
 
 MAX_EXACT_FEATURES = 8  # features; every coalition is evaluated up to here
 MAX_INTERACTION_FEATURES = 12
@@ -33,7 +34,7 @@ class GeneralEngine(Engine):
 
     def cost(self, job: Job, background_rows: int) -> float:
         features = len(self.features)
-        estimator = self.predictor.estimator
+        estimator = without_decision(self.predictor.estimator)
         # Kernel and neighbour models compare each row with stored ones, and ensembles ask each of their members.
         stored = len(getattr(estimator, "support_", ())) + getattr(estimator, "n_samples_fit_", 0) / 10
         members = len(getattr(estimator, "estimators_", ()))

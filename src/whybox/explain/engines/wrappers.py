@@ -24,6 +24,7 @@ from whybox.explain.engines.link_functions import Curve, Link, chained
 from whybox.explain.engines.native import is_native
 from whybox.explain.engines.predictor import Predictor, layers_of, members_of
 from whybox.explain.engines.sums import OpaqueEngine, Sum, SumEngine, Term, with_mixes
+from whybox.models.wrappers import DecidingClassifier, calibrated
 from whybox.trees.ensemble import numbers
 from whybox.trees.libraries import Unsupported, library_of
 from whybox.trees.read import is_trees
@@ -38,7 +39,7 @@ def wrapper_engine(predictor: Predictor, rows: pd.DataFrame, opener: Opener) -> 
         raise Unsupported(f"{name} is neither a known tree model nor linear")
     reader = _Reader(predictor, opener)
     read = reader.read()
-    known = bool(read) and is_native(wrapper, method)
+    known = bool(read) and (is_native(wrapper, method) or isinstance(wrapper, DecidingClassifier))
     rows = rows if known else with_mixes(rows)
     expected = predictor.link.response(predictor.raw(rows))
     for total in read or reader.fitted(rows, expected):
@@ -78,6 +79,8 @@ class _Reader:
 
     def _described(self) -> Sum | None:
         wrapper = self._wrapper
+        if isinstance(wrapper, DecidingClassifier):
+            return self._deciding()
         if hasattr(wrapper, "regressor_") and hasattr(wrapper, "transformer_"):
             return self._transformed_target()
         if hasattr(wrapper, "final_estimator_") and hasattr(wrapper, "stack_method_"):
@@ -147,6 +150,14 @@ class _Reader:
 
         ways = [_all_classes if jointly else np.asarray, partial(_logits, jointly)]
         return [fed(through) for through in (None, *(ways if hasattr(folds[0].estimator, "predict_proba") else ()))]
+
+    def _deciding(self) -> Sum:
+        mean, curves = self._mean([self._open(self._wrapper.estimator)]), self._wrapper.curves
+        if not curves:
+            return mean
+        (term,) = mean.terms
+        terms = [term._replace(curve=chained(term.curve, partial(calibrated, curves)))]
+        return Sum(terms, self._plain, naming="{} before calibration", last_step="calibration")
 
     def _transformed_target(self) -> Sum:
         (term,) = self._mean([self._open(self._wrapper.regressor_)]).terms
@@ -220,6 +231,8 @@ def _respond(total: Sum, raw: np.ndarray) -> np.ndarray:
 def _cut(predictor: Predictor, rows: pd.DataFrame, response: np.ndarray) -> float | None:
     """The probability from which the wrapper decides for the second class. None if it has to be asked."""
     wrapper = predictor.estimator
+    if isinstance(wrapper, DecidingClassifier):
+        return 0.5 if wrapper.threshold is None else wrapper.threshold
     threshold = getattr(wrapper, "best_threshold_", getattr(wrapper, "threshold", None))
     if threshold is None:
         return 0.5 if predictor.picks_likeliest else None

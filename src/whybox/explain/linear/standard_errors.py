@@ -41,6 +41,8 @@ class Inference:
     def __init__(self, adapter: ModelAdapter, sample: WeightedRows, robust: bool) -> None:
         if adapter.encoding is None or adapter.engine.path != "linear":
             raise NotValid("the estimator's own columns are not known")
+        if adapter.encoding.is_calibrated:
+            raise NotValid("its probabilities are calibrated")
         estimator, self._outputs = adapter.encoding.estimator, len(adapter.outputs)
         family = family_of(estimator)
         if not isinstance(sample, Rows):
