@@ -54,10 +54,12 @@ def _sigmoid(predicted: np.ndarray, is_positive: np.ndarray, weights: np.ndarray
     score = logit(predicted.clip(expit(-limit), expit(limit)))
     positives, negatives = weights[is_positive].sum(), weights[~is_positive].sum()
     soft = np.where(is_positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    # Rows of nearly the same score are fitted as one, so that the work does not grow with them.
+    scores, alike = np.unique(score.round(2), return_inverse=True)
     fitted = LogisticRegression(C=1e4, tol=1e-8, max_iter=1000).fit(
-        np.tile(score, 2)[:, None],
-        np.repeat([1, 0], len(score)),
-        sample_weight=np.concatenate([weights * soft, weights * (1 - soft)]),
+        np.tile(scores, 2)[:, None],
+        np.repeat([1, 0], len(scores)),
+        sample_weight=np.concatenate([np.bincount(alike, weights * share) for share in (soft, 1 - soft)]),
     )
     slope, intercept = fitted.coef_.item(), fitted.intercept_.item()
     if slope < MIN_SLOPE:  # a model that knows nothing keeps its order, around the mean rate

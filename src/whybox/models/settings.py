@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PrivateAttr, field_serializer, model_validator
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, field_serializer, model_validator
 
 from whybox.core.errors import suggest
 from whybox.core.settings import Settings
@@ -104,11 +104,13 @@ class DecisionSettings(Settings):
         """That of a model whose probabilities are true."""
         return self.costs.break_even if self.costs else float(self.threshold or 0.5)
 
-    @model_validator(mode="after")
-    def _one_of_them(self) -> Self:
-        if (self.threshold is None) == (self.costs is None):
+    @model_validator(mode="wrap")
+    @classmethod
+    def _one_of_them(cls, given: Any, read: ModelWrapValidatorHandler[Self]) -> Self:
+        settings = read(given) if isinstance(given, dict | cls) else None
+        if settings is None or (settings.threshold is None) == (settings.costs is None):
             raise ValueError(
                 "set exactly one of `threshold` and `costs`, as in {threshold: 0.2} or "
                 "{costs: {false_positive: 1, false_negative: 4}}."
             )
-        return self
+        return settings
