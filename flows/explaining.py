@@ -1,5 +1,6 @@
 """Explaining a model that exists already."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +58,17 @@ def why(
     reference_rows: str | SecretStr | None = None,
     read: ReadSettings | None = None,
     dask: str | None = None,
+    counterfactual: bool = False,
+    to: str | None = None,
+    fixed: Sequence[str] = (),
 ) -> WhySummary:
     """Write each row's prediction and main reasons to a file, a task per block of rows.
 
-    `rows` is a path, a URL or a DataFrame.
+    `rows` is a path, a URL or a DataFrame. `counterfactual` adds the smallest change that alters each decision, or
+    that reaches `to`: a class, or a range of amounts such as "200..". The `fixed` columns do not change.
     Prefect shows a flow's parameters, so pass a URL that holds a secret as a `pydantic.SecretStr`.
     """
     with workers(dask) as runner:
-        return write_reasons(model_uri, revealed(rows), out, top, revealed(reference_rows), read, runner)
+        return write_reasons(
+            model_uri, revealed(rows), out, top, revealed(reference_rows), read, runner, counterfactual, to, fixed
+        )

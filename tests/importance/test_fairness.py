@@ -130,7 +130,7 @@ def test_a_rate_without_rows_is_undefined_and_small_groups_are_not_stored():
 def test_the_parts_of_a_linear_model_are_its_slopes_times_the_differences_in_means():
     model = LinearRegression().fit(X, AMOUNT)
     found = Explainer(model, X[:30]).gap_parts(TABLE, "group", "c").frame().set_index(["segment", "feature"]).loc["b"]
-    b, c = (X[GROUP == name] * model.coef_ for name in "bc")
+    b, c = (X[name == GROUP] * model.coef_ for name in "bc")
     np.testing.assert_allclose(found.part[X.columns], b.mean() - c.mean())
     welch = weightstats.CompareMeans.from_data(b.proxy, c.proxy).tconfint_diff(usevar="unequal")
     np.testing.assert_allclose(found.loc["proxy", ["low", "high"]].astype(float), welch, rtol=0.005)
@@ -143,7 +143,7 @@ def test_the_parts_add_up_to_the_gap_in_the_models_own_probabilities(y, selected
     model = LGBMClassifier(n_estimators=15, verbose=-1, n_jobs=1).fit(X, y)
     found = Explainer(model, background).gap_parts(TABLE, "group", selected=selected, weights=WEIGHTS)
     chances = model.predict_proba(X)[:, -1 if selected is None else selected]
-    a, b, c = (np.average(chances[GROUP == name], weights=WEIGHTS[GROUP == name]) for name in "abc")
+    a, b, c = (np.average(chances[name == GROUP], weights=WEIGHTS[name == GROUP]) for name in "abc")
     each = found.frame().groupby("segment")
     np.testing.assert_allclose([each.part.sum(), each.gap.first()], [[b - a, c - a]] * 2, atol=1e-9)
     assert not found.method.startswith("exact")

@@ -21,7 +21,7 @@ from whybox.tracking.packaging import DamagedModel, read_model, save_model
 FORMAT_1 = Path(__file__).parents[1] / "project/format-1/model"
 PARTS = [
     *("estimator.npz", "model.json", "check_rows.json", "checksums.json"),
-    *("cleaning.py", "encoding.py", "wrappers.py", "portable.py"),
+    *("cleaning.py", "deriving.py", "encoding.py", "wrappers.py", "portable.py"),
 ]
 
 

@@ -107,19 +107,24 @@ def test_the_model_serves_without_whybox_and_takes_gaps_unseen_levels_and_odd_na
     odd = {"income": 'pay [%], "net" = a/b', "age": "年齢 <b>"}
     table = loans().rename(columns=odd)
     table["since"] = (pd.Timestamp("2020-01-13") + pd.to_timedelta(table.index % 700, "D")).strftime("%d/%m/%Y")
-    cli("run", saved(table), *QUICK[:-1], "xgboost", "--out", "out")
+    settings = {"derive": {"old": f"`{odd['age']}` > 40"}, "calibrate": True, "decision": {"threshold": 0.3}}
+    Path("c.yaml").write_text(json.dumps({"data": saved(table), **settings}))
+    cli("run", "c.yaml", *QUICK[:-1], "xgboost", "--out", "out")
     rows = table[:3].assign(plan=["platinum", None, "plus"], **{odd["age"]: [30, None, 41]})
     script = """
 import sys
 sys.modules["whybox"] = None  # importing it now fails
 import mlflow, pandas
-print(mlflow.pyfunc.load_model("out/model").predict(pandas.read_csv("rows.csv")).tolist())
+model, rows = mlflow.pyfunc.load_model("out/model"), pandas.read_csv("rows.csv")
+print(model.predict(rows).tolist())
+model.predict(rows, params={"output": "reasons"})
 """
     saved(rows, "rows.csv")
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     expected = served("models:/loans/1").predict(rows).tolist()
     assert set(expected) <= {"yes", "no"}
     assert printed.stdout.strip() == str(expected), printed.stderr
+    assert "Reasons need the package whybox" in printed.stderr.splitlines()[-1]
     requirements = Path("out/model/requirements.txt").read_text()
     assert "xgboost" in requirements
     assert "whybox" not in requirements

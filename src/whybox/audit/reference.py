@@ -68,6 +68,7 @@ class Reference:
     # A Bloom filter of every row of its table, the held-out ones too.
     row_keys: np.ndarray = field(default_factory=lambda: bloom_filter(np.empty(0, np.uint64)))
     wordings: dict[str, Wording] = field(default_factory=dict)  # the config's `reasons`
+    fixed: tuple[str, ...] = ()  # its `explain.fixed`
     # These two alone hold single rows, and of those only features, target and weights.
     rows: Rows | None = None  # held out, in a random order
     background: pd.DataFrame | None = None

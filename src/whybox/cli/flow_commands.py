@@ -60,6 +60,7 @@ def why(arguments: Namespace) -> WhySummary:
         "top": arguments.top,
         "reference_rows": arguments.reference_rows or (config and config.reference_rows),
         "read": config and config.read,
+        **{key: getattr(arguments, key) for key in ("counterfactual", "to", "fixed")},
     }
     if dask := arguments.dask or (config and config.dask):
         return _run_flow("why", **_with_hidden_sources(parameters), dask=dask)

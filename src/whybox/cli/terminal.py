@@ -139,6 +139,11 @@ def show_run(answer: Summary) -> None:
             f"the baseline {_number(answer['baseline'])}.",
             "bold",
         )
+    if answer["refitted"] and not answer["out_of_fold"]:
+        _line("That is the score of its twin. The registered model was then refitted on all rows.")
+    if (threshold := answer["threshold"]) is not None:
+        cost = f", at a cost of {_number(answer['holdout']['cost'])} per row" if "cost" in answer["holdout"] else ""
+        _line(f"It predicts {answer['classes'][1]} from a probability of {threshold:.3g} up{cost}.")
     if answer["model_uri"]:
         standing = {True: " is now @champion", False: "; @champion has not moved", None: ""}[answer.get("promoted")]
         _line(f"Model   {answer['model_uri']}{standing}")

@@ -141,6 +141,12 @@ CODES = {
         "SHAP on a sample",
         "Raise `explain.max_rows`. On the general path, lower `explain.background` to fit more rows.",
     ),
+    "badly_calibrated": Code(
+        "Badly calibrated", "Set `calibrate: true`. If it is set, the held-out rows differ from the training rows."
+    ),
+    "refitted_on_all_rows": Code(
+        "Refitted on all rows", "None needed. With `split.refit: false`, the scored model itself is registered."
+    ),
     "general_path": Code("Model-agnostic explanation", "None needed. It is slower, and the message says why."),
     # Versions, and models trained elsewhere
     "champion_changed": Code("The champion changed", "Run the audit again."),
@@ -149,6 +155,7 @@ CODES = {
     "training_rows_unknown": Code(
         "Training rows unknown", "Name them with --trained-on, or give only rows that it was not trained on."
     ),
+    "settings_not_applied": Code("Settings not applied", "Build them into the model itself, or let whybox train it."),
     "inputs_assumed": Code("Inputs assumed", "Check the order of the columns in the message."),
     "classes_assumed": Code(
         "Classes assumed", "Check the order in the message, and set `positive_class` if it is wrong."

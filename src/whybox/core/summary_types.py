@@ -72,6 +72,9 @@ class Summary(DataSummary):
     baseline: float | None
     beats_baseline: bool
     out_of_fold: bool
+    refitted: bool
+    threshold: float | None
+    calibrated: bool
     leaderboard: list[LeaderboardRow]
     importance: list[ImportanceRow]
     verdict: NotRequired[str]

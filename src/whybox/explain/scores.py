@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from whybox.core.errors import listed
-from whybox.core.metrics import METRICS, Metric
+from whybox.core.metrics import METRICS, Metric, cost_metric
 from whybox.core.result import TableResult
 from whybox.core.rows import Rows
 from whybox.core.scorers import Scorer
@@ -98,19 +98,23 @@ class SegmentScores(TableResult):
     overall: float
 
 
-def scores(seen: Predictions, first: Metric) -> Scores:
+def scores(seen: Predictions, first: Metric, costs: tuple[float, float] | None = None) -> Scores:
     task, outputs = seen.adapter.engine.task, seen.response.shape[1]
     skipped = {"f1_macro"} if task == "multiclass" else set()  # there it is f1
     skipped |= {m.name for m in METRICS.values() if m.needs_probabilities and lacks_probabilities(seen.adapter)}
     metrics = [first, *(m for m in METRICS.values() if task in m.tasks and m.name not in {first.name, *skipped})]
     truth = seen.y[:, None] if outputs == 1 else seen.y[:, None] == np.arange(outputs)
     constant = np.broadcast_to(np.average(truth, axis=0, weights=seen.weights), seen.response.shape)
+    baselines = {metric.name: metric.score(seen.y, constant, seen.weights) for metric in metrics}
+    if costs:  # the baseline takes the cheaper of the two decisions, which need not be the likelier
+        metrics.insert(1, cost_metric(*costs))
+        baselines["cost"] = min(costs[0] * (1 - constant[0, 0]), costs[1] * constant[0, 0])
     table = pd.DataFrame(
         {
             "metric": metric.name,
             "label": metric.label,
             **seen.measured(metric),
-            "constant": metric.score(seen.y, constant, seen.weights),
+            "constant": baselines[metric.name],
             "greater_is_better": metric.greater_is_better,
         }
         for metric in metrics

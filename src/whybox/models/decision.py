@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -29,6 +30,11 @@ class Decision:
     def around(self, model: Pipeline) -> Pipeline:
         name, estimator = model.steps[-1]
         return Pipeline([*model.steps[:-1], (name, DecidingClassifier(estimator, self.curves, self.threshold))])
+
+
+def decision_in(model: Any) -> DecidingClassifier | None:
+    last = model[-1] if isinstance(model, Pipeline) else None
+    return last if isinstance(last, DecidingClassifier) else None
 
 
 def fit_decision(

@@ -18,6 +18,7 @@ from whybox.data.splitting import Split
 from whybox.explain import shapley
 from whybox.explain.arguments import chosen_metric
 from whybox.explain.correlation import Correlations, correlations
+from whybox.explain.diagnostics import Calibration
 from whybox.explain.run.context import (
     ExplainContext,
     LazyAdapter,
@@ -28,10 +29,12 @@ from whybox.explain.run.context import (
 )
 from whybox.explain.run.effects import compute_effects
 from whybox.explain.run.fairness import compute_fairness
+from whybox.explain.run.findings import calibration_findings
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
 from whybox.explain.scores import beats_constant
 from whybox.explain.shapley import ShapValues
+from whybox.models.decision import decision_in
 from whybox.pipeline.runner import Runner, Shared
 from whybox.pipeline.state import RunState
 
@@ -47,7 +50,13 @@ def explain(state: RunState, runner: Runner) -> RunState:
     refits = [(model, state.folds.sides(at)[1]) for at, model in enumerate(state.fold_models)] if state.folds else []
     metric = metric_for(train.schema.task, config.metric)
     context = make_context(state.model, split, refits, metric, config.explain, config.seed)
-    adapter = context.adapter
+    adapter, deciding = context.adapter, decision_in(state.model)
+    context = replace(
+        context,
+        twin=None if state.twin is None else schema_adapter(state.twin, adapter.background, train.schema),
+        costs=config.decision.cost_pair if config.decision else None,
+        threshold=deciding.threshold if deciding else None,
+    )
     # Scores are cheap, so they use every held-out row.
     scores = runner.start(compute_performance, replace(context, held_out=split.held_out))
 
@@ -92,11 +101,14 @@ def explain(state: RunState, runner: Runner) -> RunState:
         whole = replace(context, held_out=split.held_out)
         results |= runner.run(compute_fairness, whole, config.audit.fairness.selected)
     findings = [*split.findings, *findings, *ranking_findings, *_sampling_findings(context, shap, split)]
+    is_calibrated = bool(deciding and deciding.curves)
+    if isinstance(calibration := results.get("calibration"), Calibration):
+        findings += calibration_findings(calibration, is_calibrated)
     by_metric = results["scores"].frame().set_index("metric")
     score = by_metric.loc[context.metric.name]
     background = f"{min(config.explain.background, len(train)):,} training rows, drawn with the seed"
     ageing, flattered = forward.result() if forward else Forward()
-    stored = replace(reference.result(), ageing=ageing, wordings=config.reasons)
+    stored = replace(reference.result(), ageing=ageing, wordings=config.reasons, fixed=config.explain.fixed)
     state = replace(state, reference=stored, folds=None, fold_models=()).recording(
         results,
         findings,
@@ -106,6 +118,9 @@ def explain(state: RunState, runner: Runner) -> RunState:
         baseline=float(score["constant"]),
         beats_baseline=_beats_baseline(state, score),
         out_of_fold=context.out_of_fold,
+        refitted=state.twin is not None,
+        threshold=context.threshold,
+        calibrated=is_calibrated,
     )
     if flattered:
         state = state.recording({}, [flattered], forward_score=flattered.value)
@@ -175,6 +190,13 @@ def _sampling_findings(context: ExplainContext, shap: ShapValues, split: Split) 
             "come from out-of-fold rows. Those also chose the winner, so the score is slightly optimistic."
         )
         findings.append(Finding("out_of_fold", "note", message))
+    if context.twin:
+        scored_by = "the folds" if context.out_of_fold else "its twin, which did not see those"
+        message = (
+            f"The registered model was refitted on all rows, the {held_out:,} held-out ones too. So scores and "
+            f"permutation importance come from {scored_by}."
+        )
+        findings.append(Finding("refitted_on_all_rows", "note", message))
     scored = [fold.rows.weights for fold in context.folds] if context.out_of_fold else [rows.weights]
     if rows.weights is not None:
         weights = np.concatenate([np.asarray(part) for part in scored])

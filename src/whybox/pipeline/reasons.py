@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +28,7 @@ from whybox.explain.wording import Wording
 from whybox.monitor.sample import Sampler
 from whybox.monitor.soundness import soundness
 from whybox.pipeline.judging import today
+from whybox.pipeline.row_changes import RowChanges
 from whybox.pipeline.runner import Runner, Shared
 from whybox.report.escaping import spreadsheet_text
 from whybox.storage.summary import finding_summary
@@ -41,10 +42,12 @@ OUT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 
 
 def reasons_block(
-    model: Shared[LazyAdapter], block: RowBlock, top: int, wordings: Mapping[str, Wording]
+    model: Shared[LazyAdapter], block: RowBlock, top: int, wordings: Mapping[str, Wording], changes: RowChanges | None
 ) -> pd.DataFrame:
     columns = reasons(model.value.adapter, block.X, top, wordings=wordings).columns()
     ids = {} if block.ids is None else {name: column.array for name, column in block.ids.items()}
+    if changes:
+        columns |= changes.columns(model.value.adapter, block.X)
     return with_keys(columns, ids, block.X.index)
 
 
@@ -65,6 +68,9 @@ def write_reasons(
     reference_rows: str | None = None,
     read: ReadSettings | None = None,
     runner: Runner | None = None,
+    counterfactual: bool = False,
+    to: str | None = None,
+    fixed: Sequence[str] = (),
 ) -> WhySummary:
     """`out` appears only once it is whole."""
     out = Path(out)
@@ -74,6 +80,8 @@ def write_reasons(
         raise InputError(f"Cannot write to {str(out)!r}: it is a folder, or in a read-only one. Give another --out.")
     if isinstance(rows, str) and out.resolve() == Path(rows).resolve():
         raise InputError(f"--out would replace the rows in {rows}. Name another file.")
+    if (to is not None or fixed) and not counterfactual:
+        raise InputError("--to and --fixed belong to --counterfactual. Add that, or leave them out.")
     require_answer()
     version = with_reference_rows(require_version(model_uri), reference_rows, read)
     schema, background = version.reference.schema, version.reference.background
@@ -82,10 +90,11 @@ def write_reasons(
             f"{model_uri} was stored without rows. Name a file like its training data with --reference-rows."
         )
     model = LazyAdapter(version.model, background, schema)
+    changes = RowChanges.of(version.reference, to, fixed) if counterfactual else None
     findings: list[Finding] = []
     sampler = Sampler()
     blocks = map(sampler.add, stream_rows(rows, schema, read, findings=findings))
-    tables = _reasons_by_block(model, blocks, runner, top=top, wordings=version.reference.wordings)
+    tables = _reasons_by_block(model, blocks, runner, top=top, wordings=version.reference.wordings, changes=changes)
     out.parent.mkdir(parents=True, exist_ok=True)
     # The long work goes into a file without a name, which the system removes however this process ends.
     with TemporaryFile(dir=out.parent) as draft:

@@ -26,6 +26,7 @@ from whybox.data.rounding import rounded, rounded_grid, rounded_quantiles
 from whybox.data.validation import Validation
 from whybox.explain.column_values import label_of
 from whybox.explain.correlation import Correlations, LevelCorrelations
+from whybox.explain.decision_costs import CostCurve
 from whybox.explain.diagnostics import Calibration, Confusion, Residuals, ThresholdCurves
 from whybox.explain.effects.ale import LocalEffects, PairLocalEffects
 from whybox.explain.effects.diagram import TreeDiagram
@@ -123,6 +124,13 @@ def _thresholds(curves: ThresholdCurves) -> ThresholdCurves:
     return replace(curves, table=pd.concat(parts, ignore_index=True))
 
 
+def _costs(curve: CostCurve) -> CostCurve:
+    """Among few rows, a step of the curve is one row's label."""
+    count = int(np.clip(curve.rows // (2 * MIN_SHOWN_ROWS), 2, len(curve.table)))
+    kept = np.unique(np.linspace(0, len(curve.table) - 1, count).round().astype(int))
+    return replace(curve, table=curve.table.take(kept).reset_index(drop=True))
+
+
 def _large_groups(result: Any) -> Any:
     table = result.table[result.table["rows"] >= MIN_SHOWN_ROWS].reset_index(drop=True)
     note = (f"Groups of under {MIN_SHOWN_ROWS} rows are not shown.",) * (len(table) < len(result.table))
@@ -183,6 +191,7 @@ KEPT: dict[type, Callable[[Any], Result | None]] = {
     ByPeriod: _whole,
     Calibration: _large_groups,
     Coefficients: _coefficients,
+    CostCurve: _costs,
     Fairness: _large_groups,
     GapParts: _large_groups,
     LocalEffects: curve_without_rows,

@@ -54,6 +54,8 @@ def _answers(watched: Watched) -> dict[str, str]:
         quality += [f"Its {label} is estimated at {_with_interval(watched.estimated)}.", *watched.caveats]
     if watched.real:
         quality.append(f"On the {watched.labelled:,} rows with a label, its {label} is {_with_interval(watched.real)}.")
+    for kind, cost in (("estimated", watched.estimated_cost), ("real", watched.real_cost)):
+        quality += [f"The {kind} cost per row is {_with_interval(cost)}."] if cost else []
     answers = {"How good is the model on them?": " ".join(quality)} if quality else {}
     if (shift := watched.shift) and watched.mean_predictions:
         before, after = map(number, watched.mean_predictions)

@@ -13,7 +13,7 @@ from whybox.models.settings import BASELINE
 from whybox.report import tables
 from whybox.report.blocks import Block, Code, Section, Text, figures, fold, picker
 from whybox.report.fairness import fairness_blocks
-from whybox.report.sentences import curve_keys, effect_of, partners, quoted, result_of
+from whybox.report.sentences import curve_keys, decision, effect_of, partners, quoted, result_of
 from whybox.storage.record import Record
 
 MAX_EVIDENCE_CHARTS = 4  # of an audit's evidence, outside the fold
@@ -84,11 +84,11 @@ def _quality(record: Record) -> list[Block]:
             text += f" It clearly beat {joined(ahead, 7)}."
         if len(level):
             text += f" It is within noise of {joined(level, 7)}."
-        opening = [Text(text)]
+        opening = [Text(" ".join([text, *decision(record)]))]
     return [
         *opening,
         *([tables.scores(record, scores)] if (scores := result_of(record, "scores", Scores)) else []),
-        *_figures(record, "leaderboard", "segments"),
+        *_figures(record, "leaderboard", "cost", "segments"),
         *fold("Where it errs", *_figures(record, "confusion", "calibration", "curves"), *residuals),
         *fold("The candidates in numbers", *([tables.candidates(board)] if board else [])),
     ]

@@ -119,6 +119,20 @@ def scored_rows(record: Record) -> str:
     return f"{record['scores'].rows:,} {'out-of-fold' if record.out_of_fold else 'held-out'} rows"
 
 
+def is_twins_score(record: Record) -> bool:
+    return record.refitted and not record.out_of_fold
+
+
+def decision(record: Record) -> list[str]:
+    """How the model gets from a score to a decision, where whybox has set that."""
+    sentences = ["Its probabilities were calibrated on out-of-fold rows."] * record.calibrated
+    if record.threshold is not None:
+        positive, cost = quoted(record.schema.class_names[1]), (record.holdout or {}).get("cost")
+        at = "" if cost is None else f", at a cost of {number(cost)} per row"
+        sentences.append(f"It predicts {positive} from a probability of {number(record.threshold)} up{at}.")
+    return sentences
+
+
 def _quality(record: Record) -> list[str]:
     scores = result_of(record, "scores", Scores)
     if scores is None:
@@ -133,11 +147,15 @@ def _quality(record: Record) -> list[str]:
         if math.isfinite(main.value)
         else f"The {where} do not define its {main.label}."
     ]
+    if is_twins_score(record):
+        sentences.append("That is the score of its twin: the registered model was then refitted on all rows.")
     if record.forward_score is not None:
         later = f"On rows later than all that it learnt from, its {main.label} is {number(record.forward_score)}."
         return [later, "A random split flatters it.", *sentences]
     if not record.beats_baseline:
         sentences.append("That is no clear lead.")
+    elif record.threshold is not None:
+        sentences += decision(record)[-1:]
     elif (right := rows.get("accuracy")) and record.metric != "accuracy":
         sentences.append(f"It gets {percent(right.value)} of rows right, the baseline {percent(right.constant)}.")
     elif (miss := rows.get("mae")) and record.metric != "mae":

@@ -13,7 +13,7 @@ from whybox.explain.scores import Scores
 from whybox.models.leaderboard import Leaderboard
 from whybox.report.blocks import Badge, Table
 from whybox.report.charts.feature_axes import may_be_years
-from whybox.report.sentences import partners, result_of, scored_rows
+from whybox.report.sentences import is_twins_score, partners, result_of, scored_rows
 from whybox.storage.record import Record
 
 _TONES = {"error": "fail", "warning": "warning", "note": "neutral"}
@@ -61,7 +61,14 @@ def scores(record: Record, found: Scores) -> Table:
     ]
     head = ("Score", "This model", "95% interval", "Baseline")
     note = " ".join(["The baseline predicts the same for every row. ↓ marks where lower is better.", *found.notes])
-    return Table(head, rows, head[1:], f"Scores on {scored_rows(record)}", note, wide=False)
+    return Table(
+        head,
+        rows,
+        head[1:],
+        f"Scores{' of its twin' * is_twins_score(record)} on {scored_rows(record)}",
+        note,
+        wide=False,
+    )
 
 
 def candidates(board: Leaderboard) -> Table:
@@ -132,6 +139,10 @@ def columns(record: Record) -> Table:
     schema, rows = record.schema, []
     for name, column in sorted(schema.columns.items(), key=lambda item: item[0] != schema.target):
         role = "target" if name == schema.target else "feature" if name in schema.features else "left out"
+        if name in schema.derived:
+            role += f", derived as {shortened(schema.derived[name].expression, 120)}"
+        elif name in schema.sources:
+            role = "only in a derived feature"
         row = seen.get(name)
         values = [f"{row.distinct:,}", _summary(row.summary, row.low, row.high)] if row else ["", ""]
         missing = percent(column.missing / max(record.rows, column.missing)) if column.missing else ""

@@ -29,6 +29,9 @@ class Record:
     baseline: float | None = None  # `metric` for a model that ignores every feature, on the same rows
     beats_baseline: bool = False
     out_of_fold: bool = False  # too few held-out rows: scores and importances are from out-of-fold rows
+    refitted: bool = False  # on all rows, so that scores are those of its twin, which did not see the held-out ones
+    threshold: float | None = None  # where whybox has set one
+    calibrated: bool = False
     verdict: str | None = None  # "pass" or "fail"; None unless it was audited
 
     def __getitem__(self, key: str) -> Result:

@@ -53,6 +53,9 @@ def summary_of(record: Record) -> Summary:
         "baseline": plain(record.baseline),
         "beats_baseline": bool(record.beats_baseline),
         "out_of_fold": bool(record.out_of_fold),
+        "refitted": record.refitted,
+        "threshold": record.threshold,
+        "calibrated": record.calibrated,
         "leaderboard": table("leaderboard"),
         "importance": table("importance"),
     }

@@ -102,8 +102,11 @@ def read_summary(run_id: str, owner: str | None = None) -> Summary:
     owner = owner or f"run {run_id}"
     run = _run(run_id, owner)
     summary: Summary = Results(run.artifact_uri, owner).read(SUMMARY)
-    # The store may have moved since it was written, and format 1 has no remedies.
+    # The store may have moved since it was written, and earlier releases wrote fewer keys.
     summary["report"], summary["tracking_uri"] = run.report, redact(tracking_uri())
+    summary.setdefault("refitted", False)
+    summary.setdefault("threshold", None)
+    summary.setdefault("calibrated", False)
     for found in summary["findings"]:
         found.setdefault("remedy", Finding(found["code"], found["severity"], found["message"]).remedy)
     return summary

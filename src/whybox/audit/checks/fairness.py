@@ -82,7 +82,7 @@ def _room(check: Check) -> float:
 
 
 def _predictions(context: Context) -> Predictions:
-    """The challenger's own, for the held-out rows that it did not learn from."""
+    """The challenger's own, or its twin's, for the held-out rows that it did not learn from."""
     shared, schema, wanted = context.new_rows, context.new.schema, context.policy.fairness.columns
     rows, segments = shared.rows, shared.rows.segments
     present = [] if segments is None else list(segments.columns)
@@ -95,8 +95,9 @@ def _predictions(context: Context) -> Predictions:
         usable &= ~context.new.memory.seen(rows)
     if not usable.any():
         raise Unchecked("The challenger was trained on all of these rows, or lacks their classes. Supply fresh rows.")
+    model = context.challenger.model if context.challenger.twin is None else context.challenger.twin
     adapter = ModelAdapter.of(
-        context.challenger.model, rows=shared.challenger, class_names=schema.class_names or None, target=schema.target
+        model, rows=shared.challenger, class_names=schema.class_names or None, target=schema.target
     )
     X, segments = adapter.table(shared.challenger), segments.iloc[:, list(found.values())]
     every = Rows(X=X, y=y, weights=rows.weights, segments=segments, groups=rows.groups)

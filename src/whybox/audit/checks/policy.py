@@ -83,6 +83,10 @@ def check_forbidden(context: Context) -> Iterator[Output]:
     checks = [
         FORBIDDEN_FEATURE.result("failed", f"The model takes {name!r}, which is forbidden.", (name,)) for name in used
     ]
+    for name, derived in context.new.schema.derived.items():
+        for source in find_columns(derived.sources, context.policy.forbidden):
+            message = f"The model derives {name!r} from {source!r}, which is forbidden."
+            checks.append(FORBIDDEN_FEATURE.result("failed", message, (name, source)))
     yield from FORBIDDEN_FEATURE.breaches(checks, "The model takes none.")
 
 

@@ -1,7 +1,7 @@
 """What a run hands to the methods: the model, its rows and its refits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,8 @@ from whybox.data.dataset import Dataset, Schema
 from whybox.data.splitting import Split
 from whybox.explain.adapter import EvaluationSet, ModelAdapter
 from whybox.explain.arguments import chosen_metric, lacks_probabilities
+from whybox.explain.counterfactuals.schema_limits import limits_for
+from whybox.explain.counterfactuals.space import Limits
 from whybox.explain.settings import ExplainSettings
 
 # With fewer effective held-out rows, scores and importances come from out-of-fold rows.
@@ -34,13 +36,17 @@ class ExplainContext:
     """Everything that is known about the model that a run explains."""
 
     adapter: ModelAdapter
-    held_out: Rows  # which the model has never seen
+    held_out: Rows  # which the model, or else its twin, has never seen
     training: Rows | None  # None for a model trained elsewhere
     folds: tuple[EvaluationSet, ...]  # its cross-validation refits, each with its out-of-fold rows; may be empty
     out_of_fold: bool  # too few held-out rows: scores and importances come from the folds
     metric: Metric
     settings: ExplainSettings
     seed: int
+    twin: ModelAdapter | None = None  # stands in for a model that has learnt from `held_out` too, to meet its labels
+    costs: tuple[float, float] | None = None  # of a false positive and a false negative
+    threshold: float | None = None  # where whybox has set it
+    limits: Limits = field(default_factory=Limits)  # of a counterfactual
 
     def shap_rows(self) -> pd.DataFrame:
         return self.held_out.X.iloc[: max(MIN_SHAP_ROWS, self.adapter.affordable_rows("shap", SHAP_SECONDS))]
@@ -113,6 +119,7 @@ def make_context(
         metric=metric,
         settings=settings,
         seed=seed,
+        limits=limits_for(schema, settings.fixed),
     )
 
 

@@ -14,7 +14,7 @@ GAP_SECONDS = 5  # of one core, by the engine's estimate
 
 def compute_fairness(context: ExplainContext, selected: str | None) -> dict[str, Result]:
     """Keys: "fairness" and "gap_parts"."""
-    adapter, held_out = context.adapter, context.held_out
+    adapter, held_out = context.twin or context.adapter, context.held_out
     if held_out.segments is None or not held_out.segments.shape[1]:
         return {}
     most = min(context.settings.max_rows, max(MIN_SHAP_ROWS, adapter.affordable_rows("shap", GAP_SECONDS)))

@@ -15,6 +15,7 @@ from whybox.explain import diagnostics, shapley
 from whybox.explain.adapter import EvaluationSet, ModelAdapter
 from whybox.explain.arguments import lacks_probabilities
 from whybox.explain.correlation import Correlations, correlations, level_correlations
+from whybox.explain.decision_costs import cost_curve
 from whybox.explain.importance.overview import ShapImportance, every_method, shap_importance
 from whybox.explain.importance.permutation import REFIT_REPEATS, PermutationPlan
 from whybox.explain.run.context import ExplainContext
@@ -59,9 +60,12 @@ def compute_importance(
 
 
 def compute_performance(context: ExplainContext) -> dict[str, Result]:
-    """Keys: "scores"; "curves", "calibration" and "confusion", or "residuals"; "segments" where some are named."""
+    """Keys: "scores"; "curves", "calibration" and "confusion", or "residuals".
+
+    Also "cost" where there are costs or a threshold, and "segments" where some are named.
+    """
     seen, adapter = scored_predictions(context), context.adapter
-    results: dict[str, Result] = {"scores": scores(seen, context.metric)}
+    results: dict[str, Result] = {"scores": scores(seen, context.metric, context.costs)}
     if adapter.class_names:
         if np.ptp(seen.y) > 0:
             results["curves"] = diagnostics.curves(seen)
@@ -69,6 +73,8 @@ def compute_performance(context: ExplainContext) -> dict[str, Result]:
             rows = effective_rows(len(seen.y), seen.weights, seen.groups)
             results["calibration"] = diagnostics.calibration(seen, int(np.clip(rows // 20, 3, 10)))
         results["confusion"] = diagnostics.confusion(seen)
+        if context.costs or context.threshold is not None:
+            results["cost"] = cost_curve(seen, context.costs, context.threshold)
     else:
         results["residuals"] = diagnostics.residuals(seen, context.seed)
     if seen.segments is not None and seen.segments.shape[1]:
@@ -109,7 +115,9 @@ def _refits(context: ExplainContext) -> list[EvaluationSet]:
 
 
 def _scored_sets(context: ExplainContext) -> list[EvaluationSet]:
-    return (context.out_of_fold and _refits(context)) or [EvaluationSet(context.adapter, context.held_out)]
+    return (context.out_of_fold and _refits(context)) or [
+        EvaluationSet(context.twin or context.adapter, context.held_out)
+    ]
 
 
 def _plan(context: ExplainContext, clusters: int) -> tuple[PermutationPlan, list[str]]:

@@ -10,7 +10,6 @@ from whybox.core.errors import InputError
 from whybox.core.metrics import all_classes
 from whybox.core.result import Result
 from whybox.core.rows import Rows
-from whybox.data.cleaning import find_columns
 from whybox.explain import shapley
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import has_distance, label_of, typical_value
@@ -69,11 +68,12 @@ def compute_rows(context: ExplainContext, shap: ShapValues) -> dict[str, Result]
 
 def _counterfactuals(context: ExplainContext, shap: ShapValues, X: pd.DataFrame, row: int) -> Counterfactuals | None:
     """With values from the held-out rows. None if every feature is fixed."""
-    fixed = set(find_columns(X.columns, context.settings.fixed).values())
+    derived = context.limits.derived or {}
+    fixed = set(X.columns.get_indexer([*context.limits.fixed, *derived]))
     ranked = [X.columns[at] for at in np.argsort(-shap.mean_abs().sum(axis=1), kind="stable") if at not in fixed]
     if not ranked:
         return None
-    limits = Limits(fixed=X.columns.difference(ranked[:_FREE_FEATURES]))
+    limits = Limits(fixed=X.columns.difference([*ranked[:_FREE_FEATURES], *derived]), derived=derived)
     found = counterfactuals(Goal(context.adapter), X.iloc[[row]], X, limits, 3, _MAX_CHANGES)
     notes = (f"Only the {_FREE_FEATURES} main features could change.",) * (len(ranked) > _FREE_FEATURES)
     rows, table = found.rows.set_axis([row] * len(found.rows)), found.table.assign(row=row)
