@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from whybox import Explainer, InputError
 from whybox.core.metrics import metric_for
 from whybox.core.rows import Rows
+from whybox.explain.counterfactuals.answers import Counterfactuals
 from whybox.explain.run.context import ExplainContext
 from whybox.explain.run.effects import compute_effects
 from whybox.explain.run.rows import compute_rows
@@ -125,9 +126,10 @@ def test_results_come_back_from_storage_unchanged(runs, name, tmp_path):
 
 def test_results_with_a_row_of_values_are_not_known_to_be_safe(runs):
     withheld = {key.split("/")[0] for key, result in runs["binary"].items() if type(result) not in KEPT}
-    assert withheld == {"dependence", "pair_dependence", "row", "what_if", "lime", "stacked_force"}
+    assert withheld == {"dependence", "pair_dependence", "row", "what_if", "counterfactuals", "lime", "stacked_force"}
 
 
 def test_plot_gives_a_valid_altair_chart(runs):
     for result in {type(result): result for result in runs["seven classes"].values()}.values():
-        assert "title" in result.plot().to_dict(validate=False)
+        if not isinstance(result, Counterfactuals):  # which are a table
+            assert "title" in result.plot().to_dict(validate=False)
