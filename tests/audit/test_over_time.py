@@ -210,6 +210,31 @@ def test_one_busy_day_is_no_swap_of_day_and_month(bench, months, january):
     assert bench.check(bench.audit(january, bench.train(table)), "dates_swapped").status == "passed"
 
 
+def test_a_swap_of_day_and_month_in_a_whole_new_year_shows_in_the_seasons(bench):
+    table = bench.table(0, 6000)
+    table["day"] = pd.Timestamp("2017-01-01") + pd.to_timedelta(table.index * 1461 // 6000, unit="D")
+    table["noise"] += 2 * np.cos(2 * np.pi * table.day.dt.day_of_year / 365)
+    is_new = table.day.dt.year == 2020
+    old = bench.train(table[~is_new], refit=True)
+    assert bench.errors(bench.audit(old, bench.train(table))) == []
+    audit = bench.audit(old, bench.train(pd.concat([table[~is_new], swap_day_and_month(table[is_new])])))
+    assert bench.errors(audit) == [("dates_swapped", "day")]
+    assert "fit the seasons" in audit.findings[0].message
+
+
+def test_two_columns_that_left_their_rows_together_fail(bench, months):
+    table = months(3, 13).assign(noise=lambda t: t.debt + 3 * t.noise)
+    old, is_new = bench.train(table[table.day < "2021-02-01"], refit=True), table.day >= "2021-02-01"
+    table.loc[is_new, ["debt", "noise"]] = shuffled(table.loc[is_new, ["debt", "noise"]])
+    assert bench.errors(bench.audit(old, bench.train(table)))[0][0] in ("links_broken", "labels_degraded")
+
+
+def test_a_column_that_keeps_growing_past_its_range_passes(bench, months):
+    table = months(3, 13).assign(noise=lambda t: (5 + t.noise) * 1.5 ** ((t.day - t.day.min()).dt.days / 30))
+    audit = bench.audit(bench.train(table[table.day < "2021-02-01"], refit=True), bench.train(table))
+    assert bench.check(audit, "out_of_range").status == "passed"
+
+
 def test_weekly_retrains_are_judged_against_earlier_weeks(bench, months):
     def until(day, damage=lambda rows: rows):
         table = months(3, 13)[lambda t: t.day <= day]

@@ -84,7 +84,8 @@ def readings_of(batch: Batch, shares: Mapping[str, float], rate: float, skipped:
             others = active - {at, target}
             share = budget[at] / 6
             found += read(associations.of(at, others), share * (2 if at == target else 1))
-            found += read(associations.swap(at, active - {at}), share)
+            if at != target or not past.bins[at].usual or len(past.bins[at].labels) == 2:  # amounts are not codes
+                found += read(associations.swap(at, active - {at}), share)
             if at != target and target in active:
                 # A column that still goes with others is in its right rows, unless they have all left them together.
                 companions = associations.companions(at, others)

@@ -18,7 +18,7 @@ FADING = 0.7  # of its highest share
 # arcsin(sqrt(share)), on which 0.05 is 5 points at one half; counts and sizes as logarithms; means in standard
 # deviations of the column.
 ALLOWANCES = {
-    "rows": 0.08,
+    "rows": 0.075,
     "copies": 0.035,
     "copied": 0.03,
     "finer": 0.03,
@@ -28,10 +28,10 @@ ALLOWANCES = {
     "commonest": 0.07,
     "novel": 0.08,
     "outside": 0.07,
-    "size": 0.1,
-    "mean": 0.25,
+    "size": 0.11,
+    "mean": 0.35,
     "level": 0.055,
-    "odd": 0.015,
+    "odd": 0.013,
     "misses": 0.015,
 }
 CLASS_DRIFT = 0.13  # of a class's own share: a fall from 6% to 2% is no small matter
