@@ -20,9 +20,12 @@ from whybox.core.errors import Rejected
 from whybox.core.summary_types import MonitorSummary, Summary
 from whybox.data.settings import as_source
 from whybox.pipeline.active_run import ActiveRun, active_run
-from whybox.report.markdown import batch_summary, run_summary
+from whybox.report.markdown import batch_summary, report_link, run_summary, standing
 from whybox.storage.record import Record
+from whybox.tasks import steps
 from whybox.tasks.fan_out import TaskRunner
+from whybox.tracking.location import browser_address, tracking_uri
+from whybox.tracking.ui_address import address_at, last_port
 
 AUDIT_FAILED, MONITOR_FAILED = "whybox.audit.failed", "whybox.monitor.failed"
 
@@ -70,7 +73,7 @@ def _mark_crashed(flow_run_id: str) -> None:
 
 def conclude(record: Record, summary: Summary) -> Any:
     """The summary, or a failed state whose name tells a rejection from a crash."""
-    create_markdown_artifact(run_summary(record, summary["report"]), key="whybox-summary")
+    _leave_summary(run_summary(record, [*standing(summary), *_way_to_report(summary)]))
     rejection = Rejected.of(summary)
     if rejection is None:
         return summary
@@ -81,13 +84,24 @@ def conclude(record: Record, summary: Summary) -> Any:
 
 def conclude_batch(summary: MonitorSummary) -> Any:
     """The same for a monitored batch. People have heard of an unchanged one already."""
-    create_markdown_artifact(batch_summary(summary), key="whybox-monitor")
+    _leave_summary(batch_summary(summary, _way_to_report(summary)), "whybox-monitor")
     rejection = Rejected.of(summary)
     if rejection is None:
         return Completed(name="Unchanged", data=summary) if summary.get("unchanged") else summary
     if not summary.get("unchanged"):
         _announce(MONITOR_FAILED, rejection)
     return Failed(name="MonitorFailed", message=str(rejection), data=rejection)
+
+
+def _leave_summary(markdown: str, key: str = "whybox-summary") -> None:
+    create_markdown_artifact(markdown, key=key, description="The outcome, and a link to the report")
+
+
+def _way_to_report(summary: Summary | MonitorSummary) -> list[str]:
+    """A browser opens no file from Prefect's page, so without a server the link leads to where `whybox ui` serves."""
+    run_id = None if browser_address(tracking_uri()) else summary["run_id"]
+    run = steps.find_run(run_id) if run_id else None
+    return report_link(summary["report"], f"{address_at(last_port())}/{run.report_path}" if run else None)
 
 
 def _announce(event: str, rejection: Rejected) -> None:
@@ -102,8 +116,7 @@ def unchanged(earlier: Summary) -> Any:
     if earlier["promoted"]:
         message += f" Version {earlier['version']} is now @champion."
     log.info("%s", message)
-    link = f" [Its report]({earlier['report']})" if str(earlier["report"]).startswith("http") else ""
-    create_markdown_artifact(message + link, key="whybox-summary")
+    _leave_summary("\n\n".join([message, *_way_to_report(earlier)]))
     summary = earlier | {"unchanged": True}
     rejection = Rejected.of(summary)
     return _failed(rejection) if rejection else Completed(name="Unchanged", message=message, data=summary)

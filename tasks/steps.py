@@ -12,6 +12,7 @@ from prefect.client.schemas import TaskRun
 from whybox.audit.forward import forward_score
 from whybox.audit.reference import make_reference
 from whybox.core.errors import Unavailable
+from whybox.core.formatting import shortened
 from whybox.explain.run.effects import compute_effects
 from whybox.explain.run.fairness import compute_fairness
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
@@ -29,7 +30,7 @@ from whybox.pipeline import (
     training,
     unchanged_audit,
 )
-from whybox.tracking import batches, promotion, registry, runs
+from whybox.tracking import batches, cards, promotion, registry, runs
 
 Step = TypeVar("Step", bound=Callable[..., Any])
 
@@ -44,6 +45,7 @@ if log.level == logging.NOTSET:
 
 def _task(step: Step, name: str | None = None, **options: Any) -> Step:
     # Prefect's cache would hash whole tables, and its results would store them. Fits have checkpoints instead.
+    options.setdefault("task_run_name", name or step.__name__.replace("_", " "))  # or it gets a random ending
     TASKS[step] = task(step, name=name, cache_policy=NO_CACHE, persist_result=False, **options)
     return TASKS[step]
 
@@ -57,6 +59,13 @@ def _may_pass(task: Task, task_run: TaskRun, state: State) -> bool:
     if isinstance(error, Unavailable):
         log.warning("%s Trying again.", error)
     return isinstance(error, Unavailable)
+
+
+def _fit_name(parameters: dict[str, Any]) -> str:
+    """The parameters tell the trials of a search apart. A candidate holds them without secrets."""
+    candidate = parameters["candidate"]
+    settings = shortened(", ".join(f"{key}={value}" for key, value in candidate.params.items()), 80)
+    return f"fit {candidate.name}, fold {parameters['fold'] + 1}" + (f" ({settings})" if settings else "")
 
 
 # Flows call these.
@@ -76,10 +85,11 @@ same_audit = _retrying_task(unchanged_audit.same_audit)
 promote_earlier = _retrying_task(unchanged_audit.promote_earlier)
 watch_batch = _retrying_task(monitoring.watch_batch)
 same_batch = _retrying_task(monitoring.same_batch)
+find_run = _retrying_task(runs.find_run)
 
 # Other steps run these, through a `TaskRunner`.
-_task(training.fit)
-_task(training.refit)
+_task(training.fit, task_run_name=_fit_name)
+_task(training.refit, task_run_name="refit {winner.name}")
 _task(explaining.shap_block)
 _task(reasons.reasons_block)
 _task(compute_collinearity, "collinearity")
@@ -101,3 +111,4 @@ _retrying_task(registry.register)
 _retrying_task(registry.attach)
 _retrying_task(registry.set_tags)
 _retrying_task(promotion.promote_over)
+_retrying_task(cards.complete_card)

@@ -19,12 +19,13 @@ from ruamel.yaml import YAML, YAMLError
 
 from whybox.audit.settings import AuditSettings
 from whybox.core.errors import InputError, suggest
+from whybox.core.settings import Settings
 from whybox.core.stored import FORMAT_VERSION
 from whybox.data.settings import DataSettings, GivenSource
 from whybox.explain.settings import ExplainSettings
 from whybox.explain.wording import Wordings, possible_reasons
 from whybox.models.settings import BUILT_IN, Calibrate, DecisionSettings, ModelSettings
-from whybox.system.secrets import is_secret_name, redact_data
+from whybox.system.secrets import is_secret_name, redact, redact_data
 
 if TYPE_CHECKING:
     from whybox.data.dataset import Schema
@@ -32,6 +33,17 @@ if TYPE_CHECKING:
 MAX_CONFIG_BYTES = 1_000_000
 MAX_CONFIG_VALUES = 200_000  # after YAML aliases are expanded
 SUFFIXES = (".yaml", ".yml")
+
+
+class CardSettings(Settings):
+    """What only people know of a model. The report's model card states it."""
+
+    owner: str | None = Field(None, description="Who answers for the model.")
+    intended_use: str | None = Field(None, description="What it is meant for.")
+    limits: str | None = Field(None, description="Where it must not be relied on.")
+
+    def stated(self) -> dict[str, str]:
+        return {key: redact(text.strip()) for key, text in self if text and text.strip()}
 
 
 class Config(DataSettings):
@@ -56,6 +68,7 @@ class Config(DataSettings):
     reasons: Wordings = Field({}, description="By column: its code and wording as a reason.")
     explain: ExplainSettings = Field(ExplainSettings(), description="What is explained.")
     audit: AuditSettings = Field(AuditSettings(), description="The policy that a retrain must meet.")
+    card: CardSettings = Field(CardSettings(), description="The owner, intended use and limits, for the model card.")
     reference_rows: str | None = Field(None, description="A file of rows for a champion that stores none.")
     trained_on: GivenSource | None = Field(None, description="The rows that a model from elsewhere was trained on.")
     dask: str | None = Field(None, description="A Dask scheduler's address, or `local`, for fits and row blocks.")

@@ -52,7 +52,7 @@ def test_a_promotion_whose_lock_was_taken_away_does_not_move(entry, monkeypatch)
     monkeypatch.setattr(promotion, "aliased", overtaken)
     with pytest.raises(Unavailable, match="was lost"):
         promotion.promote(entry.name, entry.version)
-    assert (champion(), promotion.promotions(registry.find("loans", 1))) == (None, [])
+    assert (champion(), registry.find("loans", 1).promotions) == (None, [])
 
 
 def test_our_part_of_a_description_shrinks_to_fit_postgresql(cli, monkeypatch, tmp_path):
@@ -65,7 +65,7 @@ def test_our_part_of_a_description_shrinks_to_fit_postgresql(cli, monkeypatch, t
         for length, has_ours, has_link in [(100, True, False), (4500, False, True), (4880, False, True), (5000, 0, 0)]:
             number = mlflow().create_model_version("loans", "elsewhere", description="é" * length).version
             for _ in range(2):
-                registry.attach(registry.find("loans", number), run, {}, ours)
+                registry.attach(registry.find("loans", number), run, {}, f"Audit passed\n\n{ours}")
             version = mlflow().get_model_version("loans", number)
             assert version.description.startswith("é" * length)
             assert (version.description.count(ours), version.description.count(run.report_path)) == (has_ours, has_link)

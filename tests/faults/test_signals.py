@@ -12,10 +12,11 @@ from pathlib import Path
 import psutil
 import pytest
 from commands import QUICK, champion, finish, loans, mlflow, read_until, saved, served, start, version_numbers
-from services import eventually
+from services import eventually, free_port, listening
 
 import whybox
 from whybox.system.folders import home
+from whybox.tracking.ui_address import remember_port
 
 ALL = bool(os.environ.get("WHYBOX_TEST_ALL_FAULTS"))
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]
@@ -145,13 +146,16 @@ def test_of_two_audits_at_once_the_champion_is_one_that_passed_against_its_prede
     assert champion() == winner.json["version"]
 
 
-def test_a_schedule_starts_its_own_server_and_stops_it(cli):
+def test_a_schedule_starts_its_own_servers_and_stops_them(cli):
     Path("c.yaml").write_text(f"data: {saved(loans())}\ntarget: repaid")
     assert (
         "Europe/Berlin" in cli("schedule", "c.yaml", "--cron", "0 6 * * *", "--timezone", "Europe/Berln", status=2).err
     )
     assert "cron" in cli("schedule", "c.yaml", "--cron", "daily at six", status=2).err
+    remember_port(port := free_port())
     process = start("schedule", "c.yaml", "--cron", "0 6 1 1 *", env=OWN_SERVER, start_new_session=True)
-    assert "The Prefect UI is at http://127.0.0.1:" in read_until(process, "Serving")
-    time.sleep(2)
+    said = read_until(process, "Serving")
+    assert "The Prefect UI is at http://127.0.0.1:" in said
+    assert f"http://127.0.0.1:{port}/#/models" in said
+    eventually(lambda: listening(port), "the MLflow UI")
     assert end(process, signal.SIGTERM).status == 0

@@ -8,11 +8,12 @@ from pathlib import Path
 import httpx
 import pytest
 from commands import QUICK, finish, loans, mlflow, read_until, saved, start
-from services import eventually
+from services import eventually, free_port
 from stored_bytes import every_byte
 
 import whybox
 from whybox import flows
+from whybox.tracking.ui_address import remember_port
 
 CHAMPION = "models:/loans@champion"
 
@@ -71,6 +72,7 @@ def test_a_scheduled_monitor_fires_twice_and_sends_one_event_for_a_broken_batch(
 
     Path("c.yaml").write_text("name: loans\ndata: loans.csv\ntarget: repaid")
     rows = saved(unlabelled().assign(income=None), "today.csv")
+    remember_port(free_port())
     process = start("schedule", "c.yaml", "--monitor", rows, "--cron", "* * * * * */10", env={"PREFECT_API_URL": None})
     try:
         api = re.search(r"UI is at (http://[\d.:]*\d)", read_until(process, "Serving"))[1] + "/api"

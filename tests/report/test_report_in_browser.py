@@ -133,7 +133,7 @@ def test_the_first_screen_holds_the_summary_and_print_holds_every_chart(run, vis
     page, address = visit.page, (run.out / "report.html").as_uri()
     page.set_viewport_size({"width": 625, "height": 668})
     page.goto(address)
-    expect(page.locator(".answers dd").last).to_be_in_viewport(ratio=1)
+    expect(page.locator("#summary .answers dd").last).to_be_in_viewport(ratio=1)
     charts = page.locator(".chart").count()
     assert page.locator(".chart svg").count() < 5 < 40 < charts
 

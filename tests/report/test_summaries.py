@@ -15,7 +15,7 @@ from whybox.data.dataset import Column, Schema
 from whybox.report.artifacts import write_artifacts
 from whybox.report.escaping import markdown_text
 from whybox.report.junit import junit_xml
-from whybox.report.markdown import run_summary, version_description
+from whybox.report.markdown import report_link, run_summary, version_description
 from whybox.storage.record import Record
 
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
@@ -75,7 +75,7 @@ def test_data_that_failed_validation_fails_in_every_format(tmp_path, monkeypatch
 
 
 def test_the_summary_puts_failures_first_and_shows_waivers():
-    page = MARKDOWN.render(run_summary(record(CHECKS), "https://mlflow.example/#/a (b)"))
+    page = MARKDOWN.render(run_summary(record(CHECKS), report_link("https://mlflow.example/#/a (b)")))
     places = [page.index(text) for text in ("audit failed", "2 of 5 checks", "reversed", "accepts", "Waived: Known")]
     assert places == sorted(places)
     assert "<td>a|&lt;b&gt;</td>" in page
@@ -83,7 +83,7 @@ def test_the_summary_puts_failures_first_and_shows_waivers():
 
 
 def test_a_summary_claims_no_verdict_that_it_lacks_and_links_no_local_file():
-    summary = run_summary(record(), "/out/report.html")
+    summary = run_summary(record(), report_link("/out/report.html"))
     assert "not audited" in summary
     assert "](" not in summary
 
@@ -96,7 +96,7 @@ def test_summaries_stay_within_their_limits_however_much_is_found():
     assert len(description) <= 4000
     assert "[Open the report](#/report)" in description
     assert "499 failures" in description
-    assert len(run_summary(record(many), None)) < 65_536  # GitHub's limit for a comment
+    assert len(run_summary(record(many))) < 65_536  # GitHub's limit for a comment
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_every_format_gives_the_remedy_of_a_failure_or_warning_but_not_of_a_note
 
 def test_the_verdict_counts_failures_as_well_as_checks():
     twice = (CHECKS[0], replace(CHECKS[0], message="Another has reversed."), CHECKS[-1])
-    assert "1 of 2 checks failed against the champion, version 1, with 2 failures" in run_summary(record(twice), None)
+    assert "1 of 2 checks failed against the champion, version 1, with 2 failures" in run_summary(record(twice))
 
 
 def test_phrases():

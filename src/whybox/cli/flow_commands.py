@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
@@ -13,6 +14,7 @@ from pydantic import SecretStr
 
 from whybox import flows
 from whybox.cli.local_server import LocalServer
+from whybox.cli.local_ui import served_beside
 from whybox.cli.options import config_from
 from whybox.conf import example
 from whybox.config import Config, load_config
@@ -21,6 +23,8 @@ from whybox.core.summary_types import MonitorSummary, Summary, WhySummary
 from whybox.system import environment
 from whybox.system.folders import home
 from whybox.system.secrets import redact
+from whybox.tracking.location import browser_address, tracking_uri
+from whybox.tracking.ui_address import REGISTRY_PAGE, address_at
 
 log = logging.getLogger("whybox")
 
@@ -112,13 +116,17 @@ def schedule(arguments: Namespace) -> dict[str, str]:
     from whybox.flows.scheduling import cron_schedule, serve
 
     when = cron_schedule(arguments.cron, arguments.timezone)
-    if server:
-        server.wait()
-        log.info("The Prefect UI is at %s", server.address)
-    else:
-        _require_prefect()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    serve(getattr(flows, flow), name, parameters, when, now=arguments.now)
+    with ExitStack() as servers:
+        if server:
+            server.wait()
+            log.info("The Prefect UI is at %s", server.address)
+            if not browser_address(tracking_uri()):  # the links on Prefect's pages lead there
+                port = servers.enter_context(served_beside())
+                log.info("The models will be at %s/%s", address_at(port), REGISTRY_PAGE)
+        else:
+            _require_prefect()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        serve(getattr(flows, flow), name, parameters, when, now=arguments.now)
     return {"name": name}
 
 

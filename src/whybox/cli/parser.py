@@ -171,5 +171,10 @@ def build_parser() -> Parser:
         ("--now", {"action": "store_true", "help": "also start one run at once"}),
         ("--port", {"type": int, "default": 0, "help": "of the local Prefect server (default: any free one)"}),
     )
-    command("ui", "serve the MLflow UI for this store, on loopback", ("--port", {"type": int, "default": 5000}))
+    command(
+        "ui",
+        "serve the MLflow UI for this store on loopback, and open its models",
+        ("--port", {"type": int, "help": "default: the same as last time, at first 5000; if that is taken, any"}),
+        ("--no-browser", {"action": "store_true", "help": "only print the address"}),
+    )
     return parser

@@ -1,15 +1,18 @@
 """The commands that work on the MLflow store alone. Each imports MLflow only once it has checked its arguments."""
 
 import logging
-import socket
+import webbrowser
 from argparse import Namespace
 from pathlib import Path
 
+from whybox.cli import local_ui
 from whybox.core.errors import InputError
 from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import HistorySummary, PromoteSummary
 from whybox.system.folders import home, home_path, is_writable
-from whybox.tracking.location import browser_address, is_server, tracking_uri
+from whybox.system.secrets import redact
+from whybox.tracking.location import browser_address, is_server, sqlite_file, tracking_uri
+from whybox.tracking.ui_address import REGISTRY_PAGE, address_at
 
 log = logging.getLogger("whybox")
 
@@ -37,15 +40,32 @@ def history(arguments: Namespace) -> HistorySummary:
 
 
 def ui(arguments: Namespace) -> dict[str, str | None]:
-    if is_server(uri := tracking_uri()):
-        return {"url": browser_address(uri)}
-    try:
-        socket.create_server(("127.0.0.1", arguments.port)).close()
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Cannot listen on port {arguments.port} ({error}). Give another with --port.") from None
-    from whybox.tracking import store
+    uri, may_open = tracking_uri(), not arguments.no_browser and local_ui.has_browser()
+    if is_server(uri):
+        return _served_elsewhere(str(browser_address(uri)), may_open)
+    if (file := sqlite_file(uri)) and not file.exists():
+        raise InputError(
+            f"There is no store at {file}. Run `whybox ui` in the folder where you ran whybox, or set WHYBOX_HOME or "
+            "MLFLOW_TRACKING_URI. `whybox demo` makes a store to look at."
+        )
+    with local_ui.ui_port(arguments.port) as (port, is_served):
+        if is_served:
+            return _served_elsewhere(address_at(port), may_open)
+        from whybox.tracking import store
 
-    store.connect()
-    log.info("The MLflow UI is starting at http://127.0.0.1:%d (Ctrl-C stops it)", arguments.port)
-    store.serve_ui(arguments.port)
-    return {"url": None}
+        store.require_answer()
+        store.connect()
+        page = f"{address_at(port)}/{REGISTRY_PAGE}"
+        log.info("Serving the store %s", store.store_name())
+        log.info("Its models will be at %s (Ctrl-C stops it)", page)
+        if may_open:
+            local_ui.open_when_served(page, port)
+        store.serve_ui(port)
+    return {"url": None, "registry": None, "tracking_uri": redact(uri)}
+
+
+def _served_elsewhere(address: str, may_open: bool) -> dict[str, str | None]:
+    page = f"{address}/{REGISTRY_PAGE}"
+    if may_open:
+        webbrowser.open(page)
+    return {"url": address, "registry": page, "tracking_uri": redact(tracking_uri())}

@@ -280,7 +280,11 @@ def show_history(answer: HistorySummary) -> None:
 
 
 def show_ui(answer: dict[str, str | None]) -> None:
-    _line(f"The MLflow UI is at {answer['url']}" if answer["url"] else "The MLflow UI has stopped.")
+    if answer["url"]:
+        _line(f"The store {answer['tracking_uri']} is being served.")
+        _line(f"Its models are at {answer['registry']}")
+    else:
+        _line("The MLflow UI has stopped.")
 
 
 def show_schedule(answer: dict[str, str]) -> None:

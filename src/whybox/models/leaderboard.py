@@ -56,6 +56,7 @@ class Choice:
     position: int  # of the winner among the candidates
     winner: Candidate  # ready to be refitted
     findings: list[Finding]
+    ranked: Sequence[int] = ()  # the position among the candidates of each row of the leaderboard
 
 
 def choose(
@@ -102,7 +103,7 @@ def choose(
     if None not in rounds and not folds.sampled:
         # The refit learns from every row, so it has none to stop by. After sampling it stops by itself instead.
         winner = with_rounds(winner, round(1.1 * float(np.median(rounds))))
-    return Choice(leaderboard, position, winner, findings + _board_findings(leaderboard, folds))
+    return Choice(leaderboard, position, winner, findings + _board_findings(leaderboard, folds), ranked)
 
 
 def clear_lead(leads: np.ndarray, score_to_fit_rows: float, confidence: float) -> bool:

@@ -15,7 +15,7 @@ from whybox.pipeline.runner import Runner
 from whybox.system.folders import discard_lock, home
 from whybox.system.secrets import redact
 from whybox.tracking import registry, runs
-from whybox.tracking.location import local_uri, tracking_uri
+from whybox.tracking.location import store_key, tracking_uri
 from whybox.tracking.store import require_answer, require_place
 
 log = logging.getLogger("whybox")
@@ -44,9 +44,9 @@ def active_run(
     note = home("running") / f"{token}.json"
     with _locked(note):
         unfinished = note.with_suffix(".part")
-        unfinished.write_text(json.dumps({"name": name, "store": _store(), "flow_run": flow_run}))
+        unfinished.write_text(json.dumps({"name": name, "store": store_key(), "flow_run": flow_run}))
         unfinished.replace(note)
-        tags = {"whybox.command": command, "whybox.flow_run": flow_run}
+        tags = {runs.NAME: f"{command}: unfinished", "whybox.command": command, "whybox.flow_run": flow_run}
         active = ActiveRun(runner.run(runs.start_run, name, token, tags), runner)
         try:
             if registers:
@@ -59,16 +59,11 @@ def active_run(
         note.unlink()
 
 
-def _store() -> str:
-    """The store of this WHYBOX_HOME is not named by its path, which changes when the folder is moved."""
-    return "local" if tracking_uri() == local_uri() else redact(tracking_uri())
-
-
 def _close_after(error: BaseException, run: runs.Run, name: str, note: Path) -> None:
     try:
         require_answer()
         # Only the kind of error: its message may quote a cell of the data.
-        runs.end_run(run, "KILLED" if was_interrupted(error) else "FAILED", {"whybox.error": type(error).__name__})
+        runs.end_run(run, "KILLED" if was_interrupted(error) else "FAILED", {runs.ERROR: type(error).__name__})
         runs.close_abandoned(name, run.token)
     except WhyboxError:
         log.warning("The MLflow run could not be closed. The next run will close it.")
@@ -81,7 +76,7 @@ def _close_dead_runs(mark_crashed: Callable[[str], None]) -> None:
         try:
             with _locked(note):
                 dead = json.loads(note.read_text())
-                if dead["store"] in (_store(), redact(tracking_uri())):
+                if dead["store"] in (store_key(), redact(tracking_uri())):
                     runs.close_abandoned(dead["name"], note.stem)
                     mark_crashed(dead["flow_run"])
                     note.unlink()

@@ -16,7 +16,7 @@ from whybox.explain.engines.predictor import CannotPredict, unwrap
 from whybox.explain.run.context import schema_adapter
 from whybox.models.foreign import adapted
 from whybox.models.wrappers import without_decision, without_rescaling
-from whybox.pipeline import preparing
+from whybox.pipeline import hyperparameters, preparing
 from whybox.pipeline.explaining import with_reference
 from whybox.pipeline.foreign_inputs import describe
 from whybox.pipeline.given_model import GivenModel
@@ -56,7 +56,7 @@ def adopt(given: GivenModel, config: Config) -> RunState:
         log.info("Loading %s", given.label)
     found = fetch_model(given.uri)
     findings: list[Finding] = []
-    mismatch, twin = "", None
+    mismatch, twin, settings = "", None, {}
     if isinstance(found, Foreign):
         mismatch = found.mismatch
         with _naming_the_model(given.label, mismatch):
@@ -69,6 +69,7 @@ def adopt(given: GivenModel, config: Config) -> RunState:
             findings.append(Finding("settings_not_applied", "warning", message))
         model = adapted(found.model, inputs, schema, found.is_pyfunc)
         family = "pyfunc" if found.is_pyfunc else type(unwrap(model)[1]).__name__
+        settings = {family: hyperparameters.of_estimator(unwrap(model)[1])}
     else:
         (model, schema, twin), inputs = found, None
         family = type(without_rescaling(without_decision(model[-1]))[0]).__name__
@@ -80,7 +81,7 @@ def adopt(given: GivenModel, config: Config) -> RunState:
     with _naming_the_model(given.label, mismatch):
         schema_adapter(model, dataset.X.iloc[:256], dataset.schema)
     return replace(
-        RunState.of(config, dataset),
+        RunState.of(config, dataset).recording({}, [], hyperparameters=settings),
         model=model,
         twin=twin,
         family=family,

@@ -89,6 +89,8 @@ def publish_batch(batch: WatchedBatch, active: ActiveRun, out: OptionalPath) -> 
         runner.run(runs.upload, run, Path(scratch))
     if batch.monitored.entry:
         runner.run(batches.link_batch, batch.monitored.entry, run, batch.watched.verdict)
+    if batch.watched.verdict == "fail":
+        active.status = "FAILED"
     active.tags[batches.INPUTS] = batch.inputs  # only as the run ends, so that one that broke off is made again
     if out:
         _write(batch, summary, Path(out), "monitor.html", "monitor.json")

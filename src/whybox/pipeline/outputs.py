@@ -7,7 +7,7 @@ from pathlib import Path
 from whybox.core.errors import InputError
 from whybox.core.summary_types import Summary
 from whybox.report.junit import junit_xml
-from whybox.report.markdown import run_summary
+from whybox.report.markdown import report_link, run_summary, standing
 from whybox.storage.record import Record
 from whybox.tracking.results import RECORD, SUMMARY
 
@@ -46,7 +46,7 @@ def copy_artifacts(folder: Path, out: Path) -> None:
 
 
 def write_for_ci(record: Record, summary: Summary, junit: OptionalPath, markdown: OptionalPath) -> None:
-    text = run_summary(record, summary["report"])
+    text = run_summary(record, [*standing(summary), *report_link(summary["report"])])
     if junit:
         Path(junit).write_text(junit_xml(record), "utf-8")
     if markdown:

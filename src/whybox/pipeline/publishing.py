@@ -14,16 +14,19 @@ from whybox.pipeline.runner import Runner
 from whybox.pipeline.state import RunState
 from whybox.privacy.results import record_without_rows, reference_without_rows
 from whybox.report.artifacts import write_artifacts
-from whybox.report.markdown import version_description
+from whybox.report.markdown import run_description, version_description
 from whybox.storage import archive
 from whybox.storage.record import Record
 from whybox.storage.summary import finding_summary, summary_of, to_json
 from whybox.system.secrets import redact
-from whybox.tracking import promotion, registry, runs
+from whybox.tracking import cards, promotion, registry, runs
 from whybox.tracking.location import tracking_uri
 from whybox.tracking.packaging import save_model
 from whybox.tracking.registry import Entry
 from whybox.tracking.results import INPUTS, RECORD, REFERENCE, SUMMARY
+
+# MLflow's list of versions gives each tag a line, so a version has only these. Its run has them all.
+VERSION_TAGS = (registry.VERDICT, "whybox.metric", "whybox.score")
 
 log = logging.getLogger("whybox")
 
@@ -38,14 +41,14 @@ def publish(
             folder = Path(scratch)
             if state.valid:
                 _save_model(state, folder / "model")
-            summary = _store(state, active, folder)
+            summary, entry = _store(state, active, folder), None
             if state.valid:
                 entry = active.runner.run(registry.register, record.name, active.run, *_version_page(record, active))
                 log.info("Registered %s", entry.uri)
                 summary["version"], summary["model_uri"] = entry.version, entry.uri
                 if record.verdict:
                     summary = _promoted(summary, active, entry, champion, promote and record.verdict == "pass")
-            _finish(active, summary, folder, out)
+            _finish(record, active, summary, entry, folder, out)
     except BaseException as error:
         if state.checkpoints:
             error.add_note("The training is kept in WHYBOX_HOME: the same command again goes on from it.")
@@ -65,10 +68,10 @@ def publish_explanation(state: RunState, active: ActiveRun, uri: str, out: Optio
         summary = _store(state, active, Path(scratch))
         summary["version"], summary["model_uri"] = entry.version if entry else None, uri
         if state.valid and entry and state.inputs:
-            tags, description = _version_page(state.record, active)
+            tags, description = _version_page(state.record, active, entry)
             tags[registry.VERDICT] = state.record.verdict or entry.verdict or tags[registry.VERDICT]
             active.runner.run(registry.attach, entry, active.run, tags, description)
-        _finish(active, summary, Path(scratch), out)
+        _finish(state.record, active, summary, entry or redact(uri), Path(scratch), out)
     return summary
 
 
@@ -80,11 +83,11 @@ def publish_verdict(
         summary = _store(state, active, Path(scratch))
         summary["version"], summary["model_uri"] = entry.version, entry.uri
         if state.reference:
-            active.runner.run(registry.attach, entry, active.run, *_version_page(state.record, active))
+            active.runner.run(registry.attach, entry, active.run, *_version_page(state.record, active, entry))
         else:  # the data was too broken to explain it on, so an earlier explanation stays
             active.runner.run(registry.set_tags, entry, {registry.VERDICT: "fail"})
         summary = _promoted(summary, active, entry, champion, promote and state.record.verdict == "pass")
-        _finish(active, summary, Path(scratch), out)
+        _finish(state.record, active, summary, entry, Path(scratch), out)
     return summary
 
 
@@ -144,13 +147,22 @@ def _store(state: RunState, active: ActiveRun, folder: Path) -> Summary:
     log.info("Logging to MLflow")
     runner.run(runs.log_record, run, state.record)
     runner.run(runs.upload, run, folder)
-    if not state.valid:
+    if not state.valid or state.record.verdict == "fail":
         active.status = "FAILED"
     return summary
 
 
-def _finish(active: ActiveRun, summary: Summary, folder: Path, out: OptionalPath) -> None:
-    """Store the summary again, now that it names the version, and make the local copy."""
+def _finish(
+    record: Record, active: ActiveRun, summary: Summary, model: Entry | str | None, folder: Path, out: OptionalPath
+) -> None:
+    """Store the report and the summary again, now that they can name the version, and make the local copy."""
+    if model:
+        active.runner.run(cards.complete_card, active.run, folder / runs.REPORT, model)
+    name = model.name if isinstance(model, Entry) else None
+    active.tags |= _facts(record) | {
+        runs.NAME: _run_name(record, summary),
+        runs.DESCRIPTION: run_description(record, active.run.report_path, name, summary["version"]),
+    }
     (folder / SUMMARY).write_text(to_json(summary), "utf-8")
     active.runner.run(runs.upload, active.run, folder / SUMMARY)
     if out:
@@ -168,12 +180,28 @@ def _promoted(summary: Summary, active: ActiveRun, entry: Entry, champion: Entry
     return summary | {"champion": champion.version if champion else None, "promoted": moved}
 
 
-def _version_page(record: Record, active: ActiveRun) -> tuple[dict[str, str], str]:
-    """The tags that people filter versions by, and the description."""
+def _run_name(record: Record, summary: Summary) -> str:
+    if record.winner is None:
+        outcome = "validation failed"
+    elif record.verdict:
+        outcome = "audit passed" if record.verdict == "pass" else "audit failed"
+    else:  # a model that this run did not train may have a verdict from another
+        outcome = "not audited" if "leaderboard" in record.results else "explained"
+    return f"v{summary['version']}: {outcome}" if summary["version"] else f"no version: {outcome}"
+
+
+def _version_page(record: Record, active: ActiveRun, entry: Entry | None = None) -> tuple[dict[str, str], str]:
+    """The tags and the description. Further tags that an earlier release gave the `entry` are kept true."""
+    facts = {registry.VERDICT: record.verdict or "unaudited"} | _facts(record)
+    tags = {key: value for key, value in facts.items() if key in VERSION_TAGS or (entry and key in entry.tags)}
+    return tags, version_description(record, active.run.id, active.run.report_path)
+
+
+def _facts(record: Record) -> dict[str, str]:
+    """The tags that people filter runs by."""
     main = record["importance"].frame()["feature"].iloc[0] if record.beats_baseline else None
     score = (record.holdout or {}).get(str(record.metric))
     tags = {
-        "verdict": record.verdict or "unaudited",
         "task": record.schema.task,
         "winner": record.winner,
         "metric": record.metric,
@@ -183,5 +211,4 @@ def _version_page(record: Record, active: ActiveRun) -> tuple[dict[str, str], st
         "warnings": sum(finding.severity == "warning" for finding in record.findings),
         "fingerprint": record.provenance["fingerprint"],
     }
-    named = {f"whybox.{key}": str(value)[:1000] for key, value in tags.items() if value is not None}
-    return named, version_description(record, active.run.id, active.run.report_path)
+    return {f"whybox.{key}": str(value)[:1000] for key, value in tags.items() if value is not None}

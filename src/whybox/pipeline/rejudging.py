@@ -44,6 +44,7 @@ def judge_again(state: RunState, champion: Version | None, entry: Entry) -> RunS
         record,
         results={key: result for key, result in record.results.items() if key != "audit"},
         findings=tuple(found for found in record.findings if found.code not in earlier),
+        card=record.card | state.record.card,
     )
     # What the version stored has been made private already, if that was asked for then.
     state = replace(

@@ -54,6 +54,7 @@ class RunState:
             results={},
             provenance=facts | library_versions(),
             config=config.to_yaml(),
+            card=config.card.stated(),
         )
         return cls(config, dataset, record)
 

@@ -16,6 +16,7 @@ from whybox.models.decision import fit_decision
 from whybox.models.fitting import fit_model, precision_findings
 from whybox.models.leaderboard import Choice, choose
 from whybox.models.settings import BASELINE
+from whybox.pipeline import hyperparameters
 from whybox.pipeline.checkpoints import Checkpoints
 from whybox.pipeline.runner import Runner, Shared
 from whybox.pipeline.state import RunState
@@ -32,13 +33,15 @@ def train(state: RunState, runner: Runner, resumable: bool = False) -> RunState:
     config, split = state.config, state.split
     saved = Checkpoints(config, state.dataset.fingerprint, split) if resumable else None
     folds = folds_of(split, config.selection_rows)
-    choice, fold_models = _cross_validate(config, folds, runner, saved)
+    choice, fold_models, settings = _cross_validate(config, folds, runner, saved)
     model, twin = runner.run(refit, config, choice.winner, split.train, state.dataset, saved), None
     if config.split.is_refitted:
         model, twin = runner.run(refit, config, choice.winner, state.dataset, state.dataset, saved), model
     state = replace(
         state, model=model, twin=twin, choice=choice, folds=folds, fold_models=fold_models, checkpoints=saved
     )
+    settings[choice.winner.name] = hyperparameters.of_candidate(choice.winner, model)
+    state = state.recording({}, [], hyperparameters=settings)
     return _deciding(state) if config.decision or config.calibrate else state
 
 
@@ -67,8 +70,8 @@ def fit(candidate: Candidate, folds: Shared[Folds], fold: int, metric: Metric) -
 
 def _cross_validate(
     config: Config, folds: Folds, runner: Runner, saved: Checkpoints | None
-) -> tuple[Choice, tuple[Any, ...]]:
-    """A job per candidate and fold. Gives the choice, and the winner's model for each fold."""
+) -> tuple[Choice, tuple[Any, ...], dict[str, dict[str, str]]]:
+    """A job per candidate and fold. Gives the choice, the winner's model per fold, and each one's hyperparameters."""
     task = folds.rows.schema.task
     candidates, metric = candidates_from(config.models, task, config.seed), metric_for(task, config.metric)
     metric = metric.at_threshold(config.decision.nominal_threshold) if config.decision else metric
@@ -96,7 +99,10 @@ def _cross_validate(
     choice = choose(candidates, scores, folds, metric)
     if any(candidate.encoding == "trees" and candidate.name != BASELINE for candidate in candidates):
         choice = replace(choice, findings=[*choice.findings, *precision_findings(folds.rows.X)])
-    return choice, tuple(fits[choice.position, fold][1] for fold in numbers)
+    settings = {
+        candidates[at].name: hyperparameters.of_candidate(candidates[at], fits[at, 0][1]) for at in choice.ranked
+    }
+    return choice, tuple(fits[choice.position, fold][1] for fold in numbers), settings
 
 
 def refit(config: Config, winner: Candidate, train: Dataset, whole: Dataset, saved: Checkpoints | None) -> Pipeline:

@@ -15,11 +15,11 @@ from whybox.models.candidates import candidates_from
 from whybox.pipeline.checkpoints import recipe_of
 from whybox.pipeline.judging import today
 from whybox.system.versions import library_versions
-from whybox.tracking import promotion, registry, results, runs
+from whybox.tracking import cards, promotion, registry, results, runs
 from whybox.tracking.registry import Entry
 
-# Files count by their content and models by their recipes, wherever they lie. Dask changes no result.
-_NOT_COMPARED = dict.fromkeys(["data", "reference_rows", "trained_on", "dask", "models"], True) | {
+# Files count by their content and models by their recipes, wherever they lie. Dask and the card change no result.
+_NOT_COMPARED = dict.fromkeys(["data", "reference_rows", "trained_on", "dask", "card", "models"], True) | {
     "split": {"test_data"}
 }
 _HASH_ROUNDS = 200_000
@@ -96,9 +96,11 @@ def same_audit(name: str, inputs: str, champion: Entry | None) -> Summary | None
 def promote_earlier(earlier: Summary, champion: Entry | None, promote: bool) -> Summary:
     """Promote the version of an earlier pass if asked. One that has been champion was rolled back, and stays so."""
     entry = _version_of(earlier) if promote and earlier["verdict"] == "pass" else None
-    if entry is None or (champion and (entry.version == champion.version or promotion.promotions(entry))):
+    if entry is None or (champion and (entry.version == champion.version or entry.promotions)):
         return earlier | {"promoted": False}
-    return earlier | {"promoted": promotion.promote_over(entry, champion)}
+    if moved := promotion.promote_over(entry, champion):
+        cards.show_promotion(entry)
+    return earlier | {"promoted": moved}
 
 
 def _version_of(summary: Summary) -> Entry | None:

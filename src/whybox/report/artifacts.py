@@ -25,7 +25,7 @@ def write_artifacts(record: Record, folder: Path) -> None:
     _write_tables(record, folder / "tables")
     write_pictures(record, folder / "charts")
     if record.verdict:
-        (folder / "audit.md").write_text(run_summary(record, None), "utf-8")
+        (folder / "audit.md").write_text(run_summary(record), "utf-8")
         (folder / "junit.xml").write_text(junit_xml(record), "utf-8")
 
 

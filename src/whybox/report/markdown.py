@@ -6,7 +6,7 @@ from urllib.parse import quote
 from whybox.audit.results import Audit, Check
 from whybox.core.findings import Finding
 from whybox.core.formatting import joined, number, shortened
-from whybox.core.summary_types import MonitorSummary
+from whybox.core.summary_types import MonitorSummary, Summary
 from whybox.report import sentences
 from whybox.report.escaping import markdown_text
 from whybox.report.pictures import leading_picture
@@ -21,13 +21,17 @@ SIGNS = {"pass": "✅", "fail": "❌", "warning": "⚠️", "neutral": "ℹ️"}
 
 
 def version_description(record: Record, run_id: str, report_path: str) -> str:
-    """The verdict, the report's link, the worst findings, the answers and one picture. The page shows no tables."""
+    """The verdict, the report's link, the worst findings, the answers and one picture. The page shows no tables.
+
+    The first line is plain text, because MLflow's list of versions shows it as it is written.
+    """
     verdict, picture = sentences.verdict(record), leading_picture(record)
 
     def within(length: int) -> str:
         shown = sentences.worst(record.findings, DESCRIBED_FINDINGS, 2 * length)
         parts = [
-            f"**{verdict.title}.** {_text(verdict.text, length)} **[Open the report]({report_path})**",
+            verdict.title,
+            f"{_text(verdict.text, length)} **[Open the report]({report_path})**",
             *_findings(record.findings, shown, length),
             *_answers(record, length),
         ]
@@ -42,8 +46,32 @@ def version_description(record: Record, run_id: str, report_path: str) -> str:
     return description
 
 
-def run_summary(record: Record, report_link: str | None) -> str:
-    """For a pull request or a job's page: failures first, and every check folded away at the end."""
+def run_description(record: Record, report_path: str, name: str | None, version: int | None) -> str:
+    """For the run's page in MLflow, where the scores and parameters stand beside it."""
+    verdict, shown = sentences.verdict(record), sentences.worst(record.findings, DESCRIBED_FINDINGS, MAX_MESSAGE_LENGTH)
+    links = f"**[Open the report]({report_path})**"
+    if name:
+        links += f" · [Version {version} of {_text(name)}](#/models/{quote(name, safe='')}/versions/{version})"
+    opening = f"**{verdict.title}.** {_text(verdict.text)}"
+    return "\n\n".join([opening, links, *_findings(record.findings, shown, MAX_MESSAGE_LENGTH // 3)])
+
+
+def standing(summary: Summary) -> list[str]:
+    """Which version a run concerns, and what became of @champion."""
+    version, before = summary["version"], summary.get("champion")
+    if version is None:
+        return []
+    if summary.get("promoted") and before != version:
+        replaced = f"in place of version {before}" if before else "the first"
+        return [f"**Version {version} is now `@champion`**, {replaced}."]
+    return [f"This is version {version}. " + "`@champion` has not moved." * ("promoted" in summary)]
+
+
+def run_summary(record: Record, whereabouts: Sequence[str] = ()) -> str:
+    """For a pull request or a job's page: failures first, and every check folded away at the end.
+
+    `whereabouts` are paragraphs from `standing` and `report_link`.
+    """
     verdict, audit = sentences.verdict(record), result_of(record, "audit", Audit)
     shown = sentences.worst(record.findings, SUMMARISED_FINDINGS, SUMMARISED_FINDINGS * MAX_MESSAGE_LENGTH)
     waivers = {check.message for check in audit.checks if check.status == "waived"} if audit else set()
@@ -51,16 +79,16 @@ def run_summary(record: Record, report_link: str | None) -> str:
     parts = [
         f"## {SIGNS[verdict.tone]} {_text(record.name)}: {verdict.title[0].lower()}{verdict.title[1:]}",
         _text(verdict.text),
+        *whereabouts,
         *_findings(record.findings, [*shown, *waived[:SUMMARISED_FINDINGS]], MAX_MESSAGE_LENGTH),
         *_answers(record, 2 * MAX_MESSAGE_LENGTH),
-        *_link(report_link),
     ]
     if audit:
         parts += ["<details><summary>Every check</summary>", _checks(audit.checks), "</details>"]
     return "\n\n".join(parts) + "\n"
 
 
-def batch_summary(summary: MonitorSummary) -> str:
+def batch_summary(summary: MonitorSummary, whereabouts: Sequence[str]) -> str:
     """The same for a monitored batch."""
     findings = [
         Finding(one["code"], one["severity"], one["message"], remedy=one["remedy"]) for one in summary["findings"]
@@ -74,16 +102,20 @@ def batch_summary(summary: MonitorSummary) -> str:
     ]
     parts = [
         f"## {SIGNS[summary['verdict']]} {_text(summary['name'])}: the {summary['rows']:,} rows {outcome}",
+        *whereabouts,
         *_findings(findings, shown, MAX_MESSAGE_LENGTH),
         " ".join([*scores, *map(_text, summary["notes"])]),
-        *_link(summary["report"]),
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def _link(report: str | None) -> list[str]:
+def report_link(report: str | None, served_at: str | None = None) -> list[str]:
+    """`report` is an address or a file. `served_at` is where `whybox ui` shows that file."""
     if report and report.startswith(("http://", "https://")):
         return [f"[Open the report]({quote(report, safe=':/#?=&%[]')})"]
+    if report and served_at:
+        needs = "If the link does not answer, run `whybox ui` for this store, or open the file"
+        return [*report_link(served_at), f"{needs} {markdown_text(report)}"]
     return [f"The report: {markdown_text(report)}"] if report else []
 
 

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -15,6 +15,7 @@ from whybox.core.finding_codes import CODES
 from whybox.core.findings import Finding
 from whybox.report import sentences
 from whybox.report.blocks import Section
+from whybox.report.card import card_of
 from whybox.report.charts.style import THEME
 from whybox.report.sections import sections
 from whybox.storage.record import Record
@@ -33,6 +34,7 @@ class Page:
     findings: Sequence[Finding]
     answers: dict[str, str]  # by their questions
     sections: Sequence[Section]
+    card: dict[str, list[str]] = field(default_factory=dict)
 
 
 def report_html(record: Record) -> str:
@@ -44,6 +46,7 @@ def report_html(record: Record) -> str:
         findings=record.findings,
         answers=sentences.answers(record),
         sections=sections(record),
+        card=card_of(record),
     )
     return page_html(page)
 

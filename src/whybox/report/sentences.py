@@ -227,19 +227,36 @@ def effect_of(record: Record, feature: str) -> str | None:
     return f"On average {quoted(feature)} moves {what} by up to {amount}: lowest at {low}, highest at {high}."
 
 
+def _paired_scores(record: Record, scores: Result) -> list[str]:
+    """Both sets of rows, since after a swap of codes each version wins on its own. Each figure names its rows."""
+    own, moves, differs = result_of(record, "scores", Scores), [], False
+    own_score = (record.holdout or {}).get(str(record.metric), math.nan)
+    for row in scores.frame().to_dict("records"):
+        if row["name"] == "champion's rows":
+            where = f"{row['rows']:,} rows that the champion had held out"
+        elif own and row["rows"] == own.rows and not record.out_of_fold and math.isclose(row["challenger"], own_score):
+            where = f"the same {scored_rows(record)}"
+        else:
+            where, differs = f"{row['rows']:,} rows of the new data", own is not None
+        outcome = "better" if row["low"] > 0 else "worse" if row["high"] < 0 else "within noise"
+        moves.append(f"from {number(row['champion'], 4)} to {number(row['challenger'], 4)} on {where} ({outcome})")
+    challenger = "this version’s twin" if record.refitted else "this version"
+    sentences = [f"From the champion to {challenger}, {scores.scale} goes {joined(moves)}."]
+    if differs:
+        sentences.append(
+            "The comparison leaves out rows that either is known to have learnt from, so it may differ from the score "
+            f"on all {scored_rows(record)}."
+        )
+    return sentences
+
+
 def _change(record: Record) -> list[str]:
     audit = result_of(record, "audit", Audit)
     if audit is None or audit.champion is None:
         return []
     sentences = []
     if scores := audit.evidence.get("score"):
-        # Both sets of rows: after a swap of codes, each version wins on its own.
-        moves = [
-            f"from {number(row.champion, 4)} to {number(row.challenger, 4)} on the {row.name} "
-            f"({'better' if row.low > 0 else 'worse' if row.high < 0 else 'within noise'})"
-            for row in scores.frame().itertuples()
-        ]
-        sentences.append(f"From the champion to this version, {scores.scale} goes {joined(moves)}.")
+        sentences += _paired_scores(record, scores)
     if blamed := next((check.features for check in audit.checks if check.severity == "error" and check.features), ()):
         sentences.append(f"Look first at {joined(map(quoted, blamed))}.")
     flips = (check for check in audit.checks if check.code == "decisions_flipped")

@@ -1,6 +1,6 @@
 """Everything that a run learnt about one model: what the report shows, and what a version stores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from whybox.core.findings import Finding
 from whybox.core.result import Result
@@ -33,6 +33,8 @@ class Record:
     threshold: float | None = None  # where whybox has set one
     calibrated: bool = False
     verdict: str | None = None  # "pass" or "fail"; None unless it was audited
+    hyperparameters: dict[str, dict[str, str]] = field(default_factory=dict)  # of the winner and each other candidate
+    card: dict[str, str] = field(default_factory=dict)  # what the config's `card` states
 
     def __getitem__(self, key: str) -> Result:
         return self.results[key]

@@ -11,8 +11,9 @@ from mlflow.entities import Run as StoredRun
 from whybox.core.formatting import shortened
 from whybox.monitor.soundness import UNDATED
 from whybox.monitor.watch import Batches, Watched
-from whybox.tracking import runs
-from whybox.tracking.registry import MAX_DESCRIPTION_LENGTH, Entry, set_tags
+from whybox.report.escaping import markdown_text
+from whybox.tracking import descriptions, runs
+from whybox.tracking.registry import Entry, set_tags
 from whybox.tracking.store import mlflow_client
 
 MONITORED, VERDICT, INPUTS, LATEST = (f"whybox.{key}" for key in ("monitored", "monitor", "inputs", "monitor_run_id"))
@@ -41,7 +42,9 @@ def log_batch(run: runs.Run, monitored: Monitored, watched: Watched) -> None:
     errors = [finding for finding in watched.findings if finding.severity == "error"]
     version = f"version {monitored.entry.version}, " if monitored.entry else ""
     tags = {
-        "mlflow.runName": f"monitor: {version}{period}, {watched.verdict}",
+        runs.DESCRIPTION: f"**[Open the report]({run.report_path})**"
+        + "".join(f"\n\n{markdown_text(shortened(found.message, 300))}" for found in errors[:1]),
+        runs.NAME: f"monitor: {version}{period}, {watched.verdict}",
         MONITORED: monitored.key,
         VERDICT: watched.verdict,
         "whybox.batch": watched.fingerprint,
@@ -101,6 +104,6 @@ def link_batch(entry: Entry, run: runs.Run, verdict: str) -> None:
     with mlflow_client() as client:
         written = _LINK.sub("", client.get_model_version(entry.name, str(entry.version)).description or "")
         link = f"**Monitor:** [The latest batch {'passed' if verdict == 'pass' else 'failed'}]({run.report_path})"
-        if len(text := f"{written}\n\n{link}".lstrip("\n")) <= MAX_DESCRIPTION_LENGTH:
+        if len(text := f"{written}\n\n{link}".lstrip("\n")) <= descriptions.MAX_LENGTH:
             client.update_model_version(entry.name, str(entry.version), text)
     set_tags(entry, {VERDICT: verdict, LATEST: run.id})

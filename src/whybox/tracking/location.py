@@ -8,6 +8,7 @@ from urllib.request import url2pathname
 from sqlalchemy import URL, make_url
 
 from whybox.system.folders import home_path
+from whybox.system.secrets import redact
 
 STORE_LOCK = "store.lock"  # held while a store is made, and left in each WHYBOX_HOME that has one
 
@@ -20,6 +21,11 @@ def tracking_uri() -> str:
 def registry_uri() -> str | None:
     """None unless the user has named one, as `mlflow.set_registry_uri` does."""
     return _absolute(os.environ.get("MLFLOW_REGISTRY_URI"))
+
+
+def store_key() -> str:
+    """The store of this WHYBOX_HOME is not named by its path, which changes when the folder is moved."""
+    return "local" if tracking_uri() == local_uri() else redact(tracking_uri())
 
 
 def _absolute(uri: str | None) -> str | None:

@@ -21,10 +21,10 @@ from mlflow import MlflowClient
 from whybox.core.errors import InputError, Unavailable, WhyboxError
 from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import PromoteSummary, Promotion
-from whybox.tracking.registry import CHAMPION, Entry, aliased, find
+from whybox.tracking.cards import show_promotion
+from whybox.tracking.registry import CHAMPION, PROMOTION_TAG, Entry, aliased, find
 from whybox.tracking.store import mlflow_client, require_answer, require_writable
 
-PROMOTION_TAG = "whybox.promotion."
 LOCK_TAG = "whybox.claim."
 LEASE_SECONDS = 120  # after which the lock of a process that died on another machine expires
 
@@ -44,6 +44,7 @@ def promote(name: str, version: int | str, reason: str | None = None) -> Promote
     with promotion_lock(entry.name) as confirm_lock:
         before = aliased(entry.name)
         _move(entry, before, reason or "", confirm_lock)
+        show_promotion(entry)
     replaced = before.version if before else None
     return {"format_version": FORMAT_VERSION, "name": entry.name, "version": entry.version, "replaced": replaced}
 
@@ -59,11 +60,6 @@ def promote_over(entry: Entry, judged_against: Entry | None) -> bool:
         reason = f"passed the audit against version {before.version}" if before else "first champion"
         _move(entry, before, reason, confirm_lock)
         return True
-
-
-def promotions(entry: Entry) -> list[Promotion]:
-    """Who promoted this version, when, why and over which other, oldest first."""
-    return [json.loads(value) for key, value in sorted(entry.tags.items()) if key.startswith(PROMOTION_TAG)]
 
 
 def _move(entry: Entry, before: Entry | None, reason: str, confirm_lock: Callable[[], None]) -> None:

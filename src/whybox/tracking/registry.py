@@ -1,5 +1,6 @@
 """Model versions, and the page that each has in the MLflow UI."""
 
+import json
 import logging
 import re
 from dataclasses import dataclass
@@ -8,7 +9,9 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
 from whybox.core.errors import InputError, Unavailable, WhyboxError, suggest
+from whybox.core.summary_types import Promotion
 from whybox.system.secrets import redact
+from whybox.tracking import descriptions
 from whybox.tracking.location import is_server, local_path, registry_uri, tracking_uri
 from whybox.tracking.runs import Run
 from whybox.tracking.store import every_page, exists, mlflow_client, store_name, unless_absent, unless_present
@@ -17,9 +20,7 @@ CHAMPION = "champion"
 EXPLANATION = "whybox.run_id"  # the run that holds a version's results
 VERDICT = "whybox.verdict"
 TRIAL_TAG = "whybox.probe"
-# Markdown that shows as nothing. What stands outside these two lines is a person's.
-OPENING, CLOSING = "[//]: # (whybox rewrites from here)", "[//]: # (whybox rewrites up to here)"
-MAX_DESCRIPTION_LENGTH = 5000  # of the column in MLflow's databases
+PROMOTION_TAG = "whybox.promotion."
 
 log = logging.getLogger("whybox")
 
@@ -40,6 +41,11 @@ class Entry:
     @property
     def verdict(self) -> str | None:
         return self.tags.get(VERDICT)
+
+    @property
+    def promotions(self) -> list[Promotion]:
+        """Who promoted it, when, why and over which other version, oldest first."""
+        return [json.loads(value) for key, value in sorted(self.tags.items()) if key.startswith(PROMOTION_TAG)]
 
 
 def _entry(found: ModelVersion) -> Entry:
@@ -113,7 +119,7 @@ def register(name: str, run: Run, tags: dict[str, str], description: str) -> Ent
         tags = {**tags, EXPLANATION: run.id}
         return _entry(
             client.create_model_version(
-                name, f"{run.artifact_uri}/model", run.id, tags, description=merge_description("", description)
+                name, f"{run.artifact_uri}/model", run.id, tags, description=descriptions.merged("", description)
             )
         )
 
@@ -124,11 +130,11 @@ def attach(entry: Entry, run: Run, tags: dict[str, str], description: str) -> No
         written = client.get_model_version(entry.name, str(entry.version)).description or ""
         link = f"[Open the report]({run.report_path})"
         longest_first = [
-            merge_description(written, description),
-            merge_description(written, link),
-            f"{_without_ours(written)}\n\n{link}",
+            descriptions.merged(written, description),
+            descriptions.merged(written, f"{description.splitlines()[0]}\n\n{link}"),
+            f"{descriptions.without_ours(written)}\n\n{link}",
         ]
-        if text := next((text for text in longest_first if len(text) <= MAX_DESCRIPTION_LENGTH), None):
+        if text := next((text for text in longest_first if len(text) <= descriptions.MAX_LENGTH), None):
             client.update_model_version(entry.name, str(entry.version), text)
         else:
             log.warning(
@@ -141,21 +147,6 @@ def set_tags(entry: Entry, tags: dict[str, str]) -> None:
     with mlflow_client() as client:
         for key, value in tags.items():
             client.set_model_version_tag(entry.name, str(entry.version), key, value)
-
-
-def merge_description(written: str, ours: str) -> str:
-    block = f"{OPENING}\n\n{ours.strip()}\n\n{CLOSING}"
-    before, opened, rest = written.partition(OPENING)
-    _, closed, after = rest.partition(CLOSING)
-    if opened and closed:
-        return before + block + after
-    return f"{written.replace(OPENING, '').replace(CLOSING, '')}\n\n{block}".lstrip("\n")
-
-
-def _without_ours(written: str) -> str:
-    # A link that had no room for the marks around it.
-    unmarked = re.sub(r"\n\n\[Open the report\]\(#/experiments/\S+\)$", "", written)
-    return merge_description(unmarked, "").replace(merge_description("", ""), "").rstrip()
 
 
 def aliased(name: str, alias: str = CHAMPION) -> Entry | None:

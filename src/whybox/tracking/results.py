@@ -20,8 +20,7 @@ from whybox.system.secrets import redact
 from whybox.tracking import registry, runs
 from whybox.tracking.location import local_path, tracking_uri
 from whybox.tracking.model_uris import Address, locate
-from whybox.tracking.promotion import promotions
-from whybox.tracking.store import download, exists, mlflow_client, names_in, store_name, unless_absent
+from whybox.tracking.store import download, exists, names_in, store_name
 
 RECORD, REFERENCE, SUMMARY = "stored/record.zip", "stored/reference.zip", "summary.json"
 INPUTS = "stored/inputs.zip"  # only for a model trained elsewhere
@@ -113,11 +112,10 @@ def read_summary(run_id: str, owner: str | None = None) -> Summary:
 
 
 def _run(run_id: str, owner: str) -> runs.Run:
-    with mlflow_client() as client:
-        found = unless_absent(client.get_run, run_id)
+    found = runs.find_run(run_id)
     if found is None:
         raise Damaged(f"The results of {owner} are in the run {run_id}, which MLflow at {store_name()} does not have.")
-    return runs.Run(run_id, found.info.experiment_id, found.info.artifact_uri, found.data.tags.get(runs.TOKEN, ""))
+    return found
 
 
 def history(name: str | Path) -> History:
@@ -160,6 +158,6 @@ def _describe(entry: registry.Entry, champion: registry.Entry | None) -> Version
         "score": summary["holdout"].get(str(summary["metric"])) if summary else None,
         "verdict": entry.verdict if entry.verdict in ("pass", "fail") else None,
         "reliance": {feature: sizes[feature] / total for feature in sorted(sizes, key=lambda name: -sizes[name])},
-        "promotions": promotions(entry),
+        "promotions": entry.promotions,
         "problem": problem,
     }
