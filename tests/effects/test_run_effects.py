@@ -93,7 +93,7 @@ def test_named_features_and_pairs_are_shown_even_if_there_is_nothing_to_see(runs
     results = runs["25 rows"]
     assert "every row" in " ".join(results["pdp/same"].notes)
     assert "no ALE" in results["pair_pdp/1"].notes[-1]
-    assert "pdp/plan" not in results
+    assert "pdp/plan" in results  # naming some features takes no curve from the others
 
 
 @pytest.mark.parametrize("settings", [{"features": ("grad",)}, {"pairs": (("plan", "grad"),)}, {"rows": (25,)}])

@@ -99,6 +99,8 @@ class AgainstLimits(AuditEvidence):
 class RelianceChange(AuditEvidence):
     """Columns: name, champion, challenger, and low and high, between which the challenger may lie."""
 
+    judged: str = "challenger"  # or "stand-in", if the column "challenger" is about that
+
 
 @stored("overlaid_curves")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -155,6 +155,7 @@ class Dataset(Rows):
     placement: pd.DataFrame  # what the split goes by: any of the columns time, group, fold and test
     written: pd.DataFrame  # as read, the columns that X lacks or has altered. It holds ids and text: never store it
     times: np.ndarray | None = None  # by `schema.time`: see `timeline.Calendar`
+    row_numbers: np.ndarray | None = None  # in the source or the test file, from 1, as `whybox why` counts
     unlabelled: UnlabelledRows = field(default_factory=UnlabelledRows)
     source_table: SourceTable | None = None  # kept only for expectations
     headers: tuple[str, ...] = ()  # the column names as the source spells them

@@ -41,6 +41,7 @@ def ingest(settings: DataSettings, trained: Schema | None = None, champion: Sche
         settings.read, expected=(target_name,), verbatim=(target_name, *_labelled(settings, trained or champion))
     )
     source, table, is_test = _load(settings, request)
+    row_numbers = np.concatenate(request.positions) + 1
     source_table = SourceTable(table, frozenset(request.text_columns)) if settings.expectations else None
     if trained:
         table = rename_to(table, trained.columns)
@@ -60,7 +61,7 @@ def ingest(settings: DataSettings, trained: Schema | None = None, champion: Sche
     # Such rows teach nothing, and would count wherever rows are counted: in folds, classes and samples.
     if roles.weights and (weightless := reader.has_no_weight(table[roles.weights])).any() and not weightless.all():
         findings.append(table_findings.rows_without_weight(roles.weights, int(weightless.sum()), len(table)))
-        table, is_test = table[~weightless], is_test[~weightless]
+        table, is_test, row_numbers = table[~weightless], is_test[~weightless], row_numbers[~weightless]
     target = reader.target(table[roles.target])
     known = ~np.isnan(target.values)
     if not known.any():
@@ -68,7 +69,7 @@ def ingest(settings: DataSettings, trained: Schema | None = None, champion: Sche
     unlabelled = table[~known]
     if not known.all():
         findings.append(table_findings.rows_without_target(roles.target, int((~known).sum()), len(known)))
-        table, is_test = table[known], is_test[known]
+        table, is_test, row_numbers = table[known], is_test[known], row_numbers[known]
     y = target.values[known].astype("float64" if target.task == "regression" else "int64")
 
     raw = dict(table.items())
@@ -105,6 +106,7 @@ def ingest(settings: DataSettings, trained: Schema | None = None, champion: Sche
         digests=blank,
         placement=pd.DataFrame(index=index),
         written=pd.DataFrame(reader.written, index=index, copy=False),
+        row_numbers=row_numbers,
         source_table=source_table,
         headers=tuple(sorted(request.headers)),
     )

@@ -157,6 +157,7 @@ def read_tables(sources: Sequence[Source], request: Request) -> list[pd.DataFram
     if mistaken := parsed & text:  # their first rows looked like decimals, but 3.10 may be a label after all
         del request.findings[before:], read[:]
         read = [_all_blocks(source, replace(request, verbatim=(*request.verbatim, *mistaken))) for source in sources]
+    request.positions[:] = [block.rows.index.to_numpy() for block in chain.from_iterable(read)]
     return [_whole(source, found) for source, found in zip(sources, read, strict=True)]
 
 

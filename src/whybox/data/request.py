@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from whybox.core.errors import InputError
 from whybox.core.findings import Finding
 from whybox.data.cleaning import normalize_name
@@ -26,6 +28,7 @@ class Request:
     keep_spaces: bool = False  # those after a separator, as pandas does
     headers: set[str] = field(default_factory=set)  # filled with the column names as written, spaces included
     text_columns: set[str] = field(default_factory=set)  # filled with those that a source with types holds as text
+    positions: list[np.ndarray] = field(default_factory=list)  # filled by `read_tables`: each row's in its source
 
     @property
     def head_rows(self) -> int:

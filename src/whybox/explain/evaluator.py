@@ -48,6 +48,10 @@ class Evaluator:
         assert self.adapter.encoding is not None
         return np.asarray(np.isin(self.adapter.encoding.encode(self.X.iloc[:64]), (0, 1)).all(axis=0))
 
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.scale == "response" and bool(self.adapter.class_names)
+
     def column(self, feature: str | int) -> pd.Series:
         return self.X[feature_name(self.adapter.engine.features, feature)]
 

@@ -42,6 +42,7 @@ from whybox.explain.effects.diagram import TreeDiagram
 from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
 from whybox.explain.effects.pdp import PAIR_POINTS, PairDependence, PartialDependence
+from whybox.explain.effects.scouting import scouted_grids
 from whybox.explain.engines.encoding import Encoding
 from whybox.explain.engines.functions import is_function
 from whybox.explain.engines.interface import Engine, Job
@@ -452,9 +453,9 @@ class Explainer:
         """The mean prediction when every row's `feature` is set to each value of a grid (Friedman 2001).
 
         `.values` is (grid, outputs), the weighted mean of the rows' own curves in `.ice`, which is (rows, grid,
-        outputs). `.low` and `.high` are that mean's 95% band over samples of rows. The default grid is about `points`
-        observed values, or the levels, and last the missing value if X has any. `ice_rows` keeps only the first rows'
-        curves; the mean always uses all rows.
+        outputs). `.low` and `.high` are that mean's 95% band over samples of rows. The default grid is `points`
+        observed values, placed where the model changes, or the levels, and last the missing value if X has any.
+        `ice_rows` keeps only the first rows' curves; the mean always uses all rows.
 
         >>> from sklearn import datasets, linear_model
         >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
@@ -464,7 +465,10 @@ class Explainer:
         """
         evaluator = self._evaluator(X, weights, scale)
         column = evaluator.column(feature)
-        return pdp.partial_dependence(evaluator, column, evaluator.grid(column, grid, points), ice_rows)
+        if grid is not None:
+            return pdp.partial_dependence(evaluator, evaluator.grid(column, grid, points), ice_rows)
+        (scouted,) = scouted_grids(evaluator, [column], evaluator.weights, points)
+        return pdp.partial_dependence(evaluator, scouted, ice_rows)
 
     def partial_dependences(
         self,
@@ -478,10 +482,8 @@ class Explainer:
     ) -> dict[str, PartialDependence]:
         """`partial_dependence` for several features, or all. Faster than a loop, as the rows are prepared once."""
         evaluator = self._evaluator(X, weights, scale)
-        return {
-            str(column.name): pdp.partial_dependence(evaluator, column, evaluator.grid(column, None, points), ice_rows)
-            for column in evaluator.columns(features)
-        }
+        grids = scouted_grids(evaluator, evaluator.columns(features), evaluator.weights, points)
+        return {str(grid.values.name): pdp.partial_dependence(evaluator, grid, ice_rows) for grid in grids}
 
     def ale(
         self, X: Table, feature: Feature, *, bins: int = 20, weights: ArrayLike | None = None, scale: Scale = "response"

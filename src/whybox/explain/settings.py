@@ -9,7 +9,7 @@ from whybox.core.settings import Settings
 
 
 class ExplainSettings(Settings):
-    features: tuple[str, ...] = Field((), description="Features whose effects are drawn. Default: the main ones.")
+    features: tuple[str, ...] = Field((), description="Features that get every kind of curve, as the main ones do.")
     pairs: tuple[tuple[str, str], ...] = Field((), description="Pairs drawn together. Default: the strongest.")
     rows: tuple[int, ...] = Field((), description="Positions among the held-out rows to explain one by one.")
     fixed: tuple[str, ...] = Field((), description="Columns that a counterfactual must not change.")

@@ -131,9 +131,10 @@ class Encoder(TransformerMixin, BaseEstimator):
 
 def _slots(column: pd.Series, levels: list[str]) -> np.ndarray:
     """Each row's position in `levels`, found by label. The next slot is for any other level, the last for NaN."""
-    values = column.astype("category").array
-    positions = pd.Index(levels, dtype=object).get_indexer(values.categories.astype(object))
-    return np.append(np.where(positions < 0, len(levels), positions), len(levels) + 1)[values.codes]
+    values = (column if isinstance(column.dtype, pd.CategoricalDtype) else column.astype("category")).array
+    position = {level: place for place, level in enumerate(levels)}  # far quicker to build than an Index
+    positions = [position.get(label, len(levels)) for label in values.categories.tolist()]
+    return np.array([*positions, len(levels) + 1])[values.codes]
 
 
 def _ranks(slots: np.ndarray, sizes: np.ndarray, outcome: np.ndarray) -> list[int]:

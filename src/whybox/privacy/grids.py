@@ -32,7 +32,7 @@ def surface_without_rows(surface: EffectSurface) -> EffectSurface | None:
 
 
 def _axis_without_rows(axis: FeatureAxis, rows: int) -> tuple[FeatureAxis, np.ndarray]:
-    """The axis, and which of its points are kept. The ends go, unless many rows have them."""
+    """The axis, and which of its points are kept. Unless many rows have them, the ends go, and close ones."""
     points = axis.points.copy()
     kept = np.ones(len(points), dtype=bool)
     on_line = np.flatnonzero(points["position"].notna())
@@ -40,6 +40,9 @@ def _axis_without_rows(axis: FeatureAxis, rows: int) -> tuple[FeatureAxis, np.nd
         return axis, kept
     rare = (points["share"] * rows < MIN_SHOWN_ROWS - 0.5).to_numpy()
     kept[on_line[[0, -1]]] = ~rare[on_line[[0, -1]]]
+    if "rows_to" in points:
+        kept[on_line] &= ~rare[on_line] | _well_apart(points.iloc[on_line])
+        on_line = on_line[kept[on_line] | np.isin(on_line, on_line[[0, -1]])]
     positions, moved = points["position"].to_numpy()[on_line], on_line[rare[on_line]]
     near = _round_dates(positions) if axis.kind == "datetime" else rounded_grid(positions)
     points.loc[moved, "value"] = near[rare[on_line]]
@@ -49,6 +52,15 @@ def _axis_without_rows(axis: FeatureAxis, rows: int) -> tuple[FeatureAxis, np.nd
     precision = (bars["high"] - bars["low"]).to_numpy() / 4  # the bars start from the first point
     bars = bars.assign(low=rounded(bars["low"].to_numpy(), precision), high=rounded(bars["high"].to_numpy(), precision))
     return replace(axis, points=points.reset_index(drop=True), density=bars.reset_index(drop=True)), kept
+
+
+def _well_apart(points: pd.DataFrame) -> np.ndarray:
+    """A value is rounded only as far as its neighbours allow, so a close one would give it away. So would a tail."""
+    apart, last = np.zeros(len(points), dtype=bool), 0
+    for place, (rows_to, rows_from) in enumerate(zip(points["rows_to"], points["rows_from"], strict=True)):
+        if min(rows_to - last, rows_from) >= MIN_SHOWN_ROWS:
+            apart[place], last = True, rows_to
+    return apart
 
 
 def _round_dates(milliseconds: np.ndarray) -> np.ndarray:

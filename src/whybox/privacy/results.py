@@ -31,6 +31,7 @@ from whybox.explain.diagnostics import Calibration, Confusion, Residuals, Thresh
 from whybox.explain.effects.ale import LocalEffects, PairLocalEffects
 from whybox.explain.effects.diagram import TreeDiagram
 from whybox.explain.effects.interactions import InteractionStrength
+from whybox.explain.effects.joint import JointEffect
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
 from whybox.explain.effects.pdp import PairDependence, PartialDependence
 from whybox.explain.fairness.figures import Fairness
@@ -194,6 +195,7 @@ KEPT: dict[type, Callable[[Any], Result | None]] = {
     CostCurve: _costs,
     Fairness: _large_groups,
     GapParts: _large_groups,
+    JointEffect: curve_without_rows,
     LocalEffects: curve_without_rows,
     MarginalMeans: curve_without_rows,
     OverlaidCurves: _overlaid_curves,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from whybox.core.result import Result
 from whybox.report.charts import charts_of
+from whybox.report.charts.fitting import fitted
 from whybox.report.charts.registry import Spec
 
 
@@ -72,13 +73,13 @@ class Section:
     blocks: Sequence[Block]
 
 
-def figures(result: Result | None, notes: bool = True, **options: str) -> list[Block]:
+def figures(result: Result | None, notes: bool = True, most: int | None = None, **options: str) -> list[Block]:
     """Every chart of a result, the default first. That one carries the result's notes."""
     if result is None:
         return []
-    charts = enumerate(charts_of(result).values())
+    charts = enumerate(list(charts_of(result).values())[:most])
     return [
-        Figure(chart.draw(result, **options), chart.reading, result.notes if notes and not at else ())
+        Figure(fitted(chart.draw(result, **options), True), chart.reading, result.notes if notes and not at else ())
         for at, chart in charts
     ]
 

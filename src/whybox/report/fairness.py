@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from whybox.core.formatting import joined, number, shortened
+from whybox.core.formatting import joined, number
 from whybox.explain.fairness.figures import RATIO, Fairness
 from whybox.explain.fairness.parts import GapParts
 from whybox.report.blocks import Block, Table, Text, figures, fold, picker
@@ -70,8 +70,8 @@ def _gaps(found: Fairness, gaps: pd.DataFrame) -> Table:
             found.label(RATIO).capitalize() if line.figure == RATIO else f"Gap in {found.label(line.figure)}",
             number(line.value),
             _interval(line.low, line.high),
-            shortened(line.lower, 40),
-            shortened(line.higher, 40),
+            line.lower,
+            line.higher,
         ]
         for line in gaps.itertuples()
     ]
@@ -85,6 +85,6 @@ def _segments(found: Fairness, column: str) -> Table:
     shown, rows = list(table["figure"].unique()), []
     for segment, part in table.groupby("segment", sort=False):
         cells = {line.figure: number(line.value) for line in part.itertuples()}
-        rows.append([shortened(str(segment), 60), f"{part['rows'].max():,}", *(cells.get(one, "–") for one in shown)])
+        rows.append([str(segment), f"{part['rows'].max():,}", *(cells.get(one, "–") for one in shown)])
     head = ("Segment", "Rows", *(found.label(figure).capitalize() for figure in shown))
     return Table(head, rows, head[1:])

@@ -63,7 +63,7 @@ def page_html(page: Page) -> str:
             other=other,
             other_title=f"{'And' if first else 'No failures or warnings;'} {sentences.tally(other)}",
             severity_names=sentences.SEVERITY_NAMES,
-            remedy=sentences.remedy,
+            remedy=sentences.advice,
             codes=CODES,
             theme=THEME,
             specifications=[],  # the template gathers them as it places the figures

@@ -16,6 +16,7 @@ MAIN_CHARTS = (
     ("correlation", "correlations", None),
     ("vif", "vif", None),
     ("importance", "importance", None),
+    ("importance_grouped", "permutation_grouped", None),
     ("permutation", "permutation", "repeats"),
     ("coefficients", "coefficients", None),
     ("shap_bar", "shap_importance", None),
@@ -39,7 +40,8 @@ def pictures_of(record: Record) -> dict[str, tuple[Result, str | None]]:
 
 def leading_picture(record: Record) -> str | None:
     """The one file that tells most: why the audit failed, or else what a model that beats the baseline relies on."""
-    wanted = ("audit_failure_1.svg", "importance.svg" if record.beats_baseline else "leaderboard.svg")
+    relied_on = ("importance_grouped.svg", "importance.svg")
+    wanted = ("audit_failure_1.svg", *(relied_on if record.beats_baseline else ["leaderboard.svg"]))
     return next(filter(pictures_of(record).__contains__, wanted), None)
 
 

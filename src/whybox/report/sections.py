@@ -1,10 +1,15 @@
 """What the report shows, in the order in which a reviewer asks. Second opinions are folded away."""
 
+import json
+import shlex
+from datetime import UTC, datetime, timedelta
+
 from whybox.audit.results import Audit
 from whybox.core.formatting import counted, joined
 from whybox.data.validation import Validation
 from whybox.explain.counterfactuals.answers import Counterfactuals
 from whybox.explain.effects.interactions import InteractionStrength
+from whybox.explain.effects.pdp import PartialDependence
 from whybox.explain.grids import EffectSurface
 from whybox.explain.importance.overview import Importance
 from whybox.explain.scores import Scores
@@ -13,8 +18,9 @@ from whybox.models.settings import BASELINE
 from whybox.report import tables
 from whybox.report.blocks import Block, Code, Section, Text, figures, fold, picker
 from whybox.report.fairness import fairness_blocks
-from whybox.report.sentences import curve_keys, decision, effect_of, partners, quoted, result_of
+from whybox.report.sentences import curve_keys, decision, effect_of, partners, quoted, ranked_units, result_of
 from whybox.storage.record import Record
+from whybox.storage.summary import WAIVER_DAYS
 
 MAX_EVIDENCE_CHARTS = 4  # of an audit's evidence, outside the fold
 MAX_RANKED_FEATURES = 12
@@ -67,8 +73,26 @@ def _changes(record: Record) -> list[Block]:
         *(figure for key in leading for figure in figures(audit.evidence[key])),
         *([waivers] if waivers.rows else []),
         *([Text(" ".join(audit.notes), soft=True)] if audit.notes else []),
+        *fold("How to accept a real change", *_accepting(record, audit)),
         *fold("Every check, with its value and its limit", *figures(audit, notes=False), tables.checks(audit)),
         *fold("More evidence", *(figure for key in rest for figure in figures(audit.evidence[key]))),
+    ]
+
+
+def _accepting(record: Record, audit: Audit) -> list[Block]:
+    waivers = audit.waivers(datetime.now(UTC).date() + timedelta(WAIVER_DAYS))
+    if not waivers:
+        return []
+    entries = [f"    - {json.dumps(waiver, ensure_ascii=False)}" for waiver in waivers]
+    return [
+        Text(
+            "If the change is real and meant, accept it in one of two ways. Promote this version with a reason, which "
+            "makes it the champion that later ones are compared with:"
+        ),
+        Code(f'whybox promote {shlex.quote(record.name)} VERSION --reason "..."'),
+        Text("Or add these waivers to the config, each with a reason, and judge it again without training:"),
+        Code("\n".join(["audit:", "  waivers:", *entries])),
+        Code(f"whybox audit CONFIG --model {shlex.quote(f'models:/{record.name}/VERSION')} --promote"),
     ]
 
 
@@ -104,7 +128,13 @@ def _importance(record: Record) -> list[Block]:
         "A feature matters as much as the score suffers when its values are shuffled. "
         "This describes the model: it does not show what causes what in the world."
     )
-    leading = [main, tables.ranking(record, importance, slice(MAX_RANKED_FEATURES), wide=False), *sizes[:1], *shap[:1]]
+    if grouped := figures(record.results.get("permutation_grouped"), most=1):
+        opening += (
+            " The first chart shuffles correlated features together. Shuffled alone, one of them can look too weak, "
+            "because the others stand in, or too strong, because it then contradicts them."
+        )
+    table = tables.ranking(record, importance, slice(MAX_RANKED_FEATURES), wide=False)
+    leading = [*grouped, main, table, *sizes[:1], *shap[:1]]
     if not record.beats_baseline:
         opening = "The model does not clearly beat the baseline, so what it relies on may be chance."
         leading = fold("Show the importances all the same", *leading)
@@ -113,42 +143,53 @@ def _importance(record: Record) -> list[Block]:
         Text(opening),
         *leading,
         *fold("Every feature, with its ties", ranks, tables.ranking(record, importance, slice(None), wide=True)),
-        *fold("Correlated features, shuffled together", *_figures(record, "permutation_grouped")[:1]),
         *fold("Coefficients", *_figures(record, "coefficients", "r2_shares")),
         *fold(
             "Do other measures agree?",
             *agreement,
-            *(figure for key in others for figure in _figures(record, key)[:1]),
+            *(figure for key in others for figure in figures(record.results.get(key), most=1)),
         ),
         *fold("More views of the SHAP values", *sizes[1:], *shap[1:]),
     ]
 
 
 def _effects(record: Record) -> list[Block]:
-    related = partners(record)
-    choices = {name: _feature(record, name, related.get(name, [])) for name in _named(record, "pdp")}
-    some = f"{len(choices)} of the {len(record.schema.features)} features have curves. The config can name others."
+    related, drawn = partners(record), _named(record, "pdp")
+    if "importance" in record.results:  # in the headline's order
+        drawn = [name for members in ranked_units(record)["members"] for name in members if name in drawn]
+    choices = {name: _feature(record, name, related.get(name, [])) for name in drawn}
+    lacking = [name for name in record.schema.features if name not in choices]
+    without = f"No curve was kept for {joined(map(quoted, lacking), 7)}. `explain.features` in the config asks for one."
     return [
-        *([Text(some, soft=True)] if 0 < len(choices) < len(record.schema.features) else []),
         *picker("Pick a feature", choices),
         *fold("All features side by side: marginal effects", *_figures(record, "marginal_effects", "typical_effects")),
         *fold("The tree itself", *_figures(record, "tree")),
+        *([Text(without, soft=True)] if drawn and lacking else []),
     ]
 
 
 def _feature(record: Record, name: str, related: list[str]) -> list[Block]:
-    main, *curves = _figures(record, *curve_keys(record, name))
-    sentences = [effect_of(record, name)]
-    if related:
+    keys, shown = curve_keys(record, name), list[Block]()
+    for key in keys:
+        curve = record[key]
+        has_rows = not isinstance(curve, PartialDependence) or len(curve.ice)
+        shown += figures(curve, most=None if has_rows else 1)
+    sentences, others = effect_of(record, name), joined(map(quoted, related))
+    if keys[0].startswith("joint/"):
         sentences.append(
-            f"It is correlated with {joined(map(quoted, related))}, so the first curve is ALE, which only "
-            "compares similar rows. Read its shape rather than its height."
+            f"It hardly varies without {others}, so they move with it in the first curve, and the effect is theirs "
+            "too. Its partial dependence moves it alone, through rows that do not occur."
+        )
+    elif keys[0].startswith("ale/") and related:
+        sentences.append(
+            f"It is correlated with {others}, so the first curve is ALE, which only compares similar rows. "
+            "Read its shape rather than its height."
         )
     return [
-        *([Text(" ".join(filter(None, sentences)))] if any(sentences) else []),
-        main,
+        *([Text(" ".join(sentences))] if sentences else []),
+        shown[0],
         *_figures(record, f"dependence/{name}"),
-        *fold("Other curves of this feature", *curves, *_figures(record, f"marginal_means/{name}")),
+        *fold("Other curves of this feature", *shown[1:], *_figures(record, f"marginal_means/{name}")),
     ]
 
 

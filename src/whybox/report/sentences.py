@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from whybox.audit.results import Audit
 from whybox.core.findings import SEVERITIES, Finding
-from whybox.core.formatting import counted, joined, number, percent, shortened
+from whybox.core.formatting import counted, joined, number, percent
 from whybox.core.metrics import METRICS
 from whybox.core.result import Result
 from whybox.explain.correlation import Correlations
+from whybox.explain.effects.ale import LocalEffects
+from whybox.explain.effects.joint import JointEffect
 from whybox.explain.grids import EffectCurve
 from whybox.explain.importance.overview import Importance
 from whybox.explain.scores import Scores
@@ -22,6 +25,9 @@ from whybox.storage.record import Record
 SEVERITY_NAMES = {"error": "failure", "warning": "warning", "note": "note"}
 MAIN_FEATURES = 3
 COMMON_SHARE = 0.02  # a level rarer than this is no example of a feature's effect
+MIN_TAIL_ROWS = 10  # nor is a value that fewer rows reach
+CURVES = ("joint", "ale", "pdp")
+_ROUNDING = 1e-9  # of a prediction
 
 Kind = TypeVar("Kind", bound=Result)
 
@@ -34,7 +40,9 @@ class Verdict:
 
 
 def quoted(name: object) -> str:
-    return f"“{shortened(str(name), 60)}”"
+    """A long name keeps both its ends, since names often differ only at one."""
+    text = str(name)
+    return f"“{text}”" if len(text) <= 60 else f"“{text[:39]}…{text[-20:]}”"
 
 
 def tally(findings: Iterable[Finding]) -> str:
@@ -46,6 +54,14 @@ def tally(findings: Iterable[Finding]) -> str:
 def remedy(finding: Finding) -> str:
     """What to do about a failure or a warning. A note asks for nothing."""
     return f"Remedy: {finding.remedy}" if finding.remedy and finding.severity != "note" else ""
+
+
+def advice(finding: Finding) -> str:
+    """As `remedy`, and for a note what one could do, unless that is nothing or the note says it."""
+    if finding.severity != "note":
+        return remedy(finding)
+    is_idle = finding.remedy.startswith("None") or finding.remedy in finding.message
+    return "" if is_idle else f"Remedy: {finding.remedy}"
 
 
 def worst(findings: Sequence[Finding], max_count: int, max_length: int) -> list[Finding]:
@@ -169,22 +185,34 @@ def _importance(record: Record) -> list[str]:
         return []
     if not record.beats_baseline:
         return ["Withheld: what a model relies on says little about the data unless it beats the baseline."]
-    table = importance.frame()
+    table = ranked_units(record)
     main = table[table["above_noise"]].head(MAIN_FEATURES)
     if main.empty:
         return ["No single feature is clearly important. Correlated features can stand in for each other."]
-    names, first = [quoted(name) for name in main["feature"]], main.iloc[0]
+    names, first = [_unit(members) for members in main["members"]], main.iloc[0]
     if len(names) == 1:
         sentences = [f"Only {names[0]} clearly matters."]
     elif first["rank_high"] == 1:
         sentences = [f"It relies most on {names[0]}, then on {joined(names[1:])}."]
     else:
         sentences = [f"It relies most on {joined(names)}, though first place is too close to call."]
-    if effect := effect_of(record, first["feature"]):
-        sentences.append(effect)
-    if others := partners(record).get(first["feature"]):
-        sentences.append(f"{names[0]} is correlated with {joined(map(quoted, others), 3)}, and shares its importance.")
-    return sentences
+    return sentences + effect_of(record, first["members"][0])[:1]
+
+
+def ranked_units(record: Record) -> pd.DataFrame:
+    """Permutation importance, with correlated features as one. Its `members` come the most important first.
+
+    Shuffled alone, one of several near-copies makes rows that cannot exist, and may cost more than all together do.
+    """
+    single = record["importance"].frame()
+    table = record.results.get("permutation_grouped", record["importance"]).frame()
+    unit = single["cluster"].where(single["cluster"] != "", single["feature"])
+    members = single["feature"].groupby(unit if "permutation_grouped" in record.results else single["feature"])
+    return table.assign(members=table["feature"].map(members.agg(tuple)))
+
+
+def _unit(members: Sequence[str]) -> str:
+    return quoted(members[0]) if len(members) == 1 else f"a correlated group ({joined(map(quoted, members), 3)})"
 
 
 def partners(record: Record) -> dict[str, list[str]]:
@@ -195,36 +223,74 @@ def partners(record: Record) -> dict[str, list[str]]:
 
 
 def curve_keys(record: Record, feature: str) -> list[str]:
-    """The keys of a feature's curves. The one to trust comes first: ALE where the feature is correlated."""
-    return [key for key in record.results if key in (f"pdp/{feature}", f"ale/{feature}")]
+    """The keys of a feature's curves. The one to trust comes first, which for a correlated feature is not the PDP."""
+    keys = {f"{kind}/{feature}" for kind in CURVES}
+    return [key for key in record.results if key in keys]
 
 
-def effect_of(record: Record, feature: str) -> str | None:
-    """The span of the feature's leading curve; of several classes, for the one that moves most."""
+def effect_of(record: Record, feature: str) -> list[str]:
+    """What the leading curve does where most rows lie, and then what it does in a tail, if that is much more."""
     keys = curve_keys(record, feature)
     curve = result_of(record, keys[0], EffectCurve) if keys else None
     if curve is None:
-        return None
-    points = curve.axis.points
-    usual = (points["share"] >= COMMON_SHARE).to_numpy()
-    if not curve.axis.density.empty:
-        usual = points["position"].notna().to_numpy()
-    if usual.sum() < 2:
-        return None
-    values, labels = curve.values[usual], points["label"].to_numpy()[usual]
+        return []
+    points, on_line = curve.axis.points, not curve.axis.density.empty
+    usual = curve.axis.in_bulk if on_line else (points["share"] >= COMMON_SHARE).to_numpy()
+    if not usual.any():
+        return []
+    if len(points) > 1 and np.ptp(curve.values, axis=0).max() <= _ROUNDING * np.abs(curve.values).max():
+        return [f"On average the prediction does not move with {quoted(feature)}."]
+    is_all = usual[points["position"].notna()].all()
+    scope = "" if is_all else " over its usual values" if on_line else " over its common levels"
+    return [*([_span(curve, usual, scope)] if usual.sum() > 1 else []), *_tail(curve, usual)]
+
+
+def _span(curve: EffectCurve, usual: np.ndarray, scope: str) -> str:
+    """Of several classes, for the one that moves most."""
+    values, labels, name = curve.values[usual], curve.axis.points["label"].to_numpy()[usual], quoted(curve.feature)
     output = int(np.ptp(values, axis=0).argmax())
-    span = float(np.ptp(values[:, output]))
-    if span <= 1e-9 * np.abs(values).max():
-        return f"On average the prediction does not move with {quoted(feature)}."
+    span, what = float(np.ptp(values[:, output])), _output(curve, output)
+    if span <= _ROUNDING * np.abs(values).max():
+        return f"On average the prediction does not move with {name}{scope}."
     show = str if curve.axis.kind in ("numeric", "datetime") else quoted
     high, low = show(labels[values[:, output].argmax()]), show(labels[values[:, output].argmin()])
-    is_probability = curve.scale == "probability"
-    what = f"the probability of {quoted(curve.outputs[output])}" if is_probability else "the prediction"
-    if keys[0].startswith("ale/"):
-        # ALE sums steps that no single row could take, so its span is no amount: a probability's can exceed 100%.
-        return f"Among similar rows, {quoted(feature)} lowers {what} most at {low}, and raises it most at {high}."
-    amount = f"{number(100 * span, 2)} percentage points" if is_probability else number(span)
-    return f"On average {quoted(feature)} moves {what} by up to {amount}: lowest at {low}, highest at {high}."
+    if isinstance(curve, LocalEffects):
+        # ALE sums steps that no single row could take, so its span is no amount.
+        among = "Among similar rows" + f" and{scope}" * bool(scope)
+        return f"{among}, {name} lowers {what} most at {low}, and raises it most at {high}."
+    moves = "and the features correlated with it together move" if isinstance(curve, JointEffect) else "moves"
+    return (
+        f"On average {name} {moves} {what} by up to {_amount(curve, span)}{scope}: lowest at {low}, highest at {high}."
+    )
+
+
+def _tail(curve: EffectCurve, usual: np.ndarray) -> list[str]:
+    points = curve.axis.points
+    if "rows_to" not in points:
+        return []
+    beyond = np.minimum(points["rows_to"], points["rows_from"]).to_numpy()
+    far = np.flatnonzero(~usual & points["position"].notna().to_numpy() & (beyond >= MIN_TAIL_ROWS))
+    inner = curve.values[usual]
+    excess = curve.values[far] - curve.values[far].clip(inner.min(axis=0), inner.max(axis=0))
+    if not len(far) or np.abs(excess).max() <= max(np.ptp(inner, axis=0).max() / 4, _ROUNDING * np.abs(inner).max()):
+        return []
+    place, output = np.unravel_index(np.abs(excess).argmax(), excess.shape)
+    size = float(excess[place, output])
+    amount = "" if isinstance(curve, LocalEffects) else f"{_amount(curve, abs(size))} "
+    return [
+        f"At {points['label'].iloc[far[place]]}, as far out as only {beyond[far[place]]:,} rows lie, "
+        f"{_output(curve, int(output))} is {amount}{'higher' if size > 0 else 'lower'} than at any usual value."
+    ]
+
+
+def _output(curve: EffectCurve, output: int) -> str:
+    if curve.scale == "probability":
+        return f"the probability of {quoted(curve.outputs[output])}"
+    return "the prediction" if len(curve.outputs) == 1 else f"the score of {quoted(curve.outputs[output])}"
+
+
+def _amount(curve: EffectCurve, size: float) -> str:
+    return f"{number(100 * size, 2)} percentage points" if curve.scale == "probability" else number(size)
 
 
 def _paired_scores(record: Record, scores: Result) -> list[str]:

@@ -10,18 +10,13 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.core.findings import worst_first
 from whybox.core.metrics import Metric
-from whybox.core.result import Result
 from whybox.core.rows import Rows
 from whybox.data.dataset import Column, Schema
 from whybox.explain import shapley
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import kind_of
 from whybox.explain.correlation import Correlations
-from whybox.explain.counterfactuals.answers import Counterfactuals
 from whybox.explain.description import outline
-from whybox.explain.local.contributions import RowExplanation
-from whybox.explain.local.lime import LocalSurrogate
-from whybox.explain.local.what_if import WhatIf
 from whybox.explain.run.context import TRAINING_ROWS_UNKNOWN, ExplainContext
 from whybox.explain.run.effects import compute_effects
 from whybox.explain.run.fairness import compute_fairness
@@ -49,7 +44,9 @@ def record_of(
     y = pd.Series(labels, name="the target" if target is None or str(target) in ("", *features) else str(target))
     # The methods cut their work by taking the first rows, so those must be a fair sample.
     order = np.random.default_rng(seed).permutation(len(rows))[: settings.max_rows]
-    context = ExplainContext(adapter, rows.take(order), None, (), False, metric, settings, seed)
+    context = ExplainContext(
+        adapter, rows.take(order), None, (), False, metric, settings, seed, row_numbers=positions[order]
+    )
 
     shap = shapley.shap(adapter, context.shap_rows(), seed=seed)
     related, findings = compute_collinearity(rows.X, y, rows.weights, seed)
@@ -62,7 +59,7 @@ def record_of(
         "shap": shap,
         **related,
         **compute_effects(context, shap, list(ranked["importance"].frame()["feature"]), clusters),
-        **{key: _renumbered(result, positions[order]) for key, result in compute_rows(context, shap).items()},
+        **compute_rows(context, shap),
     }
     findings += [*ranking_findings, *context.path_findings(shap.rows, len(rows))]
     scores = results["scores"].frame().set_index("metric")
@@ -91,16 +88,6 @@ def write_report(record: Record, path: Path) -> Path:
     except OSError as error:
         raise InputError(f"The report cannot be written to {path}: {error.strerror}.") from error
     return path
-
-
-def _renumbered(result: Result, positions: np.ndarray) -> Result:
-    """Single rows go by their place in the caller's table."""
-    if isinstance(result, RowExplanation | LocalSurrogate):
-        return replace(result, row=int(positions[result.row]))
-    if isinstance(result, Counterfactuals):
-        table = result.table.assign(row=positions[result.table["row"]])
-        return replace(result, rows=result.rows.set_axis(positions[result.rows.index]), table=table)
-    return replace(result, positions=positions[result.positions]) if isinstance(result, WhatIf) else result
 
 
 def _schema(adapter: ModelAdapter, X: pd.DataFrame, y: pd.Series) -> Schema:

@@ -95,7 +95,7 @@ def ranking(record: Record, importance: Importance, rows: slice, wide: bool) -> 
             _rank(row.rank_low, row.rank_high) if row.above_noise else "unclear",
             _size(row.permutation),
             *([f"{_size(row.low)} to {_size(row.high)}", _size(row.shap)] if wide else []),
-            joined((shortened(name, 40) for name in related.get(row.feature, ())), 3),
+            joined(related.get(row.feature, ()), 3),
         ]
         for row in importance.frame()[rows].itertuples()
     ]

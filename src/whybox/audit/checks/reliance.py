@@ -112,7 +112,7 @@ def check_reliance(context: Context) -> Iterator[Output]:
     yield against_limits(
         "effects",
         [check for check, _ in ranked],
-        "Change in each feature's effect",
+        "Change in each feature's effect" + ", in the stand-in" * (context.stand_in is not None),
         f"change of effect ({scale})",
         rows,
     )
@@ -122,7 +122,7 @@ def check_reliance(context: Context) -> Iterator[Output]:
     for check, change in ranked:
         if len(change.unit) == 1 and drawn < (2 if check.status == "passed" else MAX_CURVES):
             key, drawn = f"curves/{change.unit[0]}", drawn + 1
-            effects = {"champion": change.old, "challenger": change.new}
+            effects = {"champion": change.old, _judged(context): change.new}
             yield Evidence(key, curves(context, change.probe, change.unit[0], effects))
             check = replace(check, picture=key)
         checks.append(check)
@@ -138,14 +138,23 @@ def _picture(rule: Rule) -> str:
     return "reliance" if rule in (RELIANCE_LOST, RELIANCE_GAINED) else "effects"
 
 
+def _judged(context: Context) -> str:
+    return "challenger" if context.stand_in is None else "stand-in"
+
+
+def _stand_in(context: Context) -> str:
+    recipe = context.old.candidate
+    return "" if context.stand_in is None or not recipe else f"the champion's {recipe.name}, refitted to the new data"
+
+
 def _notes(context: Context) -> Iterator[str]:
     noise = context.old.noise
     if context.across_families:
         yield "The versions are different kinds of model, so their effects were given wider limits."
-    if context.stand_in is not None and context.old.candidate:
+    if stand_in := _stand_in(context):
         yield (
-            f"The challenger is another kind of model, so reliance and effects are those of the champion's "
-            f"{context.old.candidate.name}, refitted to the new data. Score and policy are the challenger's own."
+            f"The challenger is another kind of model, so reliance and effects are those of a stand-in: {stand_in}. "
+            "Score and policy are the challenger's own."
         )
     rows = min(noise.probed_rows, len(context.effects[0].X))
     yield f"Effects were probed on {rows} rows, at up to {noise.points} values of each feature. {noise.note}"
@@ -170,12 +179,15 @@ def _check(context: Context, change: _Change) -> Check:
         limit *= OVERLOOKED
     name = listed(unit) if len(unit) == 1 else f"the related columns {listed(unit)}"
     amount = context.amount
-    sizes = f"{amount(change.new.size)} where the champion's move by {amount(change.old.size)}"
+    sizes = f"{amount(change.new.curve_size)} where the champion's move by {amount(change.old.curve_size)}"
+    stand_in = _stand_in(context)
+    who = f"The stand-in ({stand_in})" if stand_in else "The challenger"
+    effect = f"In the stand-in ({stand_in}), the effect" if stand_in else "The effect"
     what = {
-        RELIANCE_LOST: f"The challenger relies less on {name}: its predictions typically move by {sizes}",
-        RELIANCE_GAINED: f"The challenger relies more on {name}: its predictions typically move by {sizes}",
-        EFFECT_REVERSED: f"The effect of {name} has reversed: what raised the champion's prediction now lowers it",
-        EFFECT_CHANGED: f"The effect of {name} has changed shape",
+        RELIANCE_LOST: f"{who} relies less on {name}: its predictions typically move by {sizes}",
+        RELIANCE_GAINED: f"{who} relies more on {name}: its predictions typically move by {sizes}",
+        EFFECT_REVERSED: f"{effect} of {name} has reversed: what raised the champion's prediction now lowers it",
+        EFFECT_CHANGED: f"{effect} of {name} has changed shape",
     }[rule]
     message = (
         f"{what}. On the {change.probe.name} the effects differ by {amount(value)}; "
@@ -209,6 +221,7 @@ def _reliance(context: Context, changes: list[_Change]) -> RelianceChange:
         rows=len(context.effects[0].X),
         notes=(f"The {MAX_BARS} of {len(changes)} that changed most.",) if len(changes) > MAX_BARS else (),
         title="Reliance on each feature",
+        judged=_judged(context),
         table=table,
     )
 

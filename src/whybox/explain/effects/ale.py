@@ -7,7 +7,6 @@ import pandas as pd
 
 from whybox.core.errors import InputError
 from whybox.core.stored import stored
-from whybox.explain.arguments import checked_count
 from whybox.explain.column_values import as_numbers, has_distance, kind_of
 from whybox.explain.evaluator import Evaluator, group_influences, mean_and_variance
 from whybox.explain.grids import (
@@ -16,7 +15,7 @@ from whybox.explain.grids import (
     EffectSurface,
     axis_of,
     banded,
-    choose_grid,
+    bin_edges,
     crossed,
     midpoints,
     places,
@@ -56,15 +55,14 @@ class Binner:
         self._sample = slice(None, None, -(-len(evaluator.X) // _PROFILE_ROWS))
         self._profiles: dict[str, np.ndarray] = {}
 
-    def of(self, column: pd.Series, bins: int, levels: int = MAX_GRID_LEVELS) -> Bins:
-        checked_count("bins", bins, 1)
-        grid = choose_grid(column, self._evaluator.weights, bins + 1, ends=True, levels=levels)
+    def of(self, column: pd.Series, bins: int, levels: int = MAX_GRID_LEVELS, split_tails: bool = True) -> Bins:
+        grid = bin_edges(column, self._evaluator.weights, bins, levels, split_tails=split_tails)
         edges = grid.values.dropna()
         if edges.empty:
             position = np.full(len(column), np.nan)
         elif has_distance(column):
             numbers = as_numbers(column)
-            between = np.interp(numbers, as_numbers(edges), np.arange(len(edges)))
+            between = np.interp(numbers, as_numbers(edges), np.arange(len(edges)), left=np.nan, right=np.nan)
             position = np.where(np.isnan(numbers), np.nan, between)
         else:
             if kind_of(column) == "categorical" and len(edges) > 2:
@@ -134,7 +132,7 @@ def ale(evaluator: Evaluator, column: pd.Series, binned: Bins) -> LocalEffects:
             )
             curve[-1], variance[-1] = curve[middle] + change, variance[middle] + change_variance
     notes = binned.notes
-    if evaluator.scale == "response" and evaluator.adapter.class_names and np.ptp(curve, axis=0).max() > 1:
+    if evaluator.gives_probabilities and np.ptp(curve, axis=0).max() > 1:
         notes += (
             "The curve spans more than 1, which no single row's probability can: it adds up the changes of different "
             "rows. Read its slopes, and not the distance between far-apart points.",
@@ -186,7 +184,7 @@ def pair_ale(evaluator: Evaluator, first: str | int, second: str | int, bins: in
     from scipy.ndimage import distance_transform_edt
 
     columns, binner = evaluator.pair(first, second), Binner(evaluator)
-    one, other = (binner.of(column, bins, levels=bins + 1) for column in columns)
+    one, other = (binner.of(column, bins, bins + 1, split_tails=False) for column in columns)
     used = ~np.isnan(one.position + other.position) & (evaluator.weights > 0)
     shape = len(one.edges) - 1, len(other.edges) - 1
     if min(shape) < 1 or not used.any():
@@ -208,7 +206,7 @@ def pair_ale(evaluator: Evaluator, first: str | int, second: str | int, bins: in
     surface -= (midpoints(midpoints(surface, 0), 1) * mass).sum(axis=(0, 1)) / mass.sum()
 
     left_out = (
-        (f"{np.sum(~used):,} rows with a missing value, a rare level or weight 0 are left out.",)
+        (f"{np.sum(~used):,} rows with a missing value, a rare level, an outlier or weight 0 are left out.",)
         if not used.all()
         else ()
     )

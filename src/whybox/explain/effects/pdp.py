@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whybox.core.stored import stored
 from whybox.explain.arguments import checked_count
@@ -14,8 +13,8 @@ from whybox.explain.grids import (
     EffectSurface,
     FeatureGrid,
     axis_of,
-    banded,
     crossed,
+    mean_band,
     surface_layout,
 )
 
@@ -34,8 +33,10 @@ class PartialDependence(EffectCurve):
 
 
 def partial_dependence(
-    evaluator: Evaluator, column: pd.Series, grid: FeatureGrid, ice_rows: int | None
+    evaluator: Evaluator, grid: FeatureGrid, ice_rows: int | None, whole: Evaluator | None = None
 ) -> PartialDependence:
+    """Where the evaluator's rows are a sample, the axis describes the `whole`."""
+    whole = whole or evaluator
     rows, outputs = evaluator.bound.raw.shape
     if ice_rows is not None:
         checked_count("ice_rows", ice_rows, 0)
@@ -45,15 +46,12 @@ def partial_dependence(
     for point, predicted in enumerate(evaluator.each(grid.values.to_frame())):
         values[point], variance[point] = mean_and_variance(predicted, evaluator.weights, evaluator.rows.groups)
         ice[point] = predicted[:kept]
-    thinned = (f"The mean is over all {rows:,} rows; the first {kept:,} keep their own curve.",) if kept < rows else ()
-    band = banded(values, variance)
-    if evaluator.scale == "response" and evaluator.adapter.class_names:
-        band |= {end: band[end].clip(0, 1) for end in ("low", "high")}
+    thinned = (f"The mean is over all {rows:,} rows; the first {kept:,} keep their own curve.",) * (0 < kept < rows)
     return PartialDependence(
         **evaluator.about("partial dependence"),
-        **band,
+        **mean_band(values, variance, evaluator.gives_probabilities),
         notes=grid.notes + thinned,
-        axis=axis_of(column, grid.values, evaluator.weights),
+        axis=axis_of(whole.X[grid.values.name], grid.values, whole.weights),
         ice=ice.transpose(1, 0, 2),
     )
 

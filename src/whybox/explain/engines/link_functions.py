@@ -10,6 +10,8 @@ from scipy.special import expit, logit, softmax
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
+BEFORE_SOFTMAX = "pre-softmax score"
+
 
 @dataclass(frozen=True)
 class Link:
@@ -46,7 +48,8 @@ def identity(scale: str) -> Link:
 
 
 def log_odds(outputs: int) -> Link:
-    return Link("log-odds", expit if outputs == 1 else partial(softmax, axis=-1))
+    """With several outputs only the differences between the scores are log-odds."""
+    return Link("log-odds", expit) if outputs == 1 else Link(BEFORE_SOFTMAX, partial(softmax, axis=-1))
 
 
 def squashed(outputs: int) -> Link:
@@ -70,7 +73,7 @@ def _candidates(plain_scale: str, slope: float) -> list[Link]:
     return [
         identity(plain_scale),
         Link("log-odds", expit),
-        Link("log-odds", partial(softmax, axis=-1)),
+        Link(BEFORE_SOFTMAX, partial(softmax, axis=-1)),
         Link("log-odds", _shares_of_logistic),
         Link(f"log-odds / {slope:g}", partial(_logistic, slope=slope)),
         Link("log of the prediction", np.exp),

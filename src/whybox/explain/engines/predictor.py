@@ -197,7 +197,8 @@ class Predictor:
 
     def _are_probabilities(self, response: np.ndarray, link: Link | None) -> bool:
         """A booster with another loss has a `predict_proba` too, whose scores may lie between 0 and 1 by luck."""
-        unbounded = self.library is not None and link is not None and not link.scale.startswith("log-odds")
+        bounded = ("log-odds", link_functions.BEFORE_SOFTMAX)
+        unbounded = self.library is not None and link is not None and not link.scale.startswith(bounded)
         return are_probabilities(response) and not unbounded and self.native.objective != "binary:hinge"
 
     def _is_plain_classifier(self) -> bool:

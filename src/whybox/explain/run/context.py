@@ -47,6 +47,8 @@ class ExplainContext:
     costs: tuple[float, float] | None = None  # of a false positive and a false negative
     threshold: float | None = None  # where whybox has set it
     limits: Limits = field(default_factory=Limits)  # of a counterfactual
+    nested_folds: bool = False  # each refit learnt from all that the one before did, and more, as with a time split
+    row_numbers: np.ndarray | None = None  # by which the user knows the held-out rows; by default their positions
 
     def shap_rows(self) -> pd.DataFrame:
         return self.held_out.X.iloc[: max(MIN_SHAP_ROWS, self.adapter.affordable_rows("shap", SHAP_SECONDS))]
@@ -120,6 +122,8 @@ def make_context(
         settings=settings,
         seed=seed,
         limits=limits_for(schema, settings.fixed),
+        nested_folds=len(split.folds) > 1 and bool(np.isin(split.folds[0][0], split.folds[-1][0]).all()),
+        row_numbers=sample.row_numbers,
     )
 
 

@@ -123,6 +123,10 @@ def _scored_sets(context: ExplainContext) -> list[EvaluationSet]:
 def _plan(context: ExplainContext, clusters: int) -> tuple[PermutationPlan, list[str]]:
     """Cut the work to the budget: first rows, then repeats, then the refits."""
     adapter, scored, folds, notes = context.adapter, _scored_sets(context), _refits(context), []
+    if folds and context.nested_folds:
+        # Their spread is mostly the learning curve, which the jackknife would scale up and call noise.
+        folds = []
+        notes.append("The refits were not compared, because those of a time split learnt from far fewer rows.")
     features, available = len(adapter.engine.features), sum(len(part.rows) for part in scored)
     budget = min(adapter.affordable_rows("replace"), MAX_SCORED // len(adapter.outputs))
 

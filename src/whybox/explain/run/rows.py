@@ -10,6 +10,7 @@ from whybox.core.errors import InputError
 from whybox.core.metrics import all_classes
 from whybox.core.result import Result
 from whybox.core.rows import Rows
+from whybox.data.dataset import Dataset
 from whybox.explain import shapley
 from whybox.explain.adapter import ModelAdapter
 from whybox.explain.column_values import has_distance, label_of, typical_value
@@ -24,6 +25,7 @@ from whybox.explain.local.what_if import what_if
 from whybox.explain.run.context import ExplainContext
 from whybox.explain.shapley import ShapValues
 
+_COUNTING = "Rows are numbered as in the data or its test file: from 1, without the header."
 _STACKED_ROWS = 300
 _CHANGED_FEATURES = 6
 _FREE_FEATURES, _MAX_CHANGES = 15, 3  # of a counterfactual
@@ -46,24 +48,32 @@ def compute_rows(context: ExplainContext, shap: ShapValues) -> dict[str, Result]
     # A surrogate needs some neighbours per feature, whatever they cost.
     samples = max(4 * X.shape[1] + 100, min(2000, adapter.affordable_rows("replace", 0.3)))
 
+    known_as = np.arange(len(X)) if context.row_numbers is None else context.row_numbers
+    counting = (_COUNTING,) * isinstance(held_out, Dataset)
     results: dict[str, Result] = {}
     for name, (row, why) in chosen.items():
         source, at = (shap, row) if row < shap.rows else (shapley.shap(adapter, X.iloc[[row]], seed=shap.seed or 0), 0)
-        explanation = explain_row(adapter, source, at, row)
+        explanation = explain_row(adapter, source, at, int(known_as[row]))
         actual = adapter.class_names[held_out.y[row]] if adapter.class_names else label_of(held_out.y[row])
-        results[f"row/{name}"] = replace(explanation, caption=f"{why}. Actual: {actual}.")
+        results[f"row/{name}"] = replace(
+            explanation, caption=f"{why}. Actual: {actual}.", notes=(*counting, *explanation.notes)
+        )
         if scenarios := _scenarios(explanation, X, weights):
-            results[f"what_if/{name}"] = what_if(Evaluator.of(adapter, X.iloc[[row]]), scenarios, np.array([row]))
+            results[f"what_if/{name}"] = what_if(Evaluator.of(adapter, X.iloc[[row]]), scenarios, known_as[[row]])
         if adapter.background is not None or len(X) > 1:
-            results[f"lime/{name}"] = lime(evaluator, row, samples, explanation.output, context.seed)
+            surrogate = lime(evaluator, row, samples, explanation.output, context.seed)
+            results[f"lime/{name}"] = replace(surrogate, row=explanation.row)
 
     if "borderline" in chosen and (found := _counterfactuals(context, shap, X, chosen["borderline"][0])):
-        results["counterfactuals/borderline"] = found
+        number = int(known_as[chosen["borderline"][0]])
+        changed, table = found.rows.set_axis([number] * len(found.rows)), found.table.assign(row=number)
+        results["counterfactuals/borderline"] = replace(found, rows=changed, table=table)
 
     rows = min(shap.rows, _STACKED_ROWS)
     note = (f"{rows:,} of the {len(X):,} held-out rows are used.",) * (rows < len(X))
     first = replace(shap, values=shap.values[:rows], rows=rows, data=None, notes=shap.notes + note)
-    return results | {"stacked_force": stacked_force(first)}
+    stacked = stacked_force(first)
+    return results | {"stacked_force": replace(stacked, order=known_as[stacked.order])}
 
 
 def _counterfactuals(context: ExplainContext, shap: ShapValues, X: pd.DataFrame, row: int) -> Counterfactuals | None:
@@ -76,8 +86,7 @@ def _counterfactuals(context: ExplainContext, shap: ShapValues, X: pd.DataFrame,
     limits = Limits(fixed=X.columns.difference([*ranked[:_FREE_FEATURES], *derived]), derived=derived)
     found = counterfactuals(Goal(context.adapter), X.iloc[[row]], X, limits, 3, _MAX_CHANGES)
     notes = (f"Only the {_FREE_FEATURES} main features could change.",) * (len(ranked) > _FREE_FEATURES)
-    rows, table = found.rows.set_axis([row] * len(found.rows)), found.table.assign(row=row)
-    return replace(found, rows=rows, table=table, notes=found.notes + notes)
+    return replace(found, notes=found.notes + notes)
 
 
 def _choose(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from whybox.core.errors import InputError, suggest
 from whybox.core.result import Result
 from whybox.explain.arguments import checked_count
+from whybox.report.charts.fitting import fitted
 from whybox.report.charts.registry import CHARTS, Chart, Spec
 from whybox.report.charts.style import THEME
 
@@ -42,7 +43,7 @@ def specification(result: Result, kind: str | None = None, **options: Any) -> Sp
         raise InputError(f"{type(result).__name__} has no chart {kind!r}. {suggest(kind, charts)}")
     if (count := options.pop("max_display", None)) is not None:
         options |= _limit(charts[kind], kind, checked_count("max_display", count, 1))
-    return {**charts[kind].draw(result, **options), "config": THEME}
+    return {**fitted(charts[kind].draw(result, **options)), "config": THEME}
 
 
 def _limit(chart: Chart, kind: str, count: int) -> dict[str, int]:

@@ -1,7 +1,5 @@
 """Charts of an audit and of its evidence."""
 
-from textwrap import wrap
-
 import numpy as np
 import pandas as pd
 
@@ -54,7 +52,7 @@ def _colours(field: str, colours: dict[str, str]) -> Spec:
 
 
 def _versions(shown: pd.Series) -> Spec:
-    colours = {"champion": BLUE, "challenger": ORANGE}
+    colours = {"champion": BLUE, "challenger": ORANGE, "stand-in": ORANGE}
     return _colours("version", {name: colour for name, colour in colours.items() if name in set(shown)})
 
 
@@ -120,9 +118,10 @@ def limits(result: AgainstLimits) -> Spec:
     }
 
 
-@chart(RelianceChange, "reliance", "The challenger's point should lie in the grey band, which retraining explains.")
+@chart(RelianceChange, "reliance", "The orange point should lie in the grey band, which retraining explains.")
 def reliance(result: RelianceChange) -> Spec:
     table, title = _sides(result.table, "name", "low", "high"), f"typical move of the prediction ({result.scale})"
+    table["version"] = table["version"].replace("challenger", result.judged)
     return _titled(result, table) | {
         "height": {"step": ROW_HEIGHT},
         "encoding": {"y": names("name", result.table["name"].tolist())},
@@ -155,11 +154,22 @@ def curves(result: OverlaidCurves) -> Spec:
         }
     missing = table[table["position"].isna()]
     at_missing = ", ".join(f"{row.version} {row.effect:+.3g}" for row in missing.itertuples())
-    return _titled(result, table.dropna(), *[f"Where it is missing: {at_missing}."] * bool(at_missing)) | {
+    table = table.dropna()
+    # The points are quantiles, so a step far longer than the others crosses a stretch with hardly a row.
+    steps = table.groupby("version")["position"].diff()
+    is_gap = (steps > 4 * steps.median()) & (steps > np.ptp(table["position"]) / 4)
+    return _titled(
+        result, table.assign(part=is_gap.cumsum()), *[f"Where it is missing: {at_missing}."] * bool(at_missing)
+    ) | {
         "width": WIDE,
         "height": 200,
         "mark": {"type": "line", "point": True},
-        "encoding": {"x": quantitative("position", result.feature, zero=False), "y": effect, "color": colour},
+        "encoding": {
+            "x": quantitative("position", result.feature, zero=False),
+            "y": effect,
+            "color": colour,
+            "detail": {"field": "part"},
+        },
     }
 
 
@@ -224,7 +234,7 @@ def by_period(result: ByPeriod) -> Spec:
     period = names("period", table["period"].tolist()) | {"axis": {"labelAngle": -45, "labelOverlap": True}}
     colour = _colours("rows", {"earlier": BLUE, "new rows": VERMILION})
     return _titled(result, table) | {
-        "title": heading(*wrap(result.title, 70)[:2]),
+        "title": heading(result.title),
         "width": WIDE,
         "height": 180,
         "layer": [

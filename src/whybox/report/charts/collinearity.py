@@ -7,12 +7,14 @@ from whybox.core.formatting import number
 from whybox.explain.correlation import Correlations, LevelCorrelations
 from whybox.explain.run.findings import HIGH_VIF
 from whybox.explain.vif import VarianceInflation
+from whybox.report.charts.labels import abbreviated
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import (
     BLUE,
     DIVERGING,
     INK,
     ORANGE,
+    RIGID,
     TOP,
     VERMILION,
     WIDTH,
@@ -61,6 +63,7 @@ def _heat_map(result: Correlations, title: str, measure: str, top: int) -> Spec:
     cut = f"The {top} of {len(usable):,} columns with the strongest correlations." * (len(usable) > top)
     return {
         "title": heading(title, f"Related columns stand side by side. {cut}"),
+        **RIGID,
         "width": cell * (len(shown) - 1),
         "height": cell * (len(shown) - 1),
         "data": data(cells),
@@ -144,10 +147,13 @@ def levels(result: LevelCorrelations, top: int = 12) -> Spec:
     )
     side, x = {**names("name", list(pairs["name"])), "axis": None}, quantitative("correlation", "correlation")
     x["scale"] = {"domain": [-1 if (pairs["correlation"] < 0).any() else 0, 1]}
-    label = {"type": "text", "align": "right", "x": -6, "color": INK, "limit": 250}
+    label = {"type": "text", "align": "right", "x": -6, "color": INK}
+    wholes = list(dict.fromkeys([*pairs["first"], *pairs["second"]]))
+    short = dict(zip(wholes, abbreviated(wholes, 200), strict=True))
+    pairs = pairs.assign(above=pairs["first"].map(short), below=pairs["second"].map(short))
     layers = [
         layer({"type": "bar", "size": 14}, x=x, y=side),
-        layer({**label, "dy": -6}, y=side, text={"field": "first"}),
-        layer({**label, "dy": 6}, y=side, text={"field": "second"}),
+        layer({**label, "dy": -6}, y=side, text={"field": "above"}, tooltip={"field": "first"}),
+        layer({**label, "dy": 6}, y=side, text={"field": "below"}, tooltip={"field": "second"}),
     ]
     return ranking(title, [f"{len(table)} of {len(result.table):,} pairs."], pairs, layers, height=32) | {"width": 260}

@@ -5,16 +5,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.core.formatting import number, percent, shortened
+from whybox.core.formatting import joined, number, percent, shortened
 from whybox.explain.effects.ale import LocalEffects
 from whybox.explain.effects.diagram import TreeDiagram
+from whybox.explain.effects.joint import JointEffect
 from whybox.explain.effects.marginal import MarginalEffects, MarginalMeans
 from whybox.explain.effects.pdp import PartialDependence
-from whybox.explain.grids import EffectCurve
+from whybox.explain.grids import EffectCurve, FeatureAxis
 from whybox.report.charts import feature_axes as axes
-from whybox.report.charts.feature_axes import HEIGHT, LINE_WIDTH, MISSING_X, NAMED_WIDTH, quantity
+from whybox.report.charts.feature_axes import ASIDE, HEIGHT, LINE_WIDTH, NAMED_WIDTH, quantity
+from whybox.report.charts.labels import abbreviated, distinct
 from whybox.report.charts.registry import Spec, chart
-from whybox.report.charts.style import BLUE, GREY, INK, ROW_HEIGHT, data, heading, names, nothing, quantitative
+from whybox.report.charts.style import (
+    BLUE,
+    GREY,
+    INK,
+    RIGID,
+    ROW_HEIGHT,
+    data,
+    heading,
+    layer,
+    names,
+    nothing,
+    quantitative,
+)
 
 _MAX_ICE_CURVES = 40
 
@@ -46,6 +60,15 @@ def ale(result: LocalEffects, output: object = None) -> Spec:
     return _curve(result, "Accumulated local effect", "effect on {}", output)
 
 
+@chart(
+    JointEffect,
+    "joint",
+    "The mean prediction if every row had this value, with the correlated features as they are in rows that have it.",
+)
+def joint(result: JointEffect, output: object = None) -> Spec:
+    return _curve(result, "Joint effect", "mean {}", output)
+
+
 @chart(MarginalMeans, "means", "The mean prediction if every row had this level, with its 95% interval.")
 def means(result: MarginalMeans, output: object = None) -> Spec:
     return _curve(result, "Marginal means", "mean {}", output)
@@ -73,87 +96,95 @@ def _curve(
     if on_line:
         at = axes.exact(points["position"].to_numpy(), result.axis.kind)
     else:
-        at = np.array([f"{shortened(row.label, 22)} ({percent(row.share, 0)})" for row in points.itertuples()], object)
-        at = np.array(axes.distinct(at[kept].tolist()), dtype=object)
+        named = [f"{row.label} ({percent(row.share, 0)})" for row in points.iloc[kept].itertuples()]
+        at = np.array(distinct(named), dtype=object)
     fields = {"y": result.values, "low": result.low, "high": result.high} if mean is None else {"y": mean}
+    along = {"at": at, "part": result.axis.stretches} if on_line else {"at": at}
     table = pd.concat(
-        pd.DataFrame({"at": at, "output": label, **{key: values[kept, index] for key, values in fields.items()}})
+        pd.DataFrame({**along, "output": label, **{key: values[kept, index] for key, values in fields.items()}})
         for index, label in zip(shown, labels, strict=True)
     )
     thin = None if rows is None else rows[: min(_MAX_ICE_CURVES, 1500 // len(kept)), :, shown[0]][:, kept]
     colour = axes.by_class(labels, result.outputs)
     legend = "95% band" if thin is None else f"{len(thin)} rows, and the mean of all {result.rows:,}"
+    remarks = [left_out] * bool(left_out)
     if on_line:
-        body = _on_line(result, table, thin, title, colour)
+        line = _line(result.axis)
+        body = _on_line(result.axis, line, table, thin, title, colour)
         legend += ". Grey bars: where the rows lie"
+        remarks += [axes.SHADED] * bool(line.shades)
+        remarks += ["The line breaks where rows are lacking"] * (table["part"][table["at"].notna()].nunique() > 1)
     else:
         if result.axis.kind != "ordinal" and len(shown) == 1 and thin is None:
             table = table.sort_values("y", ascending=False, kind="stable")
         body = _on_levels(table, thin, title, colour)
         legend = legend.replace("band", "intervals") + ". In brackets: share of rows"
         legend += f". The {len(kept)} most common of {len(points)} levels" * (len(kept) < len(points))
-    return {"title": heading(f"{name}: {result.feature}", legend, left_out), **body}
+    partners = f", with {joined(result.partners)}" if isinstance(result, JointEffect) else ""
+    return {"title": heading(f"{name}: {result.feature}{partners}", legend, ". ".join(remarks)), **body}
 
 
-def _thin_lines(thin: np.ndarray, at: pd.Series) -> Spec:
+def _thin_lines(thin: np.ndarray, points: pd.DataFrame) -> Spec:
     """Single rows' curves, with the grid written once."""
-    grid = pd.DataFrame({"place": np.arange(len(at)), "at": at.array})
+    grid = points.assign(place=np.arange(len(points)))
     return {
         "data": data(pd.DataFrame({"row": np.arange(len(thin)), "y": thin.tolist()})),
         "transform": [
             {"flatten": ["y"]},
             {"window": [{"op": "row_number", "as": "count"}], "groupby": ["row"]},
             {"calculate": "datum.count - 1", "as": "place"},
-            {"lookup": "place", "from": {"data": data(grid), "key": "place", "fields": ["at"]}},
+            {"lookup": "place", "from": {"data": data(grid), "key": "place", "fields": list(points)}},
         ],
     }
 
 
-def _on_line(result: EffectCurve, table: pd.DataFrame, thin: np.ndarray | None, title: str, colour: Spec) -> Spec:
-    axis, missing = result.axis, table["at"].isna().to_numpy()
-    ends = pd.concat([axis.points["position"], axis.density["low"], axis.density["high"]]).dropna()
-    domain = (ends.min(), ends.max()) if ends.max() > ends.min() else (ends.min() - 1, ends.max() + 1)
-    x, y = axes.along("at", axis.kind, None, domain), axes.vertical("y", title)
-    x["axis"] = {"labels": False, "ticks": False, "tickCount": 7}
+def _line(axis: FeatureAxis) -> axes.Line:
+    positions = axis.points["position"]
+    ends = pd.concat([positions, axis.density["low"], axis.density["high"]])
+    ends, bulk = ends[np.isfinite(ends)], positions[axis.in_bulk]
+    are_whole = bool((positions.dropna() % 1 == 0).all())
+    return axes.line_of(axis.kind, (ends.min(), ends.max()), (bulk.min(), bulk.max()), are_whole)
+
+
+def _on_line(
+    axis: FeatureAxis, line: axes.Line, table: pd.DataFrame, thin: np.ndarray | None, title: str, colour: Spec
+) -> Spec:
+    missing = table["at"].isna().to_numpy()
+    x, y = axes.along("at", axis.kind, None) | {"scale": line.scale}, axes.vertical("y", title)
+    x["axis"] = {**line.ticks, "labels": False, "ticks": False}
     band = {"y": axes.vertical("low", title), "y2": {"field": "high"}, "color": colour}
-    present_data, missing_data, aside = (
-        {"data": data(table[~missing])},
-        {"data": data(table[missing])},
-        {"value": MISSING_X},
-    )
-    faint = {"color": GREY, "opacity": 0.45}
+    missing_data, faint, parts = {"data": data(table[missing])}, {"color": GREY, "opacity": 0.45}, {"field": "part"}
+    present = table[~missing]
+    alone = present[~present.duplicated(["part", "output"], keep=False)]
 
     layers: list[Spec]
     beside: list[Spec]
     if thin is None:
-        layers = [{**present_data, "mark": {"type": "area", "opacity": 0.2}, "encoding": {"x": x, **band}}]
-        beside = [{**missing_data, "mark": "rule", "encoding": {"x": aside, **band}}]
+        layers = [layer({"type": "area", "opacity": 0.2}, x=x, detail=parts, **band)]
+        layers += [{"data": data(alone), **layer("rule", x=x, **band)}] * bool(len(alone))
+        beside = [{**missing_data, **layer({"type": "rule", **ASIDE}, **band)}]
     else:
-        lines = {"x": x, "y": y, "detail": {"field": "row"}}
         mark = {"type": "line", "strokeWidth": 0.7, **faint}
-        layers = [{**_thin_lines(thin[:, ~missing], table["at"][~missing]), "mark": mark, "encoding": lines}]
+        lines = _thin_lines(thin[:, ~missing], present[["at", "part"]])
+        layers = [{**lines, **layer(mark, x=x, y=y, detail=[{"field": "row"}, parts])}]
         ticks = {"data": data(pd.DataFrame({"y": thin[:, missing].ravel()}))}
-        beside = [{**ticks, "mark": {"type": "circle", "size": 12, **faint}, "encoding": {"x": aside, "y": y}}]
-    encoding = {"x": x, "y": y, "color": colour}
-    layers.append({**present_data, "mark": {"type": "line", "point": {"size": 16}}, "encoding": encoding})
-    beside.append(
-        {**missing_data, "mark": {"type": "circle", "size": 45, "opacity": 1}, "encoding": encoding | {"x": aside}}
-    )
+        beside = [{**ticks, **layer({"type": "circle", "size": 12, **ASIDE, **faint}, y=y)}]
+    layers.append(layer({"type": "line", "point": {"size": 16}}, x=x, y=y, color=colour, detail=parts))
+    beside.append({**missing_data, **layer({"type": "circle", "size": 45, "opacity": 1, **ASIDE}, y=y, color=colour)})
 
     bars = axis.density.assign(**{end: axes.exact(axis.density[end].to_numpy(), axis.kind) for end in ("low", "high")})
-    under = axes.along("low", axis.kind, axis.feature, domain)
-    under["axis"] = {"grid": False, "tickCount": 7, "titleLimit": LINE_WIDTH}
-    if axis.kind == "numeric" and (axis.points["position"].dropna() % 1 == 0).all():
-        under["axis"] |= {"format": "d"} if max(map(abs, domain)) < 1e4 else {}  # a year takes no comma
-        if domain[1] - domain[0] < 9:
-            under["axis"]["values"] = x["axis"]["values"] = list(range(int(domain[0]), int(domain[1]) + 1))
+    under = axes.along("low", axis.kind, axis.feature) | {"scale": line.scale}
+    under["axis"] = {**line.ticks, "grid": False, "titleLimit": LINE_WIDTH}
     heights = {"y": {**quantitative("share", None), "axis": None}, "y2": {"datum": 0}}
     mark = {"type": "rect", "color": "#C5CBD1", "stroke": "white", "strokeWidth": 0.5}
     density = [{"data": data(bars), "mark": mark, "encoding": {"x": under, "x2": {"field": "high"}, **heights}}]
     if missing.any():
         layers += beside
         density.append(axes.missing_label(4, axis.points["share"][axis.points["position"].isna()].iloc[0]))
-    panels = [{"height": HEIGHT, "layer": layers}, {"height": 28, "layer": density}]
+    panels = [
+        {"height": HEIGHT, "data": data(present), "layer": line.shades + layers},
+        {"height": 28, "layer": density},
+    ]
     return {"spacing": 2, "vconcat": [{"width": LINE_WIDTH, **panel} for panel in panels]}
 
 
@@ -163,7 +194,7 @@ def _on_levels(table: pd.DataFrame, thin: np.ndarray | None, title: str, colour:
         return _intervals(table, order, title, colour, zero=False)
     shared = {"x": _across("y", title, zero=False), "y": names("at", order)}
     lines = {
-        **_thin_lines(thin, table["at"]),
+        **_thin_lines(thin, table[["at"]]),
         "mark": {"type": "line", "strokeWidth": 0.7, "color": GREY, "opacity": 0.45},
         "encoding": {**shared, "detail": {"field": "row"}, "order": {"field": "place"}},
     }
@@ -211,7 +242,7 @@ def marginal_effects(result: MarginalEffects, output: object = None, most: int =
     contrasts = contrasts.iloc[
         np.sort(np.argsort(contrasts.groupby("feature").cumcount().to_numpy(), kind="stable")[:most])
     ]
-    order = axes.distinct([_change(row.feature, row.contrast, row.span) for row in contrasts.itertuples()])
+    order = distinct([_change(row.feature, row.contrast, row.span) for row in contrasts.itertuples()])
     table["at"] = table["contrast_at"].map(dict(zip(contrasts["contrast_at"], order, strict=True)))
     table = table[table["at"].notna() & table["output"].isin(labels)][["at", "output", "y", "low", "high"]]
     title = "change in " + (quantity(result.scale, labels[0]) if len(labels) == 1 else result.scale)
@@ -223,10 +254,8 @@ def marginal_effects(result: MarginalEffects, output: object = None, most: int =
 
 def _change(feature: str, contrast: str, span: float) -> str:
     if contrast.startswith(("per unit", "per day")) and " vs " not in contrast:
-        return f"{shortened(feature, 26)} {number(span, signed=True)}" + " days" * contrast.startswith("per day")
-    level, _, reference = contrast.partition(" vs ")
-    room = max(9, (34 - len(shortened(feature, 14))) // 2)
-    return f"{shortened(feature, 14)}: {shortened(level, room)} vs {shortened(reference, room)}"
+        return f"{feature} {number(span, signed=True)}" + " days" * contrast.startswith("per day")
+    return f"{feature}: {contrast}"
 
 
 @chart(TreeDiagram, "tree", "Follow the conditions that a row meets, from the top, to reach its prediction.")
@@ -235,9 +264,9 @@ def tree(result: TreeDiagram) -> Spec:
     nodes = result.nodes.assign(y=np.arange(len(result.nodes)) * step + step // 2, x=result.nodes["depth"] * indent)
     nodes["from_y"] = nodes["parent"].map(dict(zip(nodes["node"], nodes["y"] + 7, strict=True)))
     nodes["from_x"], nodes["to_x"] = nodes["x"] - indent + 4, nodes["x"] - 3
-    nodes["condition"] = [
-        row.condition.replace(row.feature, shortened(row.feature, 28), 1) for row in nodes.itertuples()
-    ]
+    features = list(nodes["feature"].unique())
+    short = dict(zip(features, abbreviated(features, 160), strict=True))
+    nodes["short"] = [row.condition.replace(row.feature, short[row.feature], 1) for row in nodes.itertuples()]
     nodes["end"] = ~nodes["node"].isin(nodes["parent"])
     nodes["value"], nodes["rows"] = result.values.max(axis=1), nodes["share"].map(lambda share: percent(share, 0))
     nodes["said"] = nodes["value"].map(number)
@@ -260,10 +289,11 @@ def tree(result: TreeDiagram) -> Spec:
     branch = {"transform": [{"filter": "datum.parent >= 0"}], "mark": {"type": "rule", "color": GREY}}
     said = text("said", x=495, align="right")
     said["encoding"]["color"] = {"condition": {"test": "datum.end", "value": BLUE}, "value": GREY}
-    condition = text("condition", limit={"expr": "410 - datum.x"})
+    condition = text("short", limit={"expr": "410 - datum.x"})
     condition["encoding"]["tooltip"] = {"field": "condition"}
     return {
         "title": heading("The decision tree", "Blue: where a branch ends", *result.notes),
+        **RIGID,
         "width": 540,
         "height": step * len(nodes),
         "data": data(nodes.drop(columns=["node", "depth", "feature", "share", "leaf", "value"])),

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.errors import InputError, suggest
-from whybox.core.formatting import number, shortened
+from whybox.core.formatting import number
 from whybox.explain.fairness.figures import Fairness
 from whybox.explain.fairness.parts import GapParts
-from whybox.report.charts.feature_axes import distinct, quantity
+from whybox.report.charts.feature_axes import quantity
+from whybox.report.charts.labels import distinct
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import (
     INK,
@@ -26,7 +27,7 @@ from whybox.report.charts.style import (
 )
 
 _DRAWN = ("selection_rate", "true_positive_rate", "false_positive_rate", "error", "calibration")
-_PANEL_WIDTH = 170
+_PANEL_WIDTH, _PANEL_TITLE = 170, 105
 
 
 def _where(table: pd.DataFrame, key: str, wanted: object) -> pd.DataFrame:
@@ -45,21 +46,26 @@ def _where(table: pd.DataFrame, key: str, wanted: object) -> pd.DataFrame:
 def figures(result: Fairness, column: str | None = None) -> Spec:
     table = _where(result.table, "column", column)
     segments = list(table["segment"].unique())
-    labels = dict(zip(segments, distinct([shortened(name, 24) for name in segments]), strict=True))
     panels: list[Spec] = []
     for figure in ("actual", "predicted", *_DRAWN) if result.selected is None else ("actual", *_DRAWN):
         if len(part := table[table["figure"] == figure]):
             title = result.label(figure) + (": predicted less actual" if figure == "calibration" else "")
             x = {**quantitative("value", None), "axis": {"tickCount": 3}}
-            y = {**names("name", list(labels.values())), "axis": {"labels": len(panels) % 2 == 0, "grid": True}}
+            y = {**names("name", segments), "axis": {"labelLimit": 140, "labels": len(panels) % 2 == 0, "grid": True}}
             dots = layer({"type": "circle", "size": 45, "opacity": 1}, x=x, y=y)
             lines = layer("rule", x={**x, "field": "low"}, x2={"field": "high"}, y=y)
             panels.append(
                 {
-                    "title": {"text": title.capitalize(), "fontSize": 11, "offset": 4, "frame": "group"},
+                    "title": {
+                        "text": title.capitalize(),
+                        "fontSize": 11,
+                        "offset": 4,
+                        "frame": "group",
+                        "limit": _PANEL_TITLE,
+                    },
                     "width": _PANEL_WIDTH,
-                    "height": ROW_HEIGHT * len(labels),
-                    "data": data(part[["value", "low", "high"]].assign(name=part["segment"].map(labels))),
+                    "height": ROW_HEIGHT * len(segments),
+                    "data": data(part[["value", "low", "high"]].assign(name=part["segment"])),
                     "layer": [dots, lines, *[dashed_line(0)] * (figure == "calibration")],
                 }
             )
@@ -87,7 +93,7 @@ def parts(result: GapParts, column: str | None = None, segment: str | None = Non
         layer("bar", x=x, color=colour),
         layer({"type": "rule", "color": INK}, x={**x, "field": "low"}, x2={"field": "high"}),
     ]
-    title = f"What carries the gap: {shortened(first.segment, 24)} against {shortened(first.reference, 24)}"
+    title = f"What carries the gap: {first.segment} against {first.reference}"
     gap = f"The mean prediction is {number(abs(first.gap))} {'lower' if first.gap < 0 else 'higher'}."
     shown["name"] = distinct(list(shown["name"]))
     return ranking(title, [f"{gap} With 95% intervals."], shown, layers) | {"width": WIDTH - 20}

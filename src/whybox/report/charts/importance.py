@@ -59,7 +59,8 @@ def _intervals(title: str, result: Importance | PermutationImportance, value: st
 
 @chart(Importance, "permutation", _INTERVALS)
 def overview(result: Importance, top: int = TOP) -> Spec:
-    return _intervals("What the model relies on", result, "permutation", top)
+    title = "Each feature, shuffled alone" if result.table["cluster"].any() else "What the model relies on"
+    return _intervals(title, result, "permutation", top)
 
 
 @chart(Importance, "ranks", "A line spans the ranks that a feature could hold. Where lines overlap, the order is open.")
@@ -99,7 +100,7 @@ def methods(result: Importance, top: int = TOP) -> Spec:
     }
     disputed = {
         "data": data(shown.loc[shown["methods_disagree"], ["feature"]]),
-        **layer({"type": "text", "text": "≠", "color": RAISES, "fontSize": 15, "x": WIDTH - 50}, y=place["y"]),
+        **layer({"type": "text", "text": "≠", "color": RAISES, "fontSize": 15, "x": "width", "dx": 10}, y=place["y"]),
     }
     note = "Numbers are ranks, and ≠ marks where the measures disagree."
     return {

@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from whybox.core.formatting import number, shortened
+from whybox.core.formatting import number
 from whybox.explain.effects.ale import PairLocalEffects
 from whybox.explain.effects.dependence import InteractionDependence, Scatter, ShapDependence
 from whybox.explain.effects.interactions import InteractionStrength
 from whybox.explain.effects.pdp import PairDependence
+from whybox.explain.extent import Extent
 from whybox.explain.grids import EffectSurface, FeatureAxis
 from whybox.report.charts import feature_axes as axes
-from whybox.report.charts.feature_axes import HEIGHT, LINE_WIDTH, MISSING_X, NAMED_WIDTH, quantity
+from whybox.report.charts.feature_axes import ASIDE, HEIGHT, LINE_WIDTH, NAMED_WIDTH, quantity
+from whybox.report.charts.labels import distinct
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import (
     BLUE,
@@ -21,6 +23,7 @@ from whybox.report.charts.style import (
     LOWERS,
     PALETTE,
     RAISES,
+    RIGID,
     ROW_HEIGHT,
     data,
     heading,
@@ -40,10 +43,10 @@ def pairs(result: InteractionStrength, most: int = 12) -> Spec:
     table = result.table[result.table["size"] > 0].head(most)
     if table.empty:
         return nothing("Interactions", "No pair interacts: the effects add up.", f"Scale: {result.scale}")
-    order = axes.distinct([f"{shortened(row.first, 16)} × {shortened(row.second, 16)}" for row in table.itertuples()])
+    order = distinct([f"{row.first} × {row.second}" for row in table.itertuples()])
     titles = {"size": ["size (root mean square),", result.scale], "h2": ["H², share of the", "joint effect"]}
     if table["shap"].notna().any():
-        titles["shap"] = ["mean |SHAP interaction|,", result.shap_scale]
+        titles["shap"] = ["mean absolute", "SHAP interaction,", result.shap_scale]
     width = 350 // len(titles) - 16
     panels = [
         {
@@ -63,21 +66,22 @@ def pairs(result: InteractionStrength, most: int = 12) -> Spec:
     ]
     some = f"The {len(order)} strongest of {len(result.table)} pairs measured" * (len(order) < len(result.table))
     values = data(table.assign(pair=order)[["pair", *titles]])
-    return {"title": heading("Interactions", some), "data": values, "spacing": 14, "hconcat": panels}
+    return {"title": heading("Interactions", some), "data": values, "spacing": 14, "hconcat": panels, **RIGID}
 
 
-@chart(PairDependence, "surface", "The mean prediction for each pair of values. Cells without a dot hold no rows.")
+@chart(PairDependence, "surface", "The mean prediction for each pair of values. Trust it only where there are rows.")
 def pair_dependence(result: PairDependence, output: object = None) -> Spec:
     return _surface(result, "Partial dependence", "mean {}", {"scheme": "cividis"}, output)
 
 
 @chart(PairLocalEffects, "surface", "What the two add only together: red raises, blue lowers, and white means none.")
 def pair_ale(result: PairLocalEffects, output: object = None) -> Spec:
-    reach = float(np.abs(result.values).max())
+    # Cells without rows are carried on from their neighbours, and may reach far beyond the others.
+    reach = float(np.abs(result.values[result.shares > 0]).max(initial=0))
     if reach < 1e-6:  # rounding must not fill the scale
         title = f"Interaction (ALE): {' × '.join(result.features)}"
         return nothing(title, "On the rows that this method can use, no joint effect reaches a millionth.")
-    colours = {"domain": [-reach, 0, reach], "range": DIVERGING, "interpolate": "rgb"}
+    colours = {"domain": [-reach, 0, reach], "range": DIVERGING, "interpolate": "rgb", "clamp": True}
     return _surface(result, "Interaction (ALE)", "joint effect on {}", colours, output)
 
 
@@ -92,18 +96,23 @@ def _surface(result: EffectSurface, name: str, unit: str, colours: Spec, output:
     y["axis"] = {"labelLimit": 130, "titleLimit": 240}
     colour = {**quantitative("z", unit.format(quantity(result.scale, result.outputs[index]))), "scale": colours}
     colour["legend"] = {"gradientLength": 260, "titleLimit": NAMED_WIDTH}
+    faded = {"condition": {"test": "datum.share > 0", "value": 1}, "value": 0.15}
     dots = {
         "transform": [{"filter": "datum.share > 0"}],
         "mark": {"type": "circle", "color": "white", "stroke": INK, "strokeWidth": 0.6, "opacity": 0.9},
         "encoding": {"size": {**quantitative("share", None), "scale": {"range": [6, 130]}, "legend": None}},
     }
     return {
-        "title": heading(f"{name}: {' × '.join(result.features)}", "Dots grow with the share of rows", left_out),
+        "title": heading(
+            f"{name}: {' × '.join(result.features)}",
+            "Dots grow with the share of rows. Faded cells hold none",
+            left_out,
+        ),
         "width": NAMED_WIDTH,
         "height": 240,
         "data": data(pd.DataFrame({**cells, "share": result.shares.ravel().round(6)})),
         "encoding": {"x": x, "y": y},
-        "layer": [{"mark": "rect", "encoding": {"color": colour}}, dots],
+        "layer": [{"mark": "rect", "encoding": {"color": colour, "opacity": faded}}, dots],
     }
 
 
@@ -116,7 +125,7 @@ def _ticks(axis: FeatureAxis) -> list[str]:
             label if np.isnan(at) or at % 1 == 0 else number(at) for label, at in zip(labels, positions, strict=True)
         ]
         labels = rounded if len(set(rounded)) == len(labels) else labels
-    return axes.distinct(labels)
+    return distinct(labels)
 
 
 @chart(ShapDependence, "scatter", "Each dot is a row. If dots at one value separate by colour, two features interact.")
@@ -143,15 +152,17 @@ def _scatter(result: ShapDependence, name: str, unit: str, output: object) -> Sp
         said.append("Grey: the colour's feature is missing")
 
     missing = np.isnan(along.positions[rows])
-    if along.kind in axes.ON_A_LINE and not missing.all():
+    if along.kind in axes.ON_A_LINE and np.isfinite(along.positions[rows]).any():
         table["x"] = axes.exact(along.positions[rows], along.kind)
-        x = axes.along("x", along.kind, along.feature) | {"axis": {"tickCount": 7, "titleLimit": LINE_WIDTH}}
-        x["axis"] |= axes.tick_format(along.positions[rows], along.kind)
-        x["scale"]["padding"] = 6
-        encoding = {"x": x, "y": axes.vertical("y", title), "color": colour}
-        layers = [axes.rule_at("y"), {"data": data(table[~missing]), "mark": dots, "encoding": encoding}]
+        line = _line(along.positions[rows], along.kind)
+        said += [axes.SHADED] * bool(line.shades)
+        x = axes.along("x", along.kind, along.feature)
+        x |= {"scale": line.scale, "axis": {**line.ticks, "titleLimit": LINE_WIDTH}}
+        encoding = {"y": axes.vertical("y", title), "color": colour}
+        present = {"data": data(table[~missing]), "mark": dots, "encoding": {"x": x, **encoding}}
+        layers = [*line.shades, axes.rule_at("y"), present]
         if missing.any():
-            aside = {"data": data(table[missing]), "mark": dots, "encoding": encoding | {"x": {"value": MISSING_X}}}
+            aside = {"data": data(table[missing]), "mark": dots | ASIDE, "encoding": encoding}
             layers += [aside, axes.missing_label(HEIGHT + 7)]
         body = {"width": LINE_WIDTH, "height": HEIGHT, "layer": layers}
     else:
@@ -171,15 +182,21 @@ def _scatter(result: ShapDependence, name: str, unit: str, output: object) -> Sp
     return {"title": heading(name, ". ".join(said), left_out), **body}
 
 
+def _line(positions: np.ndarray, kind: str) -> axes.Line:
+    extent = Extent.of(positions)
+    low, high = extent.values[list(extent.bulk)]
+    margin = ((high - low) or np.ptp(extent.values)) / 60  # so that no dot lies on the frame
+    ends = extent.values[0] - margin, extent.values[-1] + margin
+    return axes.line_of(kind, ends, (low, high), bool((extent.values % 1 == 0).all()))
+
+
 def _levels(scatter: Scatter, rows: np.ndarray, most: int) -> tuple[np.ndarray, list[str]]:
     """The rows' labels with the rarer ones merged, and the labels in their order."""
     table = pd.DataFrame({"label": scatter.labels[rows], "position": scatter.positions[rows]})
     counts = table["label"].value_counts()
     common = table["label"].isin(counts.index[: most + (len(counts) == most + 1)])
     order = table[common].sort_values("position")["label"].unique().tolist()
-    names_shown = dict(zip(order, axes.distinct([shortened(label, 30) for label in order]), strict=True))
-    order = list(names_shown.values()) + [_OTHER] * (not common.all())
-    return table["label"].map(names_shown).fillna(_OTHER).to_numpy(), order
+    return table["label"].where(common, _OTHER).to_numpy(), order + [_OTHER] * (not common.all())
 
 
 def _colours(scatter: Scatter, rows: np.ndarray) -> tuple[np.ndarray | ExtensionArray, Spec]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whybox.core.formatting import number, shortened
+from whybox.core.formatting import number
 from whybox.monitor.shift import Shift
 from whybox.monitor.watch import Batches
 from whybox.report.charts.registry import Spec, chart
@@ -72,14 +72,13 @@ def parts(result: Shift) -> Spec:
     table, rest = result.table.head(MAX_PARTS).rename(columns={"feature": "name"}), result.table["part"][MAX_PARTS:]
     if len(rest):
         table.loc[len(table)] = {"name": f"({len(rest):,} others)", "part": rest.sum(), "change": ""}
-    table["change"] = [shortened(change, 40) for change in table["change"]]
     table["way"] = np.where(table["part"] > 0, "raises it", "lowers it")
     scale = result.scale if result.scale == result.output else f"{result.scale} of {result.output}"
     size = quantitative("part", scale)
     # Each feature's own change stands on the empty side of its bar.
     texts = [
         layer(
-            {"type": "text", "align": align, "dx": dx, "fontSize": 10, "color": INK},
+            {"type": "text", "align": align, "dx": dx, "fontSize": 10, "color": INK, "limit": {"expr": "width / 2"}},
             x={"datum": 0, "type": "quantitative"},
             text={"field": "change"},
         )
@@ -89,5 +88,5 @@ def parts(result: Shift) -> Spec:
     reach = float(table["part"].abs().max()) or 1.0
     size["scale"] = {"domain": [-reach, reach]}
     bars = layer("bar", x=size, color=colours("way", ["raises it", "lowers it"], [RAISES, LOWERS]))
-    moved = f"From {number(result.before)} on the held-out rows to {number(result.after)}."
+    moved = f"From {number(result.before)} on the held-out rows to {number(result.after)}, in {scale}."
     return ranking("What moved the mean prediction", [moved], table, [bars, *texts, dashed_line(0)])

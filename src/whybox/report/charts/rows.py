@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from whybox.core.formatting import number, shortened
+from whybox.core.formatting import number
 from whybox.explain.local.contributions import RowExplanation, StackedForce, leading_output
 from whybox.explain.local.lime import LocalSurrogate
 from whybox.explain.local.reasons import Reasons
@@ -11,6 +11,7 @@ from whybox.explain.local.what_if import WhatIf
 from whybox.explain.shapley import ShapRow
 from whybox.report.charts import feature_axes as axes
 from whybox.report.charts.feature_axes import quantity
+from whybox.report.charts.labels import abbreviated, distinct
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import (
     GREY,
@@ -25,7 +26,7 @@ from whybox.report.charts.style import (
     quantitative,
 )
 
-_WIDTH, _FULL = 310, 520
+_WIDTH, _FULL = 310, 500
 _STACKED_ROWS = 120
 _BY_SIGN = {"condition": {"test": "datum.size > 0", "value": RAISES}, "value": LOWERS}
 _WATERFALL = "From the base value at the top, each feature pushes the prediction up or down."
@@ -41,9 +42,7 @@ def _named(order: list[str]) -> Spec:
 
 
 def _setting(feature: str, value: str) -> str:
-    """Cut so that the value stays in sight."""
-    value = shortened(value, max(14, 31 - len(feature)))
-    return f"{shortened(feature, 31 - len(value))} = {value}"
+    return f"{feature} = {value}"
 
 
 def _shares(result: RowExplanation, most: int) -> pd.DataFrame:
@@ -55,7 +54,7 @@ def _shares(result: RowExplanation, most: int) -> pd.DataFrame:
             [*labels[:most], f"{len(labels) - most} other features"],
             np.append(sizes[:most], sizes[most:].sum()),
         )
-    return pd.DataFrame({"name": axes.distinct(labels), "size": sizes})
+    return pd.DataFrame({"name": distinct(labels), "size": sizes})
 
 
 def _heading(result: RowExplanation) -> Spec:
@@ -72,7 +71,7 @@ def waterfall(result: RowExplanation, most: int = 10) -> Spec:
     ends["said"] = ends["end"].map(number)
     y, title = _named(["base value", *table["name"], "this row"]), quantity(result.scale, result.output)
     x = _across("end", title, zero=False, width=_WIDTH - 20)
-    said = {"type": "text", "x": _WIDTH + 30, "align": "right", "color": INK}
+    said = {"type": "text", "x": "width", "dx": 50, "align": "right", "color": INK}
     return {
         "title": _heading(result),
         "width": _WIDTH - 20,
@@ -101,20 +100,20 @@ def waterfall(result: RowExplanation, most: int = 10) -> Spec:
 @chart(RowExplanation, "force", _FORCE)
 def force(result: RowExplanation, most: int = 4) -> Spec:
     labels, sides = np.array(list(map(_setting, result.features, result.labels)), dtype=object), []
-    for sign, left in ((1, 0), (-1, _FULL // 2 + 5)):
+    for sign in (1, -1):
         chosen = np.flatnonzero(sign * result.values > 0)
         words, sizes = labels[chosen].tolist(), result.values[chosen].tolist()
         if len(words) > most + 1:
             words, sizes = [*words[:most], f"{len(words) - most} others"], [*sizes[:most], sum(sizes[most:])]
-        side = pd.DataFrame({"size": np.array(sizes, float), "left": left, "top": 104 + 15 * np.arange(len(words))})
+        side = pd.DataFrame({"size": np.array(sizes, float), "whole": np.array(words, object)})
         side["start"] = result.total - side["size"].cumsum()
-        side["rank"] = np.arange(1, len(words) + 1)
-        side["said"] = [
-            f"{at}. {text}: {number(size, signed=True)}"
-            for at, text, size in zip(side["rank"], words, sizes, strict=True)
-        ]
         sides.append(side)
-    table = pd.concat(sides)
+    table = pd.concat(sides).assign(rank=lambda both: np.arange(1, len(both) + 1))
+    table["top"] = 100 + 15 * table["rank"]
+    table["said"] = [
+        f"{at}. {text}: {number(size, signed=True)}"
+        for at, text, size in zip(table["rank"], abbreviated(list(table["whole"]), 250), table["size"], strict=True)
+    ]
     table["end"], table["middle"] = table["start"] + table["size"], table["start"] + table["size"] / 2
     table["wide"] = table["size"].abs() > 0.025 * table["size"].abs().sum()
     marks = pd.DataFrame({"start": [result.base_value, result.total]})
@@ -150,8 +149,8 @@ def force(result: RowExplanation, most: int = 4) -> Spec:
                 "encoding": {"x": x, "y": top, "text": said},
             },
             {
-                "mark": {"type": "text", "align": "left", "limit": _FULL // 2 - 5},
-                "encoding": {"x": {**top, "field": "left"}, "y": top, "text": said, "color": _BY_SIGN},
+                "mark": {"type": "text", "align": "left", "x": 0},
+                "encoding": {"y": top, "text": said, "color": _BY_SIGN, "tooltip": {"field": "whole"}},
             },
         ],
     }
@@ -170,14 +169,14 @@ def force_of_row(result: ShapRow, most: int = 4, output: object = None) -> Spec:
 @chart(StackedForce, "force", "Each column is a row: what raises it stacks upwards, and what lowers it downwards.")
 def stacked_force(result: StackedForce) -> Spec:
     rows = np.linspace(0, result.rows - 1, min(result.rows, _STACKED_ROWS)).astype(int)
-    order = axes.distinct([shortened(name, 30) for name in result.features])
+    order = distinct(result.features)
     values, places = result.values[rows], list(range(len(rows)))
     table = pd.DataFrame({"name": order, "rank": range(len(order)), "size": values.T.tolist()})
     x: Spec = {"field": "place", "type": "ordinal", "title": "rows, from the lowest prediction to the highest"}
     x |= {"axis": {"labels": False, "ticks": False}, "scale": {"paddingInner": 0}}
     y = axes.vertical("size", f"SHAP value, {quantity(result.scale, result.output)}", zero=True)
     colours = [*PALETTE[: min(len(order) - 1, 7)], *["#C5CBD1"] * max(1, len(order) - 7)]
-    colour = {**names("name", order), "legend": {"columns": 4, "labelLimit": 95}}
+    colour = {**names("name", order), "legend": {"columns": 3, "labelLimit": 135}}
     colour["scale"]["range"] = colours
     some = f"{len(rows)} of {result.rows:,} rows. " * (len(rows) < result.rows)
     return {
@@ -211,7 +210,7 @@ def what_if(result: WhatIf, output: object = None, most: int = 20) -> Spec:
     every = result.frame().iloc[index :: len(result.outputs)].rename(columns={"difference": "size"})
     table = every.loc[every["size"].abs().nlargest(most).index].sort_index()
     rows = [f"row {row}, " * (result.rows > 1) for row in table["row"]]
-    order = axes.distinct([row + _change(text, 44 - len(row)) for row, text in zip(rows, table["change"], strict=True)])
+    order = distinct([row + text for row, text in zip(rows, table["change"], strict=True)])
     x = _across("after", quantity(result.scale, result.outputs[index]), zero=False, width=280)
     some = f"The {len(table)} largest of {len(every):,} changes" * (len(table) < len(every))
     ring = {"type": "point", "color": GREY, "fill": "white", "opacity": 1}
@@ -229,17 +228,10 @@ def what_if(result: WhatIf, output: object = None, most: int = 20) -> Spec:
     }
 
 
-def _change(text: str, room: int) -> str:
-    """Cut so that the new value stays in sight."""
-    old, _, new = text.rpartition(" → ")
-    new = shortened(new, max(room // 3, room - len(old) - 3))
-    return f"{shortened(old, room - len(new) - 3)} → {new}"
-
-
 @chart(LocalSurrogate, "effects", "A straight-line fit near the row, as a second opinion. Trust it only if R² is high.")
 def surrogate(result: LocalSurrogate, most: int = 10) -> Spec:
     table = result.table.head(most)
-    order = axes.distinct(list(map(_setting, table["feature"], table["value"])))
+    order = distinct(list(map(_setting, table["feature"], table["value"])))
     fit = f"R² {result.r2:.2f}. It predicts {number(result.local_prediction)}, the model {number(result.prediction)}"
     some = f". {len(table)} of {len(result.table)} features" * (len(table) < len(result.table))
     x = _across("size", f"effect on {quantity(result.scale, result.output)}", zero=True)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from whybox.core.errors import InputError, suggest
 from whybox.explain.shapley import ShapInteractions, ShapValues
+from whybox.report.charts.feature_axes import SHADED, line_of
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import BLUE, GREY, LOWERS, PALETTE, RAISES, ROW_HEIGHT, WIDTH, data, names, quantitative
 
@@ -90,6 +91,9 @@ def beeswarm(result: ShapValues, top: int = 12, output: str | None = None) -> Sp
     subtitle = _shown(len(order), result) + (
         f"; {count} dots each, evenly spaced by rank" if count < result.rows else ""
     )
+    low, high = np.quantile(values, [0.01, 0.99], axis=0)
+    ends = min(values.min(), 0) - span / 100, max(values.max(), 0) + span / 100
+    line = line_of("numeric", ends, (min(low.min(), 0), max(high.max(), 0)), are_whole=False)
     of_class = f" for {result.output_names[which]}" if len(result.output_names) > 1 else ""
     colour = {
         "field": "level",
@@ -105,14 +109,18 @@ def beeswarm(result: ShapValues, top: int = 12, output: str | None = None) -> Sp
         "encoding": {
             "y": names("feature", features),
             "yOffset": {"field": "offset", "type": "quantitative", "scale": {"domain": [-1, 1]}},
-            "x": quantitative("x", f"SHAP value{of_class} ({result.scale})"),
+            "x": quantitative("x", f"SHAP value{of_class} ({result.scale})")
+            | {"scale": line.scale, "axis": line.ticks},
             "color": {"condition": {"test": "datum.level >= 0", **colour}, "value": GREY},
         },
     }
     zero = {"data": {"values": [{}]}, "mark": {"type": "rule", "color": GREY}, "encoding": {"x": {"datum": 0}}}
     return {
-        "title": {"text": "How each feature moves the prediction, row by row", "subtitle": subtitle},
-        "layer": [zero, dots],
+        "title": {
+            "text": "How each feature moves the prediction, row by row",
+            "subtitle": [subtitle, *[SHADED] * len(line.shades)],
+        },
+        "layer": [*line.shades, zero, dots],
         "width": WIDTH,
         "height": LANE * len(order),
     }

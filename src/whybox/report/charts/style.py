@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from whybox.report.charts.labels import wrapped
 from whybox.report.charts.registry import Spec
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
@@ -58,9 +59,17 @@ THEME: Spec = {
     },
     # With more ticks, every second label is dropped, and often zero's.
     "axisXQuantitative": {"tickCount": 5},
-    "legend": {"orient": "bottom", "labelFontSize": 11, "labelLimit": 160, "titleFontWeight": "normal"},
+    "legend": {
+        "orient": "bottom",
+        "labelFontSize": 11,
+        "labelLimit": 160,
+        "titleFontWeight": "normal",
+        "titleLimit": 300,
+    },
     "header": {"labelFontSize": 11, "labelLimit": 240},
 }
+# For a chart that cannot be drawn narrower. On a phone, the report lets it scroll sideways.
+RIGID: Spec = {"usermeta": {"rigid": True}}
 TOP = 20  # features in a ranking, unless `top` says otherwise
 _RANKING_WIDTH = WIDTH - 10  # leaves room for the last label of the axis
 
@@ -145,6 +154,6 @@ def nothing(title: str, reason: str, *subtitle: str) -> Spec:
         "title": heading(title, *subtitle),
         "width": WIDTH,
         "height": 30,
-        "data": {"values": [{"reason": reason}]},
+        "data": {"values": [{"reason": wrapped(reason, 320, 11)}]},
         **layer({"type": "text", "color": GREY, "align": "left", "x": 0}, text={"field": "reason"}),
     }
