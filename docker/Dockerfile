@@ -1,5 +1,5 @@
 # One image serves whybox, the MLflow server and the Prefect server, so that their versions agree.
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 
 # LightGBM needs OpenMP, and charts need a font to measure text with.
 RUN apt-get update \

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from types import NoneType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 from uuid import UUID
 
 from prefect import Flow, State, get_client
@@ -29,14 +29,12 @@ from whybox.tracking.ui_address import address_at, last_port
 
 AUDIT_FAILED, MONITOR_FAILED = "whybox.audit.failed", "whybox.monitor.failed"
 
-P = ParamSpec("P")
-R = TypeVar("R")
 _SHOWN = (str, Path, int, NoneType, SecretStr, BaseModel)
 
 log = logging.getLogger("whybox")
 
 
-class _Flow(Flow[P, R]):
+class _Flow[**P, R](Flow[P, R]):
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Prefect stores and shows these. It would take a model or a table apart for that, so they only give a name."""
         named = {key: f"<{type(value).__name__}>" for key, value in parameters.items() if not isinstance(value, _SHOWN)}
@@ -48,7 +46,7 @@ class _Flow(Flow[P, R]):
         return changed
 
 
-def whybox_flow(command: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
+def whybox_flow[**P, R](command: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
     return lambda function: _Flow(function, name=f"whybox-{command}", persist_result=False)
 
 

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from prefect import State, Task, task
 from prefect.cache_policies import NO_CACHE
@@ -32,8 +32,6 @@ from whybox.pipeline import (
 )
 from whybox.tracking import batches, cards, promotion, registry, runs
 
-Step = TypeVar("Step", bound=Callable[..., Any])
-
 TASKS: dict[Callable[..., Any], Task] = {}  # by the function that each runs
 # The waits between tries after a fault that may pass: about two minutes in all.
 RETRY_SECONDS = [float(wait) for wait in os.environ.get("WHYBOX_RETRY_SECONDS", "2,5,10,30,60").split(",")]
@@ -43,14 +41,14 @@ if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)  # so that PREFECT_LOGGING_EXTRA_LOGGERS=whybox shows the progress in Prefect
 
 
-def _task(step: Step, name: str | None = None, **options: Any) -> Step:
+def _task[Step: Callable[..., Any]](step: Step, name: str | None = None, **options: Any) -> Step:
     # Prefect's cache would hash whole tables, and its results would store them. Fits have checkpoints instead.
     options.setdefault("task_run_name", name or step.__name__.replace("_", " "))  # or it gets a random ending
     TASKS[step] = task(step, name=name, cache_policy=NO_CACHE, persist_result=False, **options)
     return TASKS[step]
 
 
-def _retrying_task(step: Step) -> Step:
+def _retrying_task[Step: Callable[..., Any]](step: Step) -> Step:
     return _task(step, retries=len(RETRY_SECONDS), retry_delay_seconds=RETRY_SECONDS, retry_condition_fn=_may_pass)
 
 

@@ -1,6 +1,6 @@
 # Set MLFLOW_TRACKING_URI as a masked variable of the project.
 .audit:
-  image: python:3.11
+  image: python:3.14
   before_script:
     - pip install -r requirements.txt
   artifacts:

@@ -116,7 +116,7 @@ class Config(DataSettings):
     def model_name(self) -> str:
         return self.name or "-".join(re.findall(r"\w+", str(self.target)))[:200].strip("-") or "model"
 
-    def check_against(self, schema: "Schema") -> None:
+    def check_against(self, schema: Schema) -> None:
         """Refuse, before any training, the settings that do not fit the data."""
         from whybox.core.metrics import metric_for
 

@@ -69,7 +69,7 @@ def test_arithmetic_is_pythons_and_missing_where_python_refuses(part):
     for row in NUMBERS.to_dict("records"):
         try:
             expected.append(eval(expression, {"log": math.log, "sqrt": math.sqrt}, row))
-        except (ZeroDivisionError, ValueError):
+        except ZeroDivisionError, ValueError:
             expected.append(np.nan)
     np.testing.assert_allclose(derived_column(NUMBERS, one.tree, one.is_flag), expected, rtol=1e-12, atol=1e-12)
 

@@ -1,6 +1,6 @@
 """Writes the models of format-1.tar.xz again in format 2, for `test_stored_formats.py` to open on other Pythons.
 
-On Python 3.11, with constraints.txt: python tests/project/make_stored_models.py
+On Python 3.11, at commit 70416e5: python tests/project/make_stored_models.py
 """
 
 import tarfile

@@ -3,7 +3,7 @@
 format-1/ holds the artifacts of a failed `whybox audit` of a linear model on generated loans, less the files that
 whybox never reads back. format-1.tar.xz is what make_stored_runs.py wrote: every stored class, each task and model
 family, a failed audit, failed validation, and a model trained elsewhere. format-2-models.tar.xz holds the same
-models as make_stored_models.py wrote them on Python 3.11, whose libraries are older than those of 3.12.
+models as make_stored_models.py wrote them on Python 3.11, with the libraries of that time.
 """
 
 import json

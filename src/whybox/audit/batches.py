@@ -29,12 +29,12 @@ class TimedRows:
     times: np.ndarray | None
     unlabelled: np.ndarray  # the times of further rows, which lack the target
 
-    def where(self, rows: np.ndarray, unlabelled: np.ndarray | slice = slice(0)) -> "TimedRows":
+    def where(self, rows: np.ndarray, unlabelled: np.ndarray | slice = slice(0)) -> TimedRows:
         return TimedRows(
             self.table[rows], None if self.times is None else self.times[rows], self.unlabelled[unlabelled]
         )
 
-    def between(self, calendar: Calendar, after: float, until: float = np.inf) -> "TimedRows":
+    def between(self, calendar: Calendar, after: float, until: float = np.inf) -> TimedRows:
         """The rows that are later than one day or period, and no later than another."""
         assert self.times is not None
 

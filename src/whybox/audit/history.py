@@ -125,7 +125,7 @@ class History:
     counts: np.ndarray  # (periods, columns, BINS); NaN where unknown
     crossed: np.ndarray  # (the latest periods, pairs, BINS, BINS)
     sketches: np.ndarray  # (periods, columns + 1, counters); zero for inherited periods
-    days: "History | None" = None  # the latest rows day by day, where the periods are months
+    days: History | None = None  # the latest rows day by day, where the periods are months
     step: float = np.inf  # how far its end lies after that of the version before
 
     @property
@@ -135,7 +135,7 @@ class History:
     def sum(self, name: str) -> np.ndarray:
         return self.sums[:, :, SUMS.index(name)]
 
-    def blocks(self, size: int) -> "History":
+    def blocks(self, size: int) -> History:
         """With every `size` periods added up, counting back from the last. Earlier ones that are left over go."""
 
         def added(values: np.ndarray) -> np.ndarray:
@@ -150,13 +150,13 @@ class History:
         fields["sums"][:, :, SUMS.index("scatter")] += added(present * (means - centres) ** 2)
         return replace(self, periods=self.periods[-whole::size], **fields)
 
-    def part(self, start: int, stop: int) -> "History":
+    def part(self, start: int, stop: int) -> History:
         """The periods at these positions."""
         fields = {name: getattr(self, name)[start:stop] for name in (*_PER_PERIOD, "periods")}
         uncrossed = len(self.periods) - len(self.crossed)
         return replace(self, crossed=self.crossed[max(0, start - uncrossed) : max(0, stop - uncrossed)], **fields)
 
-    def after(self, earlier: "History | None") -> "History":
+    def after(self, earlier: History | None) -> History:
         """With the periods that an earlier version knew and that a rolling window has since dropped."""
         if earlier is None or self.calendar is None or earlier.calendar != self.calendar:
             return self

@@ -35,7 +35,7 @@ class Check:
     remedy: str = ""
     cause: str | None = None  # the code of the failure that this follows from
 
-    def measuring(self, value: float | None, limit: float | None) -> "Check":
+    def measuring(self, value: float | None, limit: float | None) -> Check:
         return self if value is None or limit is None else replace(self, value=float(value), limit=float(limit))
 
     @property

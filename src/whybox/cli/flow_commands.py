@@ -107,7 +107,7 @@ def schedule(arguments: Namespace) -> dict[str, str]:
     flow, parameters = _scheduled(arguments, name)
     try:
         ZoneInfo(arguments.timezone)
-    except (ZoneInfoNotFoundError, ValueError):
+    except ZoneInfoNotFoundError, ValueError:
         hint = suggest(arguments.timezone, sorted(available_timezones()))
         raise InputError(f"There is no time zone {arguments.timezone!r}. {hint}") from None
     environment.prepare_schedule(home())

@@ -38,7 +38,7 @@ class Rejected(WhyboxError):
         self.summary = summary
 
     @classmethod
-    def of(cls, summary: Summary | MonitorSummary) -> "Rejected | None":
+    def of(cls, summary: Summary | MonitorSummary) -> Rejected | None:
         return cls(summary) if any(found["severity"] == "error" for found in summary["findings"]) else None
 
     def __str__(self) -> str:

@@ -53,7 +53,7 @@ class Metric:
     def sign(self) -> int:
         return 1 if self.greater_is_better else -1
 
-    def at_threshold(self, threshold: float) -> "Metric":
+    def at_threshold(self, threshold: float) -> Metric:
         """For a binary model that is yet to be given this threshold."""
         formula = partial(_decided_at, threshold, self.formula)
         return replace(self, formula=formula, uses_decisions=False) if self.uses_decisions else self

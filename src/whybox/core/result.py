@@ -29,7 +29,7 @@ class Result(ABC):
     def frame(self) -> pd.DataFrame:
         """The numbers as one long table."""
 
-    def plot(self, kind: str | None = None, **options: Any) -> "altair.TopLevelMixin":
+    def plot(self, kind: str | None = None, **options: Any) -> altair.TopLevelMixin:
         """An Altair chart: it shows in a notebook, and `.save("x.png")` also writes SVG, PDF and HTML.
 
         A chart that lists features takes `max_display`, the most that it shows.

@@ -1,17 +1,15 @@
 """The tags under which classes are stored. A tag never changes, so a class may be renamed or moved freely."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 FORMAT_VERSION = 2
 
-Class = TypeVar("Class", bound=type)
 
 CLASSES: dict[str, type] = {}
 TAGS: dict[type, str] = {}
 
 
-def stored(tag: str) -> Callable[[Class], Class]:
+def stored[Class: type](tag: str) -> Callable[[Class], Class]:
     """Lets a dataclass or pydantic model be stored, field by field.
 
     A new field needs a default. Renaming or removing one needs an entry in `storage/migrations.py`.

@@ -66,7 +66,7 @@ class File:
                     yield handle
 
     @contextmanager
-    def text(self, encoding: str) -> Iterator["Text"]:
+    def text(self, encoding: str) -> Iterator[Text]:
         with self.open() as handle, BufferedReader(handle) as buffer:
             # Under the default encoding, a byte-order mark decides.
             encoding = json.detect_encoding(buffer.peek(4)[:4]) if encoding == "utf-8" else encoding
@@ -121,7 +121,7 @@ def reaching(name: str, system: Any) -> Iterator[None]:
     """Sort a file system's errors into permanent and transient ones."""
     try:
         yield
-    except (InputError, Unavailable):
+    except InputError, Unavailable:
         raise
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Check the path, which starts from the current folder.") from None

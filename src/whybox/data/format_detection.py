@@ -78,7 +78,7 @@ class Marks:
     shown: frozenset[str]
 
     @classmethod
-    def of(cls, columns: Iterable[pd.Series], settings: ReadSettings) -> "Marks":
+    def of(cls, columns: Iterable[pd.Series], settings: ReadSettings) -> Marks:
         shown: set[str | None] = set()
         for cells in columns:
             if cells.dtype == "str":

@@ -92,7 +92,7 @@ def _engine(source: SqlSource) -> Any:
         raise InputError(f"The environment variable {source.url_env} is not set. Set it to the database's URL.")
     try:
         url = sqlalchemy.make_url(os.environ[source.url_env])
-    except (sqlalchemy.exc.ArgumentError, ValueError):
+    except sqlalchemy.exc.ArgumentError, ValueError:
         url = None
     # With a bare @ in the password, its second half would be taken for the host and shown in the driver's message.
     if url is None or ("@" in f"{url.host}{url.database}" and url.password):

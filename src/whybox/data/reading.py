@@ -44,7 +44,7 @@ def blocks(source: Source, request: Request) -> Iterator[Block]:
         start += part.size
 
 
-def _parts(source: Source, request: Request) -> Iterator["_Part"]:
+def _parts(source: Source, request: Request) -> Iterator[_Part]:
     if isinstance(source, SqlSource):
         yield _Part(describe(source), lambda _: query_chunks(source))
         return

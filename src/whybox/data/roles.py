@@ -34,7 +34,7 @@ class Roles:
     purposes: dict[str, str]  # why a column may not be a feature
 
     @classmethod
-    def of(cls, settings: DataSettings, target: str, names: list[str], source: str, trained: Schema | None) -> "Roles":
+    def of(cls, settings: DataSettings, target: str, names: list[str], source: str, trained: Schema | None) -> Roles:
         for name in find_columns(names, settings.derive):
             raise InputError(f"{source} has a column {name!r} already. Give the one in `derive` another name.")
         derived = tuple(dict.fromkeys([*(trained.derived if trained else ()), *settings.derive]))

@@ -38,11 +38,11 @@ class TrainingRowHashes:
     id_keys: np.ndarray  # likewise; empty without an id
 
     @classmethod
-    def of(cls, train: Dataset) -> "TrainingRowHashes":
+    def of(cls, train: Dataset) -> TrainingRowHashes:
         return cls.of_features(train.X[train.schema.independent], train.schema.id, train.keys)
 
     @classmethod
-    def of_features(cls, X: pd.DataFrame, id: str | None, keys: np.ndarray) -> "TrainingRowHashes":
+    def of_features(cls, X: pd.DataFrame, id: str | None, keys: np.ndarray) -> TrainingRowHashes:
         """`keys` count only where they come from an `id` column."""
         chooser = _Chooser(X)
         signatures = chooser.signatures()
@@ -56,7 +56,7 @@ class TrainingRowHashes:
             id_keys=np.unique(keys) if id else np.empty(0, dtype=np.uint64),
         )
 
-    def as_bloom_filter(self) -> "TrainingRowHashes":
+    def as_bloom_filter(self) -> TrainingRowHashes:
         """Without an entry per row. Trying every possible row then gives false hits that the true ones hide among."""
         if self.hashes.dtype == np.uint8:
             return self

@@ -110,13 +110,13 @@ class Levels:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, column: pd.Series) -> "Levels":
+    def of(cls, column: pd.Series) -> Levels:
         codes, values = pd.factorize(column, use_na_sentinel=False)
         counts = np.bincount(codes)
         order = np.argsort(-counts, kind="stable")
         return cls(np.argsort(order).astype(np.int32)[codes], tuple(map(label_of, values.take(order))), counts[order])
 
-    def pooled(self, max_levels: int, min_rows: int = 1) -> "Levels":
+    def pooled(self, max_levels: int, min_rows: int = 1) -> Levels:
         """With at most so many levels: the rarest, and those with too few rows, become one."""
         kept = min(max_levels - 1, int((self.counts >= min_rows).sum()))
         if kept >= len(self.labels) - 1:

@@ -1,12 +1,10 @@
 """The public face of every method: it checks the arguments, and leaves the mathematics to the other modules."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -67,7 +65,7 @@ from whybox.explain.scores import Predictions, Scores, SegmentScores
 from whybox.explain.segments import segment_columns
 from whybox.explain.shapley import ShapInteractions, ShapValues
 
-Table: TypeAlias = ArrayLike | sparse.spmatrix | sparse.sparray  # pandas, Polars and PyArrow frames too
+type Table = ArrayLike | sparse.spmatrix | sparse.sparray  # pandas, Polars and PyArrow frames too
 Feature = str | int  # a column's name, or its position
 
 

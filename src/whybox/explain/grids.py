@@ -272,7 +272,7 @@ def crossed(one: pd.Series, other: pd.Series) -> pd.DataFrame:
 def surface_layout(weights: np.ndarray, columns: Sequence[pd.Series], grids: Sequence[pd.Series]) -> dict[str, Any]:
     """The axes, and how the rows spread over the points."""
     shares = np.zeros((len(grids[0]) + 1, len(grids[1]) + 1))  # the last place collects rows that are near no point
-    np.add.at(shares, tuple(map(nearest, columns, grids)), weights)
+    np.add.at(shares, tuple(map(nearest, columns, grids, strict=True)), weights)
     axes = tuple(axis_of(column, grid, weights) for column, grid in zip(columns, grids, strict=True))
     return {"axes": axes, "shares": shares[:-1, :-1]}
 

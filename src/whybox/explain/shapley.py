@@ -73,7 +73,7 @@ class ShapRow(Result):
     """One row of `ShapValues`. `values` is (features, outputs)."""
 
     row: int  # its position there
-    alone: "ShapValues"  # that hold just this row
+    alone: ShapValues  # that hold just this row
 
     @property
     def values(self) -> np.ndarray:

@@ -47,7 +47,7 @@ class Candidate:
     # Set on the winner, so that every later refit gives probabilities on the scale of the model that ships.
     decision: Decision | None = field(default=None, compare=False, repr=False)
 
-    def with_secrets(self, known: dict[str, Any]) -> "Candidate":
+    def with_secrets(self, known: dict[str, Any]) -> Candidate:
         """With the secrets that its parameters hide. The environment supplies those that are not known."""
         try:
             params = restored(self.params, {**os.environ, **known})

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -21,11 +21,9 @@ from whybox.models.fitting import fit_model, rounds_of
 
 KEPT_PER_CLASS = 100
 
-AnyRows = TypeVar("AnyRows", bound=Rows)
-
 
 @dataclass(frozen=True)
-class Folds(Generic[AnyRows]):
+class Folds[AnyRows: Rows]:
     """The rows that candidates are compared on, and the (fit, score) positions of each fold among them."""
 
     rows: AnyRows

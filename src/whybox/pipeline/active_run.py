@@ -81,7 +81,7 @@ def _close_dead_runs(mark_crashed: Callable[[str], None]) -> None:
                     mark_crashed(dead["flow_run"])
                     note.unlink()
                     log.info("Closed the record of an earlier run of %r that had died", dead["name"])
-        except (Timeout, FileNotFoundError):
+        except Timeout, FileNotFoundError:
             continue  # it is alive, or another run has just closed it
 
 

@@ -98,7 +98,7 @@ def _naming_the_model(uri: str, mismatch: str) -> Iterator[None]:
         yield
     except CannotPredict as error:
         raise InputError(f"{uri} cannot predict the data's rows ({error.cause}). {mismatch or error.remedy}") from error
-    except (WhyboxError, MemoryError):
+    except WhyboxError, MemoryError:
         raise
     except Exception as error:
         if not mismatch:

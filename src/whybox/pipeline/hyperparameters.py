@@ -32,7 +32,7 @@ def of_estimator(estimator: Any) -> dict[str, str]:
     """Empty for a model that does not follow scikit-learn's convention."""
     try:
         params = estimator.get_params(deep=False)
-    except (AttributeError, TypeError):  # no such method, or a constructor that does not keep its arguments
+    except AttributeError, TypeError:  # no such method, or a constructor that does not keep its arguments
         return {}
     return _as_text({name: value for name, value in params.items() if name not in _INCIDENTAL})
 

@@ -4,17 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from whybox.trees import threads
 
-Arguments = ParamSpec("Arguments")
-Value = TypeVar("Value")
 
-
-class Shared(Generic[Value]):
+class Shared[Value]:
     """An input of many jobs. Not a dataclass, so that Prefect does not walk through it for each of them."""
 
     def __init__(self, value: Value) -> None:
@@ -30,20 +27,22 @@ class Runner:
     def cores(self) -> int:
         return threads.count()
 
-    def run(self, step: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
+    def run[**Arguments, Value](
+        self, step: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Value:
         return step(*args, **kwargs)
 
-    def start(
+    def start[**Arguments, Value](
         self, step: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Value]:
         """Run a step in this process, while the caller goes on."""
         return self._threads.submit(step, *args, **kwargs)
 
-    def share(self, value: Value) -> Shared[Value]:
+    def share[Value](self, value: Value) -> Shared[Value]:
         """Prepare a large input of the jobs of `map`, so that it reaches each worker only once."""
         return Shared(value)
 
-    def map(
+    def map[Value](
         self, step: Callable[..., Value], jobs: Iterable[dict[str, Any]], ahead: int | None = None
     ) -> Iterator[Value]:
         """The step's results in the jobs' order, with at most `ahead` jobs per core waiting in memory.
@@ -59,7 +58,7 @@ class Runner:
             while pending:
                 yield pending.popleft().result()
 
-    def _submit(self, step: Callable[..., Value], job: dict[str, Any]) -> Future[Value]:
+    def _submit[Value](self, step: Callable[..., Value], job: dict[str, Any]) -> Future[Value]:
         return self._threads.submit(step, **job)
 
     @cached_property

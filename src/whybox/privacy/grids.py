@@ -1,7 +1,6 @@
 """Effects are worked out at values that rows have. Stored without rows, they are shown at round numbers nearby."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,10 @@ from whybox.data.rounding import rounded, rounded_grid
 from whybox.explain.column_values import as_numbers, label_of
 from whybox.explain.grids import EffectCurve, EffectSurface, FeatureAxis
 
-Curve = TypeVar("Curve", bound=EffectCurve)
-
 _TIME_UNITS = {"Y": 366 * 86_400_000, "M": 31 * 86_400_000, "D": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 0}
 
 
-def curve_without_rows(curve: Curve) -> Curve | None:
+def curve_without_rows[Curve: EffectCurve](curve: Curve) -> Curve | None:
     axis, kept = _axis_without_rows(curve.axis, curve.rows)
     if kept.sum() < min(2, len(kept)):
         return None

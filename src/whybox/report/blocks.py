@@ -42,7 +42,7 @@ class Table:
     note: str = ""
     wide: bool = True  # or as narrow as a chart, beside which it then stands
 
-    def without_blank_columns(self) -> "Table":
+    def without_blank_columns(self) -> Table:
         kept = [at for at in range(len(self.head)) if any(row[at] for row in self.rows)]
         return replace(self, head=[self.head[at] for at in kept], rows=[[row[at] for at in kept] for row in self.rows])
 
@@ -52,7 +52,7 @@ class Fold:
     """Closed on the screen, and open in print."""
 
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Picker:
     """One choice at a time on the screen, and all of them in print."""
 
     label: str
-    choices: Mapping[str, Sequence["Block"]]
+    choices: Mapping[str, Sequence[Block]]
 
 
 Block = Text | Code | Figure | Table | Fold | Picker

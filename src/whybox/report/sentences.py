@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -28,8 +28,6 @@ COMMON_SHARE = 0.02  # a level rarer than this is no example of a feature's effe
 MIN_TAIL_ROWS = 10  # nor is a value that fewer rows reach
 CURVES = ("joint", "ale", "pdp")
 _ROUNDING = 1e-9  # of a prediction
-
-Kind = TypeVar("Kind", bound=Result)
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def worst(findings: Sequence[Finding], max_count: int, max_length: int) -> list[
     return serious[: max(1, int((ends <= max_length).sum()))]
 
 
-def result_of(record: Record, key: str, kind: type[Kind]) -> Kind | None:
+def result_of[Kind: Result](record: Record, key: str, kind: type[Kind]) -> Kind | None:
     """The result under a key, or None if the run has none."""
     found = record.results.get(key)
     if found is not None and not isinstance(found, kind):

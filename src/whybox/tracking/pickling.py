@@ -61,7 +61,7 @@ class Pickled(pickle.Pickler):
             found = [getattr(bare, name)(encoded.copy()) for name in methods]
         except Exception:  # noqa: BLE001  (however it fails without them, it needs them)
             return sorted(self.left_out)
-        return [] if all(map(np.array_equal, found, expected)) else sorted(self.left_out)
+        return [] if all(map(np.array_equal, found, expected, strict=True)) else sorted(self.left_out)
 
 
 def trees_of_format_1(file: Path) -> Any:

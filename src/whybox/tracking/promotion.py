@@ -85,7 +85,7 @@ def _who() -> str:
             return os.environ[variable]
     try:
         return getpass.getuser()
-    except (KeyError, OSError, ImportError):  # a container's user may have no name
+    except KeyError, OSError, ImportError:  # a container's user may have no name
         return f"uid {os.getuid()}" if os.name == "posix" else "unknown"
 
 
@@ -173,7 +173,7 @@ def _died_here(lock: str) -> bool:
         with FileLock(sign, timeout=0):
             pass
         sign.unlink(missing_ok=True)
-    except (Timeout, PermissionError):  # it lives, or is another user's
+    except Timeout, PermissionError:  # it lives, or is another user's
         return False
     return True
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import requests
 import sqlalchemy
@@ -32,7 +32,6 @@ from whybox.tracking.location import (
     tracking_uri,
 )
 
-Found = TypeVar("Found")
 ANSWER_SECONDS = 7  # for a first answer
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 _DAMAGED = "is damaged. Restore it from a backup."
@@ -167,7 +166,7 @@ def serve_ui(port: int) -> None:
     server.main([f"{option}={value}" for option, value in options.items()], standalone_mode=False)
 
 
-def unless_absent(get: Callable[..., Found], *names: Any) -> Found | None:
+def unless_absent[Found](get: Callable[..., Found], *names: Any) -> Found | None:
     try:
         return get(*names)
     except MlflowException as error:

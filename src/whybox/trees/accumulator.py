@@ -22,7 +22,7 @@ class Accumulator(NamedTuple):
     open_lines: np.ndarray  # one number
 
     @classmethod
-    def empty(cls, entries: int, rows: int) -> "Accumulator":
+    def empty(cls, entries: int, rows: int) -> Accumulator:
         return cls(
             totals=np.empty((entries, rows)),
             line_of=np.full(entries, -1, dtype=np.int64),

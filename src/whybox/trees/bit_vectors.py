@@ -24,7 +24,7 @@ class Marks(NamedTuple):
     going_right: np.ndarray  # per split
 
     @classmethod
-    def of(cls, forest: Forest) -> "Marks":
+    def of(cls, forest: Forest) -> Marks:
         trees = forest.trees
         symmetric = forest.depth <= MAX_SYMMETRIC_DEPTH and _is_symmetric(trees)
         fits = (np.diff(trees.first_leaf) <= WORD) | symmetric

@@ -66,7 +66,7 @@ class Groups(NamedTuple):
     table: np.ndarray  # open addressing, from a key's hash to its group
 
     @classmethod
-    def empty(cls, forest: Forest, rows: int) -> "Groups":
+    def empty(cls, forest: Forest, rows: int) -> Groups:
         table = np.empty(4 << rows.bit_length(), dtype=np.int32)
         return cls(np.empty((forest.key_words, rows), dtype=np.int64), np.empty(rows, dtype=np.uint32), table)
 

@@ -45,7 +45,7 @@ class Ensemble:
     precision: float = 1e-9  # how closely, relative to its size, the library's own prediction can be matched
 
     @classmethod
-    def of(cls, trees: Sequence[Nodes], **fields: Any) -> "Ensemble":
+    def of(cls, trees: Sequence[Nodes], **fields: Any) -> Ensemble:
         """From single trees. Unless `output` or `sizes` say otherwise, each is one tree that adds to output 0."""
         columns = zip(zip(*trees, strict=True), _DTYPES, strict=True)
         nodes = Nodes(*(np.ascontiguousarray(np.concatenate(parts), dtype=dtype) for parts, dtype in columns))
@@ -53,7 +53,7 @@ class Ensemble:
         output = np.asarray(fields.pop("output", np.zeros(len(sizes))), dtype=np.int64)
         return cls(nodes=nodes, sizes=sizes, output=output, **fields)
 
-    def as_difference(self) -> "Ensemble":
+    def as_difference(self) -> Ensemble:
         """Two scores under a softmax as one: the second less the first, which is the log-odds."""
         value = self.nodes.value
         if value.shape[1] == 2:

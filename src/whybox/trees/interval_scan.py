@@ -26,7 +26,7 @@ class Positions(NamedTuple):
     sets: RowSets  # of no rows if the trees are symmetric, because then a leaf tells every decision
 
     @classmethod
-    def of(cls, forest: Forest, marks: Marks, X: np.ndarray) -> "Positions":
+    def of(cls, forest: Forest, marks: Marks, X: np.ndarray) -> Positions:
         rows = X.shape[1]
         found = cls(
             np.zeros((len(marks.fits), rows), np.uint16), RowSets.of(forest, X[:, : 0 if marks.symmetric else rows])
@@ -136,7 +136,7 @@ class _Path(NamedTuple):
     valued: np.ndarray  # the tree for which that is filled in
 
     @classmethod
-    def empty(cls, forest: Forest, positions: Positions, candidates: RowSets) -> "_Path":
+    def empty(cls, forest: Forest, positions: Positions, candidates: RowSets) -> _Path:
         depth, rows, parts = forest.depth + 1, WORD * len(positions.sets.everyone), len(forest.trees.value)
         return cls(
             allowed=np.tile(positions.sets.everyone, (depth, 1)),

@@ -34,7 +34,7 @@ class Path(NamedTuple):
     failing: np.ndarray  # (background words, slots): the background rows that fail the player so far
 
     @classmethod
-    def empty(cls, forest: Forest, rows: int, background: Background) -> "Path":
+    def empty(cls, forest: Forest, rows: int, background: Background) -> Path:
         depth, slots, words = forest.depth + 1, forest.path_players, len(background.everyone)
         return cls(
             live=np.zeros(depth, dtype=np.int64),

@@ -35,7 +35,7 @@ class Leaf(NamedTuple):
     listed: np.ndarray
 
     @classmethod
-    def empty(cls, forest: Forest, rows: int, words: int, pairs: bool) -> "Leaf":
+    def empty(cls, forest: Forest, rows: int, words: int, pairs: bool) -> Leaf:
         slots = forest.path_players
         return cls(
             patterns=np.empty((slots // WORD + 1, rows), dtype=np.int64),

@@ -51,7 +51,7 @@ class Stack(NamedTuple):
     paired_with: np.ndarray  # per slot: the last node that was paired with it
 
     @classmethod
-    def empty(cls, forest: Forest) -> "Stack":
+    def empty(cls, forest: Forest) -> Stack:
         depth, points = forest.depth + 1, (forest.path_players + 1) // 2
         return cls(
             side=np.empty((depth, LANES)),

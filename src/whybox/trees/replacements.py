@@ -17,12 +17,12 @@ class Replacements(NamedTuple):
     values: np.ndarray  # (replaced columns, replacements)
 
     @classmethod
-    def of(cls, forest: Forest, columns: np.ndarray, values: np.ndarray) -> "Replacements":
+    def of(cls, forest: Forest, columns: np.ndarray, values: np.ndarray) -> Replacements:
         place = np.full(len(forest.columns), -1, dtype=np.int64)
         place[columns] = np.arange(len(columns))
         return cls(place, np.ascontiguousarray(values))
 
-    def selected(self, indices: np.ndarray) -> tuple["Replacements", np.ndarray]:
+    def selected(self, indices: np.ndarray) -> tuple[Replacements, np.ndarray]:
         """No more replacements than the indices use, and the indices among those."""
         if indices.shape[1] == 1:
             wanted, places = np.unique(indices, return_inverse=True)

@@ -19,7 +19,7 @@ class RowSets(NamedTuple):
     right: np.ndarray  # (splits, words): the rows that go right
 
     @classmethod
-    def of(cls, forest: Forest, X: np.ndarray, place: np.ndarray | None = None) -> "RowSets":
+    def of(cls, forest: Forest, X: np.ndarray, place: np.ndarray | None = None) -> RowSets:
         """`place` gives each used column's row in X. Splits of a column whose place is negative are left undecided."""
         words = -(-X.shape[1] // WORD)
         right = np.empty((forest.trees.first_split[-1], words), dtype=np.int64)
@@ -93,7 +93,7 @@ class Background(NamedTuple):
     weight: np.ndarray  # [p + 2, q + 2] is p! q! / (p + q + 1)! over the whole background's rows; 0 if p or q < 0
 
     @classmethod
-    def of(cls, forest: Forest, X: np.ndarray, all_rows: int) -> "Background":
+    def of(cls, forest: Forest, X: np.ndarray, all_rows: int) -> Background:
         return cls(*RowSets.of(forest, X), orderings(forest.path_players) / all_rows)
 
 

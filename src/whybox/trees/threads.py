@@ -9,12 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
-from typing import TypeVar
 
 from whybox.core.errors import InputError
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 _chosen: int | None = None
 
@@ -53,7 +49,7 @@ def blocks(rows: int, max_rows: int, min_rows: int) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def mapped(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+def mapped[Item, Answer](function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
     answers: dict[int, Answer] = {}
 
     def answer(place: int) -> None:

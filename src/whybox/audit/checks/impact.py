@@ -60,7 +60,7 @@ def check_reasons(context: Context) -> Iterator[Output]:
     )
     before, after = (
         np.array(values.feature_names)[np.abs(values.values).sum(axis=2).argmax(axis=1)]
-        for values in map(shap, adapters, (rows.champion.iloc[:count], rows.challenger.iloc[:count]))
+        for values in map(shap, adapters, (rows.champion.iloc[:count], rows.challenger.iloc[:count]), strict=True)
     )
     changed = before != after
     yield Evidence("reasons", _shares(before, after, "Each row's main reason"))

@@ -204,7 +204,7 @@ def _scored(context: Context, rows: SharedRows, metric: Metric) -> _Scored:
     by_champion, by_challenger = (memory.seen(rows.rows) if memory else np.False_ for memory in memories)
     doubts = [memory.doubt(rows.rows, altered) if memory else None for memory in memories]
     decisions = decisions_on(context, rows, context.scorers) if metric.uses_decisions else (None, None)
-    old, new = map(_Predicted, context.scored_responses(rows), decisions)
+    old, new = map(_Predicted, context.scored_responses(rows), decisions, strict=True)
     return _Scored(rows, old, new, known & ~by_champion & ~by_challenger, known & ~by_challenger, *doubts)
 
 

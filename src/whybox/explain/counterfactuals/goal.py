@@ -24,7 +24,7 @@ class Outcomes:
     response: np.ndarray  # (rows, outputs)
     decisions: np.ndarray  # positions among the classes; zeros for amounts
 
-    def take(self, positions: np.ndarray) -> "Outcomes":
+    def take(self, positions: np.ndarray) -> Outcomes:
         return Outcomes(self.response[positions], self.decisions[positions])
 
 
@@ -38,7 +38,7 @@ class Goal:
     bounds: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, adapter: ModelAdapter, to: Any, threshold: float | None) -> "Goal":
+    def of(cls, adapter: ModelAdapter, to: Any, threshold: float | None) -> Goal:
         threshold = checked_threshold(adapter, threshold)
         if adapter.class_names and not isinstance(to, tuple | list):
             return cls(adapter, threshold, None if to is None else class_position(adapter, to))

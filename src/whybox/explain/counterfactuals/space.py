@@ -29,7 +29,7 @@ class Limits:
     directions: Mapping[Any, Direction] | None = None
     derived: Derived | None = None
 
-    def among(self, features: Iterable[str], columns: Iterable[Any]) -> "Limits":
+    def among(self, features: Iterable[str], columns: Iterable[Any]) -> Limits:
         """Without the fixed `columns` that are no features, and so stay as they are anyway."""
         unused = set(map(str, columns)) - set(features)
         fixed = self.fixed if is_list_like(self.fixed) else [] if self.fixed is None else [self.fixed]
@@ -74,16 +74,16 @@ class Candidates:
     def changes(self) -> np.ndarray:
         return np.asarray((self.choices != KEPT).sum(axis=1))
 
-    def take(self, positions: Any) -> "Candidates":
+    def take(self, positions: Any) -> Candidates:
         return Candidates(self.origins[positions], self.choices[positions])
 
-    def moved(self, positions: np.ndarray, columns: Any, values: Any) -> "Candidates":
+    def moved(self, positions: np.ndarray, columns: Any, values: Any) -> Candidates:
         """Those at `positions`, each with one column set to a value."""
         taken = self.take(positions)
         taken.choices[np.arange(len(taken)), columns] = values
         return taken
 
-    def __add__(self, other: "Candidates") -> "Candidates":
+    def __add__(self, other: Candidates) -> Candidates:
         return Candidates(np.concatenate([self.origins, other.origins]), np.vstack([self.choices, other.choices]))
 
 
@@ -96,7 +96,7 @@ class Space:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, X: pd.DataFrame, data: pd.DataFrame, limits: Limits) -> "Space":
+    def of(cls, X: pd.DataFrame, data: pd.DataFrame, limits: Limits) -> Space:
         def by_name(given: Mapping[Any, Any] | None) -> dict[str, Any]:
             return {feature_name(list(X.columns), name): value for name, value in (given or {}).items()}
 

@@ -63,7 +63,7 @@ def _landmarks(extent: Extent, points: int) -> list[int]:
 def _candidates(extent: Extent, points: int) -> np.ndarray:
     first, last = extent.reach
     quantiles = first + spread(extent.mass[first : last + 1], QUANTILES * points, ends=True)
-    even = np.searchsorted(extent.values, np.linspace(*extent.values[[first, last]], EVEN_STEPS * points))
+    even = np.searchsorted(extent.values, np.linspace(extent.values[first], extent.values[last], EVEN_STEPS * points))
     tails = extent.tails(1 / points, MIN_FAR_ROWS).ravel()
     return np.unique(np.concatenate([_landmarks(extent, points), quantiles, even, tails]))
 

@@ -31,7 +31,7 @@ class Columns:
     frame_kind: FrameKind | None = None  # where the model takes frames of another library than pandas
 
     @classmethod
-    def learn(cls, first_step: Any, given: Any) -> "Columns":
+    def learn(cls, first_step: Any, given: Any) -> Columns:
         """From what the model's first step remembers of its training data, and else from the given rows."""
         X = as_pandas(given)
         if _takes_text(first_step):
@@ -182,7 +182,7 @@ def dense(X: Any) -> np.ndarray:
     """Any table as float64. A column of labels gives their codes."""
     try:
         return numbers(X, np.float64)
-    except (TypeError, ValueError):  # some columns hold labels, which the estimator encodes itself
+    except TypeError, ValueError:  # some columns hold labels, which the estimator encodes itself
         X = pd.DataFrame(X).infer_objects()
     labelled = [place for place, dtype in enumerate(X.dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
     return numbers(

@@ -96,7 +96,7 @@ class Engine(ABC):
         return X.iloc[:0]
 
     @property
-    def for_shap(self) -> "Engine":
+    def for_shap(self) -> Engine:
         """The engine that plays the games."""
         return self
 

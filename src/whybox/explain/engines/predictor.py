@@ -125,7 +125,7 @@ class Predictor:
             if kind is not None and self._takes_own_frame(rows):
                 return
 
-    def member(self, model: Any, steps: Sequence[Any]) -> "Predictor":
+    def member(self, model: Any, steps: Sequence[Any]) -> Predictor:
         """A model inside the final estimator, as a function of the same tables. It gets them through `steps` too."""
         own_steps, estimator = unwrap(model)
         member = Predictor(chain([*self.steps, *steps, *own_steps], estimator))
@@ -298,7 +298,7 @@ class Predictor:
         """A model that fails before it has ever predicted was given the wrong rows, or is broken itself."""
         try:
             yield
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception as error:  # the model's own code may raise anything
             if self._settled:

@@ -114,7 +114,9 @@ class _Reader:
             for link, target in link_functions.undone(expected, self._plain.scale):
                 *weights, intercept = np.linalg.lstsq(design, target.ravel())[0]
                 intercept *= abs(intercept) > 1e-7 * np.abs(target).max()
-                yield Sum(list(map(Term, members, curves, np.multiply.outer(weights, same))), link, intercept)
+                yield Sum(
+                    list(map(Term, members, curves, np.multiply.outer(weights, same), strict=True)), link, intercept
+                )
 
     def _open(self, model: Any, *steps: Any) -> Engine:
         nameless = not hasattr(model, "feature_names_in_") and not library_of(model)

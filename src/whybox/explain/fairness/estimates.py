@@ -41,7 +41,7 @@ class Bounds(NamedTuple):
     high: np.ndarray
 
     @classmethod
-    def of(cls, value: np.ndarray, rows: np.ndarray, error: np.ndarray, tail: float = TAIL) -> "Bounds":
+    def of(cls, value: np.ndarray, rows: np.ndarray, error: np.ndarray, tail: float = TAIL) -> Bounds:
         """Wilson's interval for a rate, which holds for few rows and at 0 and 1 too. Student's for a mean."""
         rows = np.where(rows > 0, rows, np.nan)
         pull = special.ndtri(tail) ** 2 / rows
@@ -53,17 +53,17 @@ class Bounds(NamedTuple):
         high = np.where(is_rate, np.maximum(np.minimum(middle + reach, 1), value), value + margin)
         return cls(value, low, high)
 
-    def take(self, positions: np.ndarray) -> "Bounds":
+    def take(self, positions: np.ndarray) -> Bounds:
         return Bounds(*(part[positions] for part in self))
 
-    def minus(self, other: "Bounds") -> "Bounds":
+    def minus(self, other: Bounds) -> Bounds:
         """The interval of a difference, from those of its two sides (Newcombe 1998)."""
         value = self.value - other.value
         below = np.hypot(self.value - self.low, other.high - other.value)
         above = np.hypot(self.high - self.value, other.value - other.low)
         return Bounds(value, value - below, value + above)
 
-    def over(self, other: "Bounds") -> "Bounds":
+    def over(self, other: Bounds) -> Bounds:
         """The same for a ratio of rates (Donner and Zou 2012)."""
         with np.errstate(divide="ignore", invalid="ignore"):  # a rate may be 0
             return Bounds(self.value / other.value, _least_ratio(self, other), 1 / _least_ratio(other, self))

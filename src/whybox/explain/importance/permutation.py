@@ -62,7 +62,7 @@ class PermutationPlan:
         repeats: int,
         seed: int,
         refits: Sequence[ModelAdapter],
-    ) -> "PermutationPlan":
+    ) -> PermutationPlan:
         if len(refits) == 1:
             raise InputError("refits must hold the models of all folds of a cross-validation, but has only one.")
         for other in refits:

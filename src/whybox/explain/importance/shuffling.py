@@ -55,7 +55,7 @@ class Losses:
     def mean(self) -> np.ndarray:
         return self.values.mean(axis=1)
 
-    def part(self, moves: list[int]) -> "Losses":
+    def part(self, moves: list[int]) -> Losses:
         return replace(self, values=self.values[moves], influence=self.influence[moves])
 
 

@@ -26,7 +26,7 @@ class Estimate:
     same_rows: bool = False  # the rows that test also train
 
     @classmethod
-    def on_held_out_rows(cls, own: Losses, refits: Sequence[Losses] = ()) -> "Estimate":
+    def on_held_out_rows(cls, own: Losses, refits: Sequence[Losses] = ()) -> Estimate:
         """The rows are independent of the training set, so the two variances add."""
         of_rows = _covariance(own)
         return cls(own.mean, of_rows, _between(refits) if refits else 0 * of_rows, own.effective_rows, len(refits))
@@ -34,7 +34,7 @@ class Estimate:
     @classmethod
     def out_of_fold(
         cls, folds: Sequence[Losses], refits: Sequence[Losses] = (), weights: Sequence[float] | None = None
-    ) -> "Estimate":
+    ) -> Estimate:
         """Each row both trains and tests, so errors move together between folds, which can double each variance."""
         shares = np.array([fold.rows for fold in folds] if weights is None else weights, dtype=float)
         shared = list(zip(folds, shares / shares.sum(), strict=True))

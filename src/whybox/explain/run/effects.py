@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -34,8 +33,6 @@ MAX_MARGINAL_MEANS = 2  # the features with levels that also get marginal means
 _ICE_ROWS, _SCATTER_ROWS = 50, 500
 _SECONDS = 0.8  # for each of the curves, the marginal effects, H², SHAP interactions and the pairs
 _MIN_EFFECT_ROWS = 30
-
-R = TypeVar("R", bound=Result)
 
 
 def compute_effects(
@@ -96,7 +93,7 @@ class _Effects:
         rows, weights = (slice(size), None) if weights is None else weighted_sample(weights, size, self.context.seed)
         return Evaluator(self.adapter, replace(self.whole.rows.take(rows), weights=weights))
 
-    def noted(self, result: R, *notes: str) -> R:
+    def noted[R: Result](self, result: R, *notes: str) -> R:
         sampled = f"{result.rows:,} of the {len(self.whole.X):,} held-out rows are used."
         return replace(result, notes=(*[sampled] * (result.rows < len(self.whole.X)), *notes, *result.notes))
 

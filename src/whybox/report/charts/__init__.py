@@ -53,7 +53,7 @@ def _limit(chart: Chart, kind: str, count: int) -> dict[str, int]:
     raise InputError(f"The chart {kind!r} lists no features, so max_display does not apply.")
 
 
-def plot(result: Result, kind: str | None = None, **options: Any) -> "altair.TopLevelMixin":
+def plot(result: Result, kind: str | None = None, **options: Any) -> altair.TopLevelMixin:
     import altair
 
     return altair.Chart.from_dict(specification(result, kind, **options))

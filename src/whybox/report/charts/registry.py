@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from whybox.core.result import Result
 
 Spec = dict[str, Any]
-Draw = TypeVar("Draw", bound=Callable[..., Spec])
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,9 @@ class Chart:
 CHARTS: dict[type[Result], dict[str, Chart]] = {}
 
 
-def chart(result_type: type[Result], kind: str, reading: str, sums_the_rest: bool = False) -> Callable[[Draw], Draw]:
+def chart[Draw: Callable[..., Spec]](
+    result_type: type[Result], kind: str, reading: str, sums_the_rest: bool = False
+) -> Callable[[Draw], Draw]:
     """Register a function from a result to a specification. A result's first chart is its default."""
 
     def register(draw: Draw) -> Draw:

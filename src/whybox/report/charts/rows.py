@@ -47,7 +47,7 @@ def _setting(feature: str, value: str) -> str:
 
 def _shares(result: RowExplanation, most: int) -> pd.DataFrame:
     """name, size: the main features, and the sum of the others."""
-    labels, sizes = list(map(_setting, result.features, result.labels)), result.values
+    labels, sizes = list(map(_setting, result.features, result.labels, strict=True)), result.values
     most = min(most, int(np.count_nonzero(sizes)))
     if len(labels) > most + 1:
         labels, sizes = (
@@ -99,7 +99,7 @@ def waterfall(result: RowExplanation, most: int = 10) -> Spec:
 
 @chart(RowExplanation, "force", _FORCE)
 def force(result: RowExplanation, most: int = 4) -> Spec:
-    labels, sides = np.array(list(map(_setting, result.features, result.labels)), dtype=object), []
+    labels, sides = np.array(list(map(_setting, result.features, result.labels, strict=True)), dtype=object), []
     for sign in (1, -1):
         chosen = np.flatnonzero(sign * result.values > 0)
         words, sizes = labels[chosen].tolist(), result.values[chosen].tolist()
@@ -231,7 +231,7 @@ def what_if(result: WhatIf, output: object = None, most: int = 20) -> Spec:
 @chart(LocalSurrogate, "effects", "A straight-line fit near the row, as a second opinion. Trust it only if R² is high.")
 def surrogate(result: LocalSurrogate, most: int = 10) -> Spec:
     table = result.table.head(most)
-    order = distinct(list(map(_setting, table["feature"], table["value"])))
+    order = distinct(list(map(_setting, table["feature"], table["value"], strict=True)))
     fit = f"R² {result.r2:.2f}. It predicts {number(result.local_prediction)}, the model {number(result.prediction)}"
     some = f". {len(table)} of {len(result.table)} features" * (len(table) < len(result.table))
     x = _across("size", f"effect on {quantity(result.scale, result.output)}", zero=True)
