@@ -34,7 +34,7 @@ SPELLINGS = {
     "carriage returns": lambda f: csv(f, lineterminator="\r"),
     "spaces": lambda f: csv(f.assign(city=" " + f["city"] + "  ").rename(columns=" {} ".format)),
     "upper-case header": lambda f: csv(f.rename(columns=str.upper)),
-    "empty rows and columns": lambda f: csv(f, lineterminator=",,\n,,,\n\n"),
+    "empty rows and columns": lambda f: csv(f).replace("\n", ",,\n,,,\n\n"),
     "question marks": lambda f: csv(f, na_rep="?"),
     "day first": lambda f: csv(f, date_format="%d/%m/%Y"),
     "month first": lambda f: csv(f, date_format="%m/%d/%y"),

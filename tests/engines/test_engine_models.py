@@ -37,7 +37,7 @@ def totals(result):
 @pytest.mark.parametrize(
     ("parameters", "y", "scale"),
     [
-        ({"objective": "multi:softmax", "num_class": 3}, GRADE, "log-odds"),
+        ({"objective": "multi:softmax", "num_class": 3}, GRADE, "pre-softmax score"),
         ({"objective": "multi:softmax", "num_class": 2}, YES, "log-odds"),
         ({"objective": "binary:logitraw"}, YES, "log-odds"),
         ({"objective": "binary:hinge"}, YES, "decision score"),
@@ -49,7 +49,7 @@ def test_a_booster_that_predicts_no_probabilities_gets_its_true_scale(parameters
     margin = np.diff(margin) if margin.shape[1] == 2 else margin
     explainer = Explainer(model, X[:5])
     assert (explainer.engine.path, explainer._adapter.raw_scale) == ("tree", scale)
-    assert (explainer._adapter.response_scale == "probability") == (scale == "log-odds")
+    assert (explainer._adapter.response_scale == "probability") == (scale in ("log-odds", "pre-softmax score"))
     np.testing.assert_allclose(totals(explainer.shap(X)), margin, atol=1e-5)
     chances = softmax(margin, axis=1) if margin.shape[1] == 3 else expit(margin)
     np.testing.assert_allclose(explainer.response(X), chances, atol=1e-5)

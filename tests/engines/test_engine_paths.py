@@ -50,7 +50,7 @@ def assert_matches_enumeration(model, X, predict):
     [
         (linear_model.Ridge(), "regression", "linear", "prediction"),
         (linear_model.LogisticRegression(), "binary", "linear", "log-odds"),
-        (linear_model.LogisticRegression(), "multiclass", "linear", "log-odds"),
+        (linear_model.LogisticRegression(), "multiclass", "linear", "pre-softmax score"),
         (LinearSVC(), "binary", "linear", "decision score"),
         (DummyRegressor(), "regression", "linear", "prediction"),
         (DummyClassifier(), "multiclass", "linear", "probability"),

@@ -133,7 +133,7 @@ WRAPPERS = {
         "multiclass",
         lambda: CalibratedClassifierCV(booster("multiclass"), method="isotonic", ensemble=False, cv=2),
         mean_of_folds,
-        BEFORE,
+        "pre-softmax score before calibration",
     ),
     "calibrated forest": (
         "binary",
@@ -146,7 +146,7 @@ WRAPPERS = {
         "multiclass",
         lambda: CalibratedClassifierCV(booster("multiclass"), cv=2),
         mean_of_folds,
-        MEAN_BEFORE,
+        "mean pre-softmax score before calibration",
     ),
     "folds of a linear SVM": (
         "binary",
@@ -240,7 +240,7 @@ WRAPPERS = {
         "multiclass",
         lambda: ensemble.StackingClassifier([("forest", forest("multiclass"))], cv=2),
         lambda model, rows: model.decision_function(rows),
-        "log-odds",
+        "pre-softmax score",
     ),
 }
 

@@ -156,6 +156,6 @@ def test_the_report_needs_no_server(tmp_path):
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     page = (tmp_path / "report.html").read_text("utf-8")
-    for text in ("<h1>&lt;diabetes&gt;</h1>", "On 142 held-out rows", "What it relies on", "Single rows", "“target”"):
+    for text in ("<h1>&lt;diabetes&gt;<", "On 142 held-out rows", "What it relies on", "Single rows", "“target”"):
         assert text in page
     assert "config.yaml" not in page

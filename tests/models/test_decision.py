@@ -100,7 +100,7 @@ def test_candidates_are_ranked_at_the_threshold():
     ("model", "classes", "calibrate", "scale"),
     [
         ("lightgbm", 2, False, "log-odds"),
-        ("lightgbm", 3, True, "log-odds before calibration"),
+        ("lightgbm", 3, True, "pre-softmax score before calibration"),
         ("xgboost", 2, "isotonic", "log-odds before calibration"),
         ("tree", 2, True, "probability before calibration"),
         ("linear", 2, True, "log-odds before calibration"),

@@ -15,8 +15,8 @@ import whybox
 from whybox.data.dataset import Column, Derived, Schema
 from whybox.explain.counterfactuals.schema_limits import limits_for
 from whybox.explain.diagnostics import calibration
+from whybox.explain.run.calibration import calibration_findings
 from whybox.explain.run.context import schema_adapter
-from whybox.explain.run.findings import calibration_findings
 from whybox.explain.scores import Predictions
 from whybox.pipeline import explaining, judging, preparing, training
 from whybox.pipeline.runner import Runner

@@ -19,6 +19,7 @@ from whybox.explain import shapley
 from whybox.explain.arguments import chosen_metric
 from whybox.explain.correlation import Correlations, correlations
 from whybox.explain.diagnostics import Calibration
+from whybox.explain.run.calibration import calibration_findings
 from whybox.explain.run.context import (
     ExplainContext,
     LazyAdapter,
@@ -29,7 +30,6 @@ from whybox.explain.run.context import (
 )
 from whybox.explain.run.effects import compute_effects
 from whybox.explain.run.fairness import compute_fairness
-from whybox.explain.run.findings import calibration_findings
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
 from whybox.explain.scores import beats_constant

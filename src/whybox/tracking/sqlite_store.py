@@ -39,7 +39,7 @@ def opened(uri: str) -> str:
         return uri
     if not file.exists():
         _create(file)
-    with closing(sqlite3.connect(file, BUSY_SECONDS)) as connection:
+    with closing(sqlite3.connect(file, timeout=BUSY_SECONDS)) as connection:
         if not (moves := _find_moves(connection, file)):
             return uri
         if _is_read_only(file):
@@ -101,7 +101,7 @@ def _make_tables(file: Path) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with closing(sqlite3.connect(source, BUSY_SECONDS)) as old, closing(sqlite3.connect(target)) as new:
+    with closing(sqlite3.connect(source, timeout=BUSY_SECONDS)) as old, closing(sqlite3.connect(target)) as new:
         old.backup(new)
 
 

@@ -1,4 +1,4 @@
-"""The findings that collinearity, importance and calibration give rise to. docs/findings/ lists their codes."""
+"""The findings that collinearity and importance give rise to. docs/findings/ lists their codes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -7,16 +7,13 @@ import numpy as np
 from whybox.core.errors import listed
 from whybox.core.findings import Finding, Severity
 from whybox.core.formatting import number
-from whybox.core.weighting import Z95
 from whybox.explain.correlation import Correlations, LevelCorrelations
-from whybox.explain.diagnostics import Calibration
 from whybox.explain.importance.overview import Importance
 from whybox.explain.importance.permutation import PermutationImportance
 from whybox.explain.vif import VarianceInflation
 
 HIGH_VIF = 10.0
 MAX_OF_A_KIND = 6
-MAX_MISCALIBRATION, SIGMAS = 0.05, 3.5  # in any one bin
 Message = tuple[tuple[str, ...], str]  # the features, and what is said of them
 
 
@@ -110,20 +107,6 @@ def importance_findings(overview: Importance, grouped: PermutationImportance | N
             f"{best['method']} and {worst['rank']:.0f} by {worst['method']}."
         )
         yield Finding("methods_disagree", "note", message, disputed)
-
-
-def calibration_findings(calibration: Calibration, is_calibrated: bool) -> Iterator[Finding]:
-    table = calibration.table
-    distance, error = (table["observed"] - table["predicted"]).abs(), (table["high"] - table["low"]) / (2 * Z95)
-    clear = distance[distance > np.maximum(MAX_MISCALIBRATION, SIGMAS * error)]
-    if len(clear):
-        worst = table.loc[clear.idxmax()]
-        message = (
-            f"{'Even after calibration, the' if is_calibrated else 'The'} probabilities are off: in "
-            f"{worst['rows']:,} rows that are given {worst['predicted']:.2f} for {worst['output']!r}, the observed "
-            f"rate is {worst['observed']:.2f}. The mean calibration error is {calibration.error:.3f}."
-        )
-        yield Finding("badly_calibrated", "warning", message, value=float(clear.max()), limit=MAX_MISCALIBRATION)
 
 
 def _few(code: str, severity: Severity, messages: Sequence[Message]) -> Iterator[Finding]:
