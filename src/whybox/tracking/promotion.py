@@ -102,9 +102,9 @@ def promotion_lock(name: str) -> Iterator[Callable[[], None]]:
             # An answer that lacks our own lock is out of date, and may lack another's too.
             seen = others.pop(mine, 0) > time.time()
             expired = [key for key, end in others.items() if seen and (_died_here(key) or end < time.time())]
-            for key in expired:
-                client.delete_registered_model_tag(name, key)
             if seen and len(expired) == len(others):
+                for key in expired:  # by the holder alone: MLflow fails one of two that delete a tag at once
+                    client.delete_registered_model_tag(name, key)
                 with _renewed(name, mine):
                     yield partial(_renew, name, mine)
                 return
