@@ -3,8 +3,8 @@
     WHYBOX_TEST_DATA=FOLDER python benchmarks/audit_histories.py [--folder OTHER] [--jobs 2]
 
 The folder holds the tables and a histories.json that gives each one's target, time column, period and window. The
-audit is told the target alone. Every period is retrained on, with a rolling window and with a growing one, and each
-version is the next one's champion. Faults hit the newest period only.
+audit is told the target alone, and the time only where it infers none. Every period is retrained on, with a rolling
+window and with a growing one, and each version is the next one's champion. Faults hit the newest period only.
 """
 
 import argparse
@@ -64,6 +64,9 @@ class Lineage:
         """
         config = Config(data=rows, target=self.about["target"], models=[{"name": "lightgbm"}])
         state = trained(config, champion, refit=honest is None)
+        if state.dataset.schema.time is None:
+            print(f"No time is inferred in {self.file}, so it is named.", flush=True)
+            state = trained(config.model_copy(update={"time": self.about["time"]}), champion, refit=honest is None)
         reference = state.reference
         if honest:
             reference = replace(reference, made_on=honest.reference.made_on)

@@ -121,6 +121,33 @@ def test_a_rewritten_past_fails_and_a_few_corrections_pass(bench, months, januar
     assert audit.findings[0].value == pytest.approx(changed, rel=0.25)
 
 
+def test_a_rewritten_past_fails_in_a_window_of_three_periods(bench, months):
+    def window(first):
+        return months(first, first + 2).assign(period=lambda t: t.day.dt.month).drop(columns="day")
+
+    old, table = bench.train(window(3), refit=True), window(4)
+    assert bench.check(bench.audit(old, bench.train(table)), "past_rewritten").status == "passed"
+    table.loc[table.period < 7, "age"] = shuffled(table.age[table.period < 7])
+    assert ("past_rewritten", "age") in bench.errors(bench.audit(old, bench.train(table)))
+
+
+@pytest.mark.parametrize(("rows", "status"), [(3, "warned"), (40, "failed")])
+def test_a_class_of_a_few_rows_may_leave_with_the_window(bench, months, rows, status):
+    table = months(3, 13).assign(default=lambda t: t.default.mask(t.noise > 1, "late"))
+    table.loc[table.index[:rows], "default"] = "fraud"
+    old = bench.train(table[table.day < "2021-02-01"], refit=True)
+    audit = bench.audit(old, bench.train(table[table.day >= "2020-05-01"]))
+    assert bench.check(audit, "target_changed").status == status
+    assert (audit.verdict == "pass") == (status == "warned")
+
+
+def test_a_new_column_that_leaks_a_rare_class_fails(bench, months):
+    table = months(3, 13).assign(default=lambda t: t.default.where(t.index % 4 == 0, "no"))
+    old = bench.train(table[table.day < "2021-02-01"], refit=True)
+    table["chased"] = ((table.default == "yes") ^ (table.index % 10 == 1)).astype(int).where(table.day >= "2021-02-01")
+    assert bench.errors(bench.audit(old, bench.train(table))) == [("leak_suspected", "chased")]
+
+
 def test_a_champion_without_summaries_takes_them_from_the_tables_older_rows(bench, months, january):
     reference = january.version.reference
     as_format_1 = replace(reference, history=None, schema=reference.schema.model_copy(update={"time": None}))

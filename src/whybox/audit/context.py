@@ -92,6 +92,10 @@ class Context:
     def added(self) -> list[str]:
         return [name for name in self.new.schema.features if name not in self.old.schema.features]
 
+    def may_gain(self, name: str) -> bool:
+        """As a table moves on, credit shifts among its columns. Their new values are judged against their past."""
+        return self.over_time and name in self.old.schema.columns
+
     def require_same_task(self) -> None:
         old, new = self.old.schema, self.new.schema
         if (old.classes or new.classes) and (class_positions(old, new) >= 0).sum() < 2:

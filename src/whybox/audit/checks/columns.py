@@ -1,6 +1,7 @@
 """The new table's columns against the champion's."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import pandas as pd
 
@@ -37,6 +38,8 @@ COLUMN_ADDED = Rule(
     "column_added", "No new columns", "note", Stage.INFORMATION, "None. Its effect is judged under `reliance_gained`."
 )
 
+MIN_CLASS_ROWS = 5
+
 
 @rules.check(TARGET_CHANGED, COLUMN_DROPPED, KIND_CHANGED, COLUMN_ADDED)
 def check_schema(context: Context) -> Iterator[Output]:
@@ -44,7 +47,8 @@ def check_schema(context: Context) -> Iterator[Output]:
     classes_differ = len(old.classes) != len(new.classes) or (class_positions(old, new) < 0).any()
     if old.target != new.target or classes_differ:
         before, after = (f"{s.target!r} ({listed(s.class_names) if s.classes else 'a number'})" for s in (old, new))
-        yield TARGET_CHANGED.result("failed", f"The champion predicts {before}, the challenger {after}.", (new.target,))
+        status: Literal["warned", "failed"] = "warned" if _only_rare_classes_left(context) else "failed"
+        yield TARGET_CHANGED.result(status, f"The champion predicts {before}, the challenger {after}.", (new.target,))
     else:
         yield TARGET_CHANGED.result("passed", f"Both versions predict {old.target!r}.")
 
@@ -78,3 +82,14 @@ def _varied(context: Context, name: str) -> float:
     if column.quantiles:
         commonest = pd.Series(column.quantiles).value_counts().max() / (len(PROBABILITIES) - 1)
     return 1 - max(column.missing_rate, commonest * (1 - column.missing_rate))
+
+
+def _only_rare_classes_left(context: Context) -> bool:
+    """A class of a few rows goes by chance, as when a rolling window moves past them."""
+    old, new, profile = context.old.schema, context.new.schema, context.old.profile
+    if old.target != new.target or not old.task == new.task == "multiclass" or (class_positions(new, old) < 0).any():
+        return False
+    target = profile.columns[profile.target]
+    shares = dict(zip(target.levels, target.shares, strict=True))
+    lost = [name for name, place in zip(old.class_names, class_positions(old, new), strict=True) if place < 0]
+    return all(shares.get(name, 0) * profile.rows < MIN_CLASS_ROWS for name in lost)

@@ -93,6 +93,7 @@ def _out_of_season(name: str, dates: pd.Series, table: pd.DataFrame) -> Check:
     groups = table.select_dtypes("number").rank(pct=True).groupby(dates.dt.normalize().to_numpy())
     days = groups.mean().asfreq("D")
     days.insert(0, "rows", np.sqrt(groups.size()).reindex(days.index, fill_value=0), allow_duplicates=True)
+    days = days.loc[:, days.std() > 1e-9]
     late, early = days[days.index.day > 12], days[(days.index.day <= 12) & (days.index.day != days.index.month)]
     by_month = late.groupby(late.index.strftime("%Y-%m"))
     by_weekday = (late - by_month.transform("mean")).groupby(late.index.day_of_week).mean()

@@ -91,9 +91,10 @@ def check_past(context: Context) -> Iterator[Output]:
             "skipped", "It needs a retrain on later rows, and a champion's summaries by period."
         )
         return
-    # A rolling window cuts into its first period, and the champion's last may have been filled up since.
+    # A rolling window may cut into its first period, and the champion's last may have been filled up since.
     own = past.periods[len(past.periods) - len(past.crossed) :]
-    periods = own[(own > now.periods[0]) & (own < past.periods[-1])]
+    is_whole = _at(past, own)["rows"] == _at(now, own)["rows"]
+    periods = own[(own > now.periods[0]) & (own < past.periods[-1]) | (own >= now.periods[0]) & is_whole]
     then, again = _at(past, periods), _at(now, periods)
     if not (rows := then["rows"].sum()):
         yield PAST_REWRITTEN.result("skipped", "The two tables have no whole period in common.")

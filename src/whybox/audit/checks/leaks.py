@@ -33,7 +33,7 @@ NEW_COLLINEARITY = Rule(
     "new_collinearity", "No new collinearity", "warning", Stage.GAINS, "Drop one of the columns that repeat each other."
 )
 
-MIN_LEAK, LEAK_LEAD = 0.4, 0.1  # a new leak predicts this much alone, and this much more than any column did
+MIN_LEAK, LEAK_LEAD = 0.4, 0.1  # an old column that leaks predicts this much, and this much more than any did
 NEW_COLUMN_LEAK = 0.7  # so much is suspect in a column that the champion lacked, however good its best one was
 MIN_NEW_ROWS = 100
 DOMINANT, DOMINANT_RISE = 0.5, 0.2
@@ -75,13 +75,13 @@ def _scores(context: Context, rows: Dataset) -> dict[str, float]:
 def _leaks(
     context: Context, scores: dict[str, float], before: dict[str, float], rows: int, lead: float, where: str
 ) -> list[Check]:
-    high = LEAK_SCORES[context.data.schema.task]
-    if before:
-        # Scores from few rows are unsteady.
-        high = min(high, max(MIN_LEAK, max(before.values()) + LEAK_LEAD + 2 / np.sqrt(rows)))
+    # Scores from few rows are unsteady.
+    leading = max(before.values()) + LEAK_LEAD + 2 / np.sqrt(rows) if before else np.inf
     checks = []
     for name, score in scores.items():
-        limit = max(min(high, NEW_COLUMN_LEAK) if name in context.added else high, before.get(name, 0) + lead)
+        is_new = bool(before) and name not in context.old.schema.columns
+        high = min(leading, NEW_COLUMN_LEAK) if is_new else max(leading, MIN_LEAK)
+        limit = max(min(high, LEAK_SCORES[context.data.schema.task]), before.get(name, 0) + lead)
         was = f", up from {percent(before[name])}" if name in before else ""
         message = (
             f"{name!r} alone predicts {percent(score)} of the variation in the target{where}{was}. "
@@ -103,9 +103,8 @@ def check_dominance(context: Context) -> Iterator[Output]:
             f"{name!r} now holds {percent(share)} of the model's reliance, against "
             f"{percent(context.old_shares.get(name, 0))} in the champion. The limit is {percent(limit)}."
         )
-        checks.append(
-            NEW_DOMINANT_FEATURE.compare(share, limit, message, (name,), "dominance", name in context.time_columns)
-        )
+        minor = name in context.time_columns or context.may_gain(name)
+        checks.append(NEW_DOMINANT_FEATURE.compare(share, limit, message, (name,), "dominance", minor))
     yield against_limits("dominance", checks, "Each feature's share", "share of reliance", len(probe.X))
     yield from NEW_DOMINANT_FEATURE.breaches(checks, "No feature has taken over the model.", "dominance")
 

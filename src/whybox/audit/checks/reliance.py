@@ -194,8 +194,10 @@ def _check(context: Context, change: _Change) -> Check:
         f"retraining explains at most {amount(limit)}."
     )
     # Each retrain learns a later stretch of time, and a forbidden column is meant to go.
-    minor = not context.time_columns.isdisjoint(unit) or (
-        rule is RELIANCE_LOST and any(name in context.policy.forbidden for name in unit)
+    minor = (
+        not context.time_columns.isdisjoint(unit)
+        or (rule is RELIANCE_LOST and any(name in context.policy.forbidden for name in unit))
+        or (rule is RELIANCE_GAINED and all(map(context.may_gain, unit)))
     )
     return rule.compare(value, limit, message, unit, _picture(rule), minor)
 

@@ -343,6 +343,7 @@ def check_calibration(context: Context) -> Iterator[Output]:
     for output in range(truth.shape[1]):
         y = truth[:, output]
         spread = np.sqrt(weights @ (y - weights @ y) ** 2)
+        spread = max(spread, 1 / np.sqrt(len(y))) if names else spread  # a class that no row has counts as one row
         (was, _), (now, noise) = (_calibration_error(y, each[:, output], weights) for each in (old, new))
         actual, before, after = (number(weights @ each) for each in (y, old[:, output], new[:, output]))
         message = (
