@@ -3,6 +3,7 @@
 import html
 import re
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -59,11 +60,16 @@ def run(tmp_path_factory):
     new.to_csv(folder / "new.csv", index=False)
     old = explaining.with_reference(trained(folder / "old.csv", models=["linear"]))
     state = trained(folder / "new.csv", old.reference.schema, models=["tree"], segments=[PLAN])
-    state = judging.judge(explaining.explain(state, Runner()), Version("churn version 1", old.model, old.reference))
+    explained, champion = explaining.explain(state, Runner()), Version("churn version 1", old.model, old.reference)
+    state = judging.judge(explained, champion)
+
+    def judged_with(audit):
+        return judging.judge(replace(explained, config=explained.config.model_copy(update={"audit": audit})), champion)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WHYBOX_HOME", str(folder / "home"))
         (folder / "report.html").write_text(report_html(state.record), "utf-8")
-    return SimpleNamespace(record=state.record, table=new, report=folder / "report.html")
+    return SimpleNamespace(record=state.record, table=new, report=folder / "report.html", judged_with=judged_with)
 
 
 @pytest.fixture(scope="module")
@@ -132,14 +138,14 @@ def test_a_row_has_its_number_in_the_file(run):
         assert row.row == run.record[f"what_if/{name}"].positions[0] == run.record[f"lime/{name}"].row
 
 
-def test_the_report_gives_remedies_and_waivers_that_the_config_takes(run):
+def test_the_report_gives_remedies_and_waivers_that_let_the_version_pass(run):
     page = html.unescape(run.report.read_text("utf-8"))
     remedies = [finding.remedy for finding in run.record.findings if not finding.remedy.startswith("None")]
     assert any(finding.severity == "note" for finding in run.record.findings)
     assert all(remedy in page for remedy in remedies)
     section = yaml.safe_load(re.search(r"<pre>(audit:\n  waivers:.*?)</pre>", page, re.DOTALL)[1])["audit"]
-    waivers = AuditSettings(waivers=[one | {"reason": "meant"} for one in section["waivers"]]).waivers
-    assert {waiver.code for waiver in waivers} == {one.code for one in run.record.findings if one.severity == "error"}
+    waived = AuditSettings(waivers=[one | {"reason": "meant"} for one in section["waivers"]])
+    assert (run.record.verdict, run.judged_with(waived).record.verdict) == ("fail", "pass")
 
 
 def test_the_folds_of_a_time_split_do_not_blur_the_ranks(tmp_path):

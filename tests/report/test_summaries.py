@@ -120,7 +120,7 @@ def test_values_of_rows_keep_the_digits_that_tell_them_apart():
     assert list(map(cell_value, values)) == ["1000000000.3", "1000000000.4", "123456", "0.3", "0", "2.5e-07"]
 
 
-def test_every_format_gives_the_remedy_of_a_failure_or_warning_but_not_of_a_note(tmp_path, monkeypatch):
+def test_every_format_gives_the_remedy_of_a_failure_or_warning_and_the_report_also_that_of_a_note(tmp_path, monkeypatch):
     monkeypatch.setenv("WHYBOX_HOME", str(tmp_path / "home"))
     findings = (
         Finding("too_few_rows", "error", "Too few rows."),
@@ -133,7 +133,7 @@ def test_every_format_gives_the_remedy_of_a_failure_or_warning_but_not_of_a_note
         assert "<b>it" not in text
         assert "Remedy: Check the export or the query." in unescape(text)
         assert "Remedy: Drop <b>it</b>." in unescape(text)
-        assert text.count("Remedy") == 2
+        assert text.count("Remedy") == 2 + (name == "report.html")
 
 
 def test_the_verdict_counts_failures_as_well_as_checks():

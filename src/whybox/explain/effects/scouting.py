@@ -64,8 +64,10 @@ def _candidates(extent: Extent, points: int) -> np.ndarray:
     first, last = extent.reach
     quantiles = first + spread(extent.mass[first : last + 1], QUANTILES * points, ends=True)
     even = np.searchsorted(extent.values, np.linspace(extent.values[first], extent.values[last], EVEN_STEPS * points))
+    # Even steps pile up after a stretch without rows. Its start is tried too, or a jump before it would look a slope.
+    starts = even[1:][np.diff(even) == 0] - 1
     tails = extent.tails(1 / points, MIN_FAR_ROWS).ravel()
-    return np.unique(np.concatenate([_landmarks(extent, points), quantiles, even, tails]))
+    return np.unique(np.concatenate([_landmarks(extent, points), quantiles, even, starts.clip(first), tails]))
 
 
 def _kept(extent: Extent, places: np.ndarray, means: np.ndarray, points: int) -> np.ndarray:
