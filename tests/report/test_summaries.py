@@ -120,7 +120,9 @@ def test_values_of_rows_keep_the_digits_that_tell_them_apart():
     assert list(map(cell_value, values)) == ["1000000000.3", "1000000000.4", "123456", "0.3", "0", "2.5e-07"]
 
 
-def test_every_format_gives_the_remedy_of_a_failure_or_warning_and_the_report_also_that_of_a_note(tmp_path, monkeypatch):
+def test_every_format_gives_the_remedy_of_a_failure_or_warning_and_the_report_also_that_of_a_note(
+    tmp_path, monkeypatch
+):
     monkeypatch.setenv("WHYBOX_HOME", str(tmp_path / "home"))
     findings = (
         Finding("too_few_rows", "error", "Too few rows."),

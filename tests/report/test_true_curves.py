@@ -1,15 +1,18 @@
 """Every curve of a report, and every sentence about one, against what the model itself predicts."""
 
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
 from whybox import Explainer
+from whybox.explain.column_values import label_of
+from whybox.explain.run.findings import importance_findings
 from whybox.report import standalone
 from whybox.report.charts import specification
 from whybox.report.sentences import answers, effect_of, ranked_units
@@ -171,6 +174,38 @@ def test_a_joint_effect_is_the_mean_with_the_cluster_of_rows_near_each_value(cas
             assert (np.abs(curve.values[place] - true) <= allowed).all(), (curve.feature, value)
 
 
+def test_marginal_means_and_pairs_are_the_models_mean(case):
+    for curve in curves(case, "marginal_means"):
+        assert (np.abs(curve.values - mean_at(case, curve.feature, curve.grid)) <= slack(case, curve)).all()
+    for surface in curves(case, "pair_pdp"):
+        (first, second), (across, up) = surface.features, surface.grids
+        # Of a sample, its mean is within four standard errors.
+        error = (surface.rows < len(case.X)) * 4 * case.predict(case.X).std(axis=0).max() / surface.rows**0.5
+        for place in (0, -1):
+            true = mean_at(case, second, up, given(case.X, first, across[place]))
+            np.testing.assert_allclose(surface.values[place], true, rtol=1e-6, atol=1e-6 + error)
+
+
+def test_a_line_breaks_only_where_few_rows_lie(case):
+    for curve in (curve for curve in curves(case, "ale") + curves(case, "pdp") if curve.axis.kind == "numeric"):
+        points, column = curve.axis.points.dropna(subset="position"), case.X[curve.feature]
+        at = points["position"].to_numpy()
+        for step in np.flatnonzero(np.diff(points["stretch"])):
+            assert column.between(at[step], at[step + 1], inclusive="neither").mean() <= 0.05, curve.feature
+
+
+def test_the_sentences_on_quality_give_the_models_scores(case):
+    if isinstance(case.model, LGBMRegressor):
+        misses = case.y - case.model.predict(case.X)
+        first, second = (misses**2).mean() ** 0.5, misses.abs().mean()
+    else:
+        shares, second = case.model.predict_proba(case.X), 100 * (case.model.predict(case.X) == case.y).mean()
+        first = roc_auc_score(case.y, shares[:, 1]) if shares.shape[1] == 2 else log_loss(case.y, shares)
+    said = answers(case.record)["Is it good?"].replace(",", "")
+    figures = re.search(r"On (\d+) held-out rows its .*? is ([\d.]+) .*(?:It gets|off by) ([\d.]+)", said).groups()
+    assert list(map(float, figures)) == pytest.approx([len(case.X), first, second], rel=0.005)
+
+
 def amount_in(sentence):
     """With the most that rounding can have changed it."""
     written, points = re.search(r"(?:by up to|is) ([\d,.e-]+)( percentage points)?", sentence).groups()
@@ -252,6 +287,16 @@ def test_each_explained_row_has_the_models_prediction_for_the_row_that_it_names(
         assert row.prediction == pytest.approx(case.predict(case.X.iloc[[row.row]])[0, output], abs=1e-6)
 
 
+def test_each_what_if_is_the_models_prediction_for_the_change_that_it_names(case):
+    for result in curves(case, "what_if"):
+        row = case.X.iloc[result.positions]
+        for change, after in zip(result.changes[:, 0], result.after, strict=True):
+            name, label = re.fullmatch("(.*?): .* → (.*)", change).groups()
+            value = next(one for one in case.X[name].unique() if label_of(one) == label)
+            changed = given(row, name, value)
+            np.testing.assert_allclose(after, case.predict(changed), rtol=1e-6, atol=1e-6, err_msg=change)
+
+
 def test_outliers_are_on_no_axis_and_a_long_tail_leaves_the_bulk_most_of_it(case_of):
     record = case_of("outliers").record
     for curve in (record["pdp/area"], record["ale/area"]):
@@ -288,3 +333,27 @@ def test_scores_before_a_softmax_are_not_called_log_odds(case_of):
     assert case_of("diamonds").record["row/typical"].scale == "pre-softmax score"
     row = case_of("adult").record["row/typical"]
     assert (row.scale, row.total) == ("log-odds", pytest.approx(np.log(row.prediction / (1 - row.prediction))))
+
+
+def test_an_ale_goes_on_to_the_last_row_before_a_gap_in_its_tail():
+    X = pd.DataFrame({"area": [*np.linspace(0, 100, 299), 130]})
+    curve = Explainer(lambda rows: rows["area"] ** 2, X[:5]).ale(X, "area")
+    assert list(curve.grid[-2:]) == [100, 130]
+    assert list(curve.axis.stretches[-3:]) == [0, 0, 1]
+
+
+def test_a_feature_that_only_the_refits_can_do_without_is_not_called_noise(case_of):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(500, 4)), columns=["first", "swing", "third", "noise"])
+    y = X @ [4, 2, 1, 0] + random.normal(size=500)
+    explainer, *refits = (
+        Explainer(lambda rows, slope=slope: rows @ [4, slope, 1, 0], X[:5]) for slope in (2, 0, 2, 0, 2, 2)
+    )
+    overview = explainer.importance(X, y, refits=refits)
+    single = explainer.permutation_importance(X, y, refits=refits)
+    found = {finding.code: finding.features for finding in importance_findings(overview, single, None)}
+    assert (found["unsteady_reliance"], found["noise_features"]) == (("swing",), ("noise",))
+    record = replace(case_of("outliers").record, results={"importance": overview, "permutation": single})
+    assert answers(record)["What drives it?"] == (
+        "It relies most on “first”, then on “third”. This fit also relies on “swing”, but its refits differ there."
+    )

@@ -17,6 +17,7 @@ from whybox.core.summary_types import (
     DataSummary,
     FindingSummary,
     HistorySummary,
+    ImportanceRow,
     InitSummary,
     MonitorSummary,
     PromoteSummary,
@@ -104,14 +105,20 @@ def _importance(answer: Summary) -> None:
         _line("\nMain features are withheld, because the model does not beat the baseline.")
         return
     rows = answer["importance"][:MAX_SHOWN_FEATURES]
-    ranks = [(row["rank_low"], row["rank_high"]) for row in rows]
     columns = {
         "feature": [row["feature"] for row in rows],
         "mean |SHAP|": number_column([row["shap"] for row in rows]),
         "permutation": number_column([row["permutation"] for row in rows]),
-        "rank": [str(low) if low == high else f"{low} to {high}" for low, high in ranks],
+        "rank": [_rank(row) for row in rows],
     }
     _table("Main features", columns, zip(*columns.values(), strict=True), left=(0,))
+
+
+def _rank(row: ImportanceRow) -> str:
+    if (row["low"] or 0) <= 0:
+        return "unclear"  # it ties with every column of noise
+    low, high = row["rank_low"], row["rank_high"]
+    return str(low) if low == high else f"{low} to {high}"
 
 
 def show_run(answer: Summary) -> None:

@@ -115,6 +115,9 @@ CODES = {
     "noise_features": Code(
         "Features within noise", "Try a run without them. With few rows, a real effect can be among them."
     ),
+    "unsteady_reliance": Code(
+        "Reliance differs between refits", "Keep them, and expect their importance to move with each retrain."
+    ),
     "no_clear_feature": Code(
         "Every feature is within noise",
         "Check that the model beats the baseline, and add rows. Do not report a ranking.",

@@ -58,6 +58,12 @@ class Extent:
         width = np.ptp(self.values[list(self.bulk)]) or np.ptp(self.values)
         return np.flatnonzero(steps > max(GAP * width, 1.5 * usual))
 
+    @property
+    def unbroken(self) -> tuple[int, int]:
+        """How far the rows go on from the bulk before a gap."""
+        below, above = self.gaps[self.gaps < self.bulk[0]] + 1, self.gaps[self.gaps >= self.bulk[1]]
+        return int(below.max(initial=self.reach[0])), int(above.min(initial=self.reach[1]))
+
     def tails(self, share: float, min_rows: int) -> np.ndarray:
         """Places ever further out on both sides: with half this share of the rows beyond them, a quarter, and so on."""
         places, rows = [], share * self.counts.sum() / 2

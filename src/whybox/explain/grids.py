@@ -94,6 +94,7 @@ def bin_edges(
         widths = np.diff(extent.values[edges])
         is_long = widths[[0, -1]] > 2 * widths.mean()
         edges = np.union1d(edges, extent.tails(1 / bins, _MIN_BIN_ROWS)[:, is_long])
+        edges = np.union1d(edges, extent.unbroken)  # no line is drawn over a bin that holds a gap
     return grid_at(column, weights, extent, edges)
 
 

@@ -15,6 +15,7 @@ from whybox.pipeline.state import RunState
 from whybox.privacy.results import record_without_rows, reference_without_rows
 from whybox.report.artifacts import write_artifacts
 from whybox.report.markdown import run_description, version_description
+from whybox.report.sentences import ranked_units
 from whybox.storage import archive
 from whybox.storage.record import Record
 from whybox.storage.summary import finding_summary, summary_of, to_json
@@ -199,7 +200,7 @@ def _version_page(record: Record, active: ActiveRun, entry: Entry | None = None)
 
 def _facts(record: Record) -> dict[str, str]:
     """The tags that people filter runs by."""
-    main = record["importance"].frame()["feature"].iloc[0] if record.beats_baseline else None
+    main = ranked_units(record)["members"].iloc[0][0] if record.beats_baseline else None
     score = (record.holdout or {}).get(str(record.metric))
     tags = {
         "task": record.schema.task,

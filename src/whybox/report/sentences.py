@@ -19,6 +19,7 @@ from whybox.explain.effects.ale import LocalEffects
 from whybox.explain.effects.joint import JointEffect
 from whybox.explain.grids import EffectCurve
 from whybox.explain.importance.overview import Importance
+from whybox.explain.importance.permutation import PermutationImportance
 from whybox.explain.scores import Scores
 from whybox.storage.record import Record
 
@@ -194,6 +195,12 @@ def _importance(record: Record) -> list[str]:
         sentences = [f"It relies most on {names[0]}, then on {joined(names[1:])}."]
     else:
         sentences = [f"It relies most on {joined(names)}, though first place is too close to call."]
+    ahead = table.loc[: main.index[-1]]
+    key = "permutation_grouped" if "permutation_grouped" in record.results else "permutation"
+    shuffled = result_of(record, key, PermutationImportance)
+    if shuffled and (passed := ahead["feature"].isin(shuffled.unsteady)).any():
+        names = [_unit(members) for members in ahead["members"][passed]]
+        sentences.append(f"This fit also relies on {joined(names, 2)}, but its refits differ there.")
     return sentences + effect_of(record, first["members"][0])[:1]
 
 

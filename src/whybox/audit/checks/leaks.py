@@ -94,18 +94,18 @@ def _leaks(
 
 @rules.check(NEW_DOMINANT_FEATURE)
 def check_dominance(context: Context) -> Iterator[Output]:
-    probe, checks = context.effects[0], []
+    probe, checks, whose = context.effects[0], [], "model" if context.stand_in is None else "stand-in"
     for name, share in shares_of({unit: effect.size for unit, effect in probe.challenger.items()}).items():
         # Credit moves freely within a cluster.
         cluster = next((cluster for cluster in context.old.clusters if name in cluster), (name,))
         limit = max(DOMINANT, sum(context.old_shares.get(member, 0) for member in cluster) + DOMINANT_RISE)
         message = (
-            f"{name!r} now holds {percent(share)} of the model's reliance, against "
+            f"{name!r} now holds {percent(share)} of the {whose}'s reliance, against "
             f"{percent(context.old_shares.get(name, 0))} in the champion. The limit is {percent(limit)}."
         )
         minor = name in context.time_columns or context.may_gain(name)
         checks.append(NEW_DOMINANT_FEATURE.compare(share, limit, message, (name,), "dominance", minor))
-    yield against_limits("dominance", checks, "Each feature's share", "share of reliance", len(probe.X))
+    yield against_limits("dominance", checks, f"Each feature's share in the {whose}", "share of reliance", len(probe.X))
     yield from NEW_DOMINANT_FEATURE.breaches(checks, "No feature has taken over the model.", "dominance")
 
 

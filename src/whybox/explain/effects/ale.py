@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.errors import InputError
+from whybox.core.formatting import counted
 from whybox.core.stored import stored
 from whybox.explain.column_values import as_numbers, has_distance, kind_of
 from whybox.explain.evaluator import Evaluator, group_influences, mean_and_variance
@@ -206,7 +207,7 @@ def pair_ale(evaluator: Evaluator, first: str | int, second: str | int, bins: in
     surface -= (midpoints(midpoints(surface, 0), 1) * mass).sum(axis=(0, 1)) / mass.sum()
 
     left_out = (
-        (f"{np.sum(~used):,} rows with a missing value, a rare level, an outlier or weight 0 are left out.",)
+        (f"Left out: {counted(int(np.sum(~used)), 'row')} with a missing value, a rare level, an outlier or weight 0.",)
         if not used.all()
         else ()
     )

@@ -21,6 +21,7 @@ from whybox.explain.importance.shuffling import Losses, Move, losses, similar_ro
 from whybox.explain.importance.uncertainty import Estimate
 
 REFIT_REPEATS = 5
+SURE = 3  # standard errors, which hardly any column of noise reaches
 Groups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
 
 
@@ -39,6 +40,13 @@ class PermutationImportance(TableResult):
     metric: str
     baseline: float  # the score with nothing changed
     refits: int  # how many the intervals draw on; with 0 they reflect the rows alone
+
+    @property
+    def unsteady(self) -> tuple[str, ...]:
+        """Those that this fit surely relies on, and whose intervals reach zero only because the refits differ."""
+        table = self.table
+        is_sure = (table["importance"] > SURE * table["se_rows"]) & (table["se_refit"] > table["se_rows"])
+        return tuple(table["feature"][is_sure & (table["low"] <= 0)])
 
 
 @dataclass(frozen=True)

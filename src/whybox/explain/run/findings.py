@@ -75,7 +75,9 @@ def collinearity_findings(
     yield from _few("correlated_levels", "note", messages)
 
 
-def importance_findings(overview: Importance, grouped: PermutationImportance | None) -> Iterator[Finding]:
+def importance_findings(
+    overview: Importance, single: PermutationImportance, grouped: PermutationImportance | None
+) -> Iterator[Finding]:
     table = overview.table
     groups = table[:0] if grouped is None else grouped.table[grouped.table["above_noise"]]
     matters_together = table["cluster"].isin(groups["feature"])
@@ -90,15 +92,19 @@ def importance_findings(overview: Importance, grouped: PermutationImportance | N
             messages.append((names, message))
     yield from _few("shared_credit", "note", messages)
 
-    noise = tuple(table["feature"][~table["above_noise"] & ~matters_together])
-    if len(noise) == len(table):
+    unclear = ~table["above_noise"] & ~matters_together
+    is_used = table["feature"].isin(single.unsteady) | table["cluster"].isin(grouped.unsteady if grouped else ())
+    if unsteady := tuple(table["feature"][unclear & is_used]):
+        message = f"This fit relies on {listed(unsteady)}, but its refits differ too much to say how far."
+        yield Finding("unsteady_reliance", "note", message, unsteady)
+    if unclear.all():
         message = (
             f"No feature's importance is clearly above zero on {overview.rows:,} rows, so their order means little."
         )
         yield Finding("no_clear_feature", "warning", message)
-    elif noise:
+    elif noise := tuple(table["feature"][unclear & ~is_used]):
         yield Finding("noise_features", "note", f"The importance of {listed(noise)} is not clearly above zero.", noise)
-    if (disputed := tuple(table["feature"][table["methods_disagree"]])) and len(noise) < len(table):
+    if (disputed := tuple(table["feature"][table["methods_disagree"]])) and not unclear.all():
         ranks = overview.by_method.query("method != 'conditional'")
         ranks = ranks[ranks["feature"] == disputed[0]].dropna().sort_values("rank", kind="stable")
         best, worst = ranks.iloc[0], ranks.iloc[-1]

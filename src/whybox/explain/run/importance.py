@@ -56,7 +56,8 @@ def compute_importance(
         _max_training_rows(context.held_out.X), context.seed
     )
     results = every_method(adapter, plan, training, _shap(context, shap, related), related, clusters, notes)
-    return results, list(importance_findings(results["importance"], results.get("permutation_grouped")))
+    findings = importance_findings(results["importance"], results["permutation"], results.get("permutation_grouped"))
+    return results, list(findings)
 
 
 def compute_performance(context: ExplainContext) -> dict[str, Result]:

@@ -14,6 +14,7 @@ from whybox.audit.results import (
     PairedScores,
     RelianceChange,
 )
+from whybox.report.charts.feature_axes import SHADED, line_of
 from whybox.report.charts.registry import Spec, chart
 from whybox.report.charts.style import (
     BLUE,
@@ -28,6 +29,7 @@ from whybox.report.charts.style import (
     WIDTH,
     data,
     heading,
+    in_turn,
     layer,
     names,
     quantitative,
@@ -38,6 +40,7 @@ STATUSES = {
     "crashed": INK,
     "unchecked": PINK,
     "warned": ORANGE,
+    "follows": GREY,
     "waived": BLUE,
     "passed": GREEN,
 }
@@ -69,7 +72,11 @@ def checks(result: Audit) -> Spec:
     measured = [check for check in result.checks if check.limit or check.severity in ("error", "warning")]
     table = pd.DataFrame(
         [
-            (": ".join([check.code, *check.features[:1]]), check.status, float(np.clip(check.excess, 0, FURTHEST)))
+            (
+                ": ".join([check.code, *check.features[:1]]),
+                "follows" if check.cause else check.status,
+                float(np.clip(check.excess, 0, FURTHEST)),
+            )
             for check in measured[:MAX_CHECKS]
         ],
         columns=["name", "status", "excess"],
@@ -158,19 +165,14 @@ def curves(result: OverlaidCurves) -> Spec:
     # The points are quantiles, so a step far longer than the others crosses a stretch with hardly a row.
     steps = table.groupby("version")["position"].diff()
     is_gap = (steps > 4 * steps.median()) & (steps > np.ptp(table["position"]) / 4)
-    return _titled(
-        result, table.assign(part=is_gap.cumsum()), *[f"Where it is missing: {at_missing}."] * bool(at_missing)
-    ) | {
-        "width": WIDE,
-        "height": 200,
-        "mark": {"type": "line", "point": True},
-        "encoding": {
-            "x": quantitative("position", result.feature, zero=False),
-            "y": effect,
-            "color": colour,
-            "detail": {"field": "part"},
-        },
-    }
+    at, part = table["position"], is_gap.groupby(table["version"]).cumsum()
+    bulk = at[part == part.mode()[0]]
+    line = line_of("numeric", (at.min(), at.max()), (bulk.min(), bulk.max()), bool((at % 1 == 0).all()))
+    x = quantitative("position", result.feature) | {"scale": line.scale, "axis": line.ticks}
+    notes = [f"Where it is missing: {at_missing}."] * bool(at_missing) + [SHADED] * len(line.shades)
+    drawn = layer({"type": "line", "point": True}, x=x, y=effect, color=colour, detail={"field": "part"})
+    size = {"width": WIDE - 10, "height": 200}
+    return _titled(result, table.assign(part=part), *notes) | size | {"layer": [*line.shades, drawn]}
 
 
 @chart(PairedScores, "scores", "A score fails when its whole interval lies left of the red mark, the tolerance.")
@@ -231,7 +233,7 @@ def by_period(result: ByPeriod) -> Spec:
         "type": "quantitative",
         "axis": {"format": "%"} if result.scale == "share" else {},
     }
-    period = names("period", table["period"].tolist()) | {"axis": {"labelAngle": -45, "labelOverlap": True}}
+    period = in_turn("period", table["period"].tolist())
     colour = _colours("rows", {"earlier": BLUE, "new rows": VERMILION})
     return _titled(result, table) | {
         "title": heading(result.title),
@@ -253,7 +255,7 @@ def by_period(result: ByPeriod) -> Spec:
 )
 def backtest(result: Backtest) -> Spec:
     periods = result.periods.assign(excess=result.periods["excess"].clip(upper=FURTHEST))
-    when = names("period", periods["period"].tolist()) | {"axis": {"labelAngle": -45, "labelOverlap": True}}
+    when = in_turn("period", periods["period"].tolist())
     height = quantitative("excess", "worst figure, as a multiple of its limit")
     failed = int((periods["verdict"] == "fail").sum())
     cut = [f"Bars stop at {FURTHEST}."] * bool((periods["excess"] >= FURTHEST).any())

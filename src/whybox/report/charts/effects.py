@@ -31,6 +31,8 @@ from whybox.report.charts.style import (
 )
 
 _MAX_ICE_CURVES = 40
+_LOWEST_BAR = 0.1  # of the highest, so that a few rows can be told from none
+_NAMES, _CONTRASTS = 200, 280  # pixels for the labels
 
 
 @chart(PartialDependence, "pdp", "The mean prediction if every row had this value. Trust it where the data is dense.")
@@ -173,6 +175,7 @@ def _on_line(
     beside.append({**missing_data, **layer({"type": "circle", "size": 45, "opacity": 1, **ASIDE}, y=y, color=colour)})
 
     bars = axis.density.assign(**{end: axes.exact(axis.density[end].to_numpy(), axis.kind) for end in ("low", "high")})
+    bars["share"] = bars["share"].clip(lower=_LOWEST_BAR * bars["share"].max())
     under = axes.along("low", axis.kind, axis.feature) | {"scale": line.scale}
     under["axis"] = {**line.ticks, "grid": False, "titleLimit": LINE_WIDTH}
     heights = {"y": {**quantitative("share", None), "axis": None}, "y2": {"datum": 0}}
@@ -206,9 +209,9 @@ def _across(field: str, title: str, zero: bool) -> Spec:
     return {**quantitative(field, title, zero=zero), "axis": {"titleLimit": NAMED_WIDTH, "tickCount": 6}}
 
 
-def _intervals(table: pd.DataFrame, order: list[str], title: str, colour: Spec, zero: bool) -> Spec:
+def _intervals(table: pd.DataFrame, order: list[str], title: str, colour: Spec, zero: bool, room: int = _NAMES) -> Spec:
     """A dot with its interval for each `at`, and for each class a line of its own."""
-    shared = {"y": {**names("at", order), "axis": {"grid": True, "labelLimit": 200}}, "color": colour}
+    shared = {"y": {**names("at", order), "axis": {"grid": True, "labelLimit": room}}, "color": colour}
     labels = table["output"].unique().tolist()
     if len(labels) > 1:
         shared["yOffset"] = {"field": "output", "scale": {"domain": labels}}
@@ -218,7 +221,7 @@ def _intervals(table: pd.DataFrame, order: list[str], title: str, colour: Spec, 
         {"mark": {"type": "circle", "size": 45, "opacity": 1}, "encoding": {**shared, "x": _across("y", title, zero)}},
     ]
     return {
-        "width": NAMED_WIDTH - 10,
+        "width": NAMED_WIDTH - 10 - (room - _NAMES),
         "height": max(ROW_HEIGHT, 7 * len(labels)) * len(order),
         "data": data(table),
         "layer": [axes.rule_at("x")] * zero + layers,
@@ -249,7 +252,8 @@ def marginal_effects(result: MarginalEffects, output: object = None, most: int =
     some = f". {len(order)} of {len(sizes)} contrasts" * (len(order) < len(sizes))
     bars = ". 95% intervals" * bool((table["high"] > table["low"]).any())
     header = heading(name, f"Numbers: local slope × one standard deviation{bars}{some}", left_out)
-    return {"title": header, **_intervals(table, order, title, axes.by_class(labels, result.outputs), zero=True)}
+    colour = axes.by_class(labels, result.outputs)
+    return {"title": header, **_intervals(table, order, title, colour, zero=True, room=_CONTRASTS)}
 
 
 def _change(feature: str, contrast: str, span: float) -> str:

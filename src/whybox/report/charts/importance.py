@@ -31,7 +31,9 @@ from whybox.report.charts.style import (
 )
 
 _VERDICTS = ["clearly above zero", "not clearly above zero"]
-_INTERVALS = "The longer the bar, the more the score drops without that feature. A grey one may be noise."
+_INTERVALS = (
+    "The longer the bar, the more the score drops without that feature. A grey one may be noise, or vary by refit."
+)
 _WHISKER = {"type": "rule", "color": INK}
 WEAKEST_BRACKET = 0.5
 MAX_OUTPUTS = 12

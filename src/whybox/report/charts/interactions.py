@@ -33,6 +33,7 @@ from whybox.report.charts.style import (
 )
 
 _MAX_SCATTER_POINTS, _MAX_COLOURS = 500, 5
+_FILLED = 0.0005  # the share of rows from which a cell counts
 _OTHER = "(other levels)"
 
 
@@ -76,8 +77,8 @@ def pair_dependence(result: PairDependence, output: object = None) -> Spec:
 
 @chart(PairLocalEffects, "surface", "What the two add only together: red raises, blue lowers, and white means none.")
 def pair_ale(result: PairLocalEffects, output: object = None) -> Spec:
-    # Cells without rows are carried on from their neighbours, and may reach far beyond the others.
-    reach = float(np.abs(result.values[result.shares > 0]).max(initial=0))
+    # Cells with hardly a row are carried on from their neighbours, and may reach far beyond the others.
+    reach = float(np.abs(result.values[result.shares >= _FILLED]).max(initial=0))
     if reach < 1e-6:  # rounding must not fill the scale
         title = f"Interaction (ALE): {' × '.join(result.features)}"
         return nothing(title, "On the rows that this method can use, no joint effect reaches a millionth.")
@@ -96,7 +97,7 @@ def _surface(result: EffectSurface, name: str, unit: str, colours: Spec, output:
     y["axis"] = {"labelLimit": 130, "titleLimit": 240}
     colour = {**quantitative("z", unit.format(quantity(result.scale, result.outputs[index]))), "scale": colours}
     colour["legend"] = {"gradientLength": 260, "titleLimit": NAMED_WIDTH}
-    faded = {"condition": {"test": "datum.share > 0", "value": 1}, "value": 0.15}
+    faded = {"condition": {"test": f"datum.share >= {_FILLED}", "value": 1}, "value": 0.15}
     dots = {
         "transform": [{"filter": "datum.share > 0"}],
         "mark": {"type": "circle", "color": "white", "stroke": INK, "strokeWidth": 0.6, "opacity": 0.9},
@@ -105,7 +106,7 @@ def _surface(result: EffectSurface, name: str, unit: str, colours: Spec, output:
     return {
         "title": heading(
             f"{name}: {' × '.join(result.features)}",
-            "Dots grow with the share of rows. Faded cells hold none",
+            "Dots grow with the share of rows. Faded cells hold none, or next to none",
             left_out,
         ),
         "width": NAMED_WIDTH,

@@ -18,8 +18,8 @@ from whybox.report.charts.style import (
     dashed_line,
     data,
     heading,
+    in_turn,
     layer,
-    names,
     quantitative,
     ranking,
 )
@@ -32,7 +32,7 @@ KINDS = {"estimated": BLUE, "estimated, with an alarm": VERMILION, "real": INK}
 def batches(result: Batches) -> Spec:
     table = result.table.drop(columns="alarm")
     table["kind"] = np.where(table["verdict"] == "pass", *list(KINDS)[:2])
-    when = names("batch", table["batch"].tolist()) | {"axis": {"labelAngle": -45, "labelOverlap": True}}
+    when = in_turn("batch", table["batch"].tolist())
     colour = colours("kind", list(KINDS), list(KINDS.values()))
 
     def score(field: str) -> Spec:
@@ -41,7 +41,8 @@ def batches(result: Batches) -> Spec:
     alarms = table[table["verdict"] != "pass"]
     return {
         "title": heading(
-            f"{result.scale} by batch", f"The dashed line is the held-out score, {number(result.held_out)}."
+            f"{result.scale} by batch",
+            f"Dashed: {number(result.held_out)}, on the held-out rows that the version stored.",
         ),
         "width": WIDE,
         "height": 200,
@@ -78,7 +79,14 @@ def parts(result: Shift) -> Spec:
     # Each feature's own change stands on the empty side of its bar.
     texts = [
         layer(
-            {"type": "text", "align": align, "dx": dx, "fontSize": 10, "color": INK, "limit": {"expr": "width / 2"}},
+            {
+                "type": "text",
+                "align": align,
+                "dx": dx,
+                "fontSize": 10,
+                "color": INK,
+                "limit": {"expr": "width / 2 - 8"},
+            },
             x={"datum": 0, "type": "quantitative"},
             text={"field": "change"},
         )

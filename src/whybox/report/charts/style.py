@@ -93,6 +93,12 @@ def names(field: str, order: Sequence[str]) -> Spec:
     return {"field": field, "type": "nominal", "scale": {"domain": list(order)}, "title": None}
 
 
+def in_turn(field: str, order: Sequence[str]) -> Spec:
+    """Periods along the bottom. Just two have room for level labels."""
+    slanted: Spec = {"labelAngle": -45, "labelOverlap": True}
+    return names(field, order) | {"axis": slanted if len(order) > 2 else {"labelAngle": 0, "labelLimit": 230}}
+
+
 def quantitative(field: str, title: str | None, *, zero: bool = True) -> Spec:
     return {"field": field, "type": "quantitative", "title": title, "scale": {"zero": zero}}
 

@@ -44,6 +44,7 @@ async function draw(place) {
       width = await embed(place, width - room());
     }
     place.querySelector("svg").style.minWidth = `${MIN_SCALE * width}px`;
+    place.classList.toggle("scrolls", MIN_SCALE * width > room());
     addWholeTexts(place);
     place.dataset.state = "drawn";
   } catch (error) {
