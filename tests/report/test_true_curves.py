@@ -191,7 +191,7 @@ def test_a_line_breaks_only_where_few_rows_lie(case):
         points, column = curve.axis.points.dropna(subset="position"), case.X[curve.feature]
         at = points["position"].to_numpy()
         for step in np.flatnonzero(np.diff(points["stretch"])):
-            assert column.between(at[step], at[step + 1], inclusive="neither").mean() <= 0.05, curve.feature
+            assert column.between(at[step], at[step + 1], inclusive="neither").mean() <= 0.035, curve.feature
 
 
 def test_the_sentences_on_quality_give_the_models_scores(case):

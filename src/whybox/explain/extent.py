@@ -60,8 +60,9 @@ class Extent:
 
     @property
     def unbroken(self) -> tuple[int, int]:
-        """How far the rows go on from the bulk before a gap."""
-        below, above = self.gaps[self.gaps < self.bulk[0]] + 1, self.gaps[self.gaps >= self.bulk[1]]
+        """How far the rows go on from their middle 80% before a gap."""
+        low, high = self._inside(self.mass / self.mass.sum(), 0.1)
+        below, above = self.gaps[self.gaps < low] + 1, self.gaps[self.gaps >= high]
         return int(below.max(initial=self.reach[0])), int(above.min(initial=self.reach[1]))
 
     def tails(self, share: float, min_rows: int) -> np.ndarray:

@@ -66,10 +66,12 @@ def _answers(watched: Watched) -> dict[str, str]:
             for row in shift.table.head(NAMED_PARTS).itertuples()
             if row.part
         ]
-        scale = "Among the features" if shift.scale == shift.output else f"In {shift.scale}"
+        # The mean log-odds can rise while the mean probability does not, so both are given.
+        moved = f"In {shift.scale} it goes from {number(shift.before)} to {number(shift.after)}:"
+        scale = "Among the features," if shift.scale in (shift.output, "probability") else moved
         answers["Why did the predictions move?"] = (
             f"The mean {what} is {after}, and was {before} on the held-out rows."
-            + (f" {scale}, {joined(parts)}." if parts else "")
+            + (f" {scale} {joined(parts)}." if parts else "")
         )
     return answers
 

@@ -121,7 +121,8 @@ def _audit_verdict(audit: Audit) -> Verdict:
     if audit.verdict == "fail":
         in_all = f", with {len(failures)} failures in all" if len(failures) > failed else ""
         return Verdict("fail", "Audit failed", f"{failed} of {total} checks failed {against}{in_all}.{waivers}")
-    return Verdict("pass", "Audit passed", f"None of {total} checks failed {against}.{waivers}")
+    outcome = "The one check held" if total == 1 else f"None of {total} checks failed"
+    return Verdict("pass", "Audit passed", f"{outcome} {against}.{waivers}")
 
 
 def answers(record: Record) -> dict[str, str]:

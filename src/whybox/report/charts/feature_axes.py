@@ -78,6 +78,8 @@ def line_of(kind: str, ends: tuple[float, float], bulk: tuple[float, float], are
         ticks |= {"format": "%Y-%m" if high - low > 365 * _DAY and not any(is_long) else "%Y-%m-%d"}
     elif kind == "numeric" and (are_whole or any(is_long)):
         ticks |= {"format": ".10~r" if may_be_years(*bulk) else ",.10~r"} | ({"tickMinStep": 1} if are_whole else {})
+        if are_whole and high - low <= 3:  # Vega would halve the step all the same
+            ticks["values"] = np.arange(np.ceil(low), np.floor(high) + 1).tolist()
     if not any(is_long):
         return Line(scale, ticks, [])
 
