@@ -187,11 +187,12 @@ def test_marginal_means_and_pairs_are_the_models_mean(case):
 
 
 def test_a_line_breaks_only_where_few_rows_lie(case):
+    """At most those of the one ALE bin that holds the gap."""
     for curve in (curve for curve in curves(case, "ale") + curves(case, "pdp") if curve.axis.kind == "numeric"):
         points, column = curve.axis.points.dropna(subset="position"), case.X[curve.feature]
         at = points["position"].to_numpy()
         for step in np.flatnonzero(np.diff(points["stretch"])):
-            assert column.between(at[step], at[step + 1], inclusive="neither").mean() <= 0.035, curve.feature
+            assert column.between(at[step], at[step + 1], inclusive="neither").mean() <= 0.05, curve.feature
 
 
 def test_the_sentences_on_quality_give_the_models_scores(case):
