@@ -114,7 +114,7 @@ def test_links_lead_from_prefect_and_from_whybox_ui_to_a_drawn_report(store, bro
 
     whybox.promote("loans", 1, REASON)
     page = page.context.new_page()
-    page.add_locator_handler(page.get_by_role("dialog"), lambda: page.keyboard.press("Escape"))  # MLflow's own news
+    page.add_locator_handler(page.get_by_role("dialog"), lambda news: news.press("Escape"))  # MLflow's own
     page.goto(store.address)
     page.get_by_role("link", name="loans", exact=True).click()
     row = page.get_by_role("row").filter(has_text="Version 1")
