@@ -1,5 +1,6 @@
 """The monitor's three answers, on rows without labels."""
 
+import re
 from dataclasses import replace
 from datetime import date
 
@@ -16,6 +17,7 @@ from whybox.monitor import sample
 from whybox.monitor.estimation import Predicted, estimate
 from whybox.monitor.watch import watch
 from whybox.privacy.results import reference_without_rows
+from whybox.report.monitoring import _answers
 
 
 @pytest.fixture
@@ -154,3 +156,19 @@ def test_the_estimate_follows_a_change_of_population_and_its_interval_covers_the
     assert covered >= 0.85  # which 60 draws of a 95% interval all but always reach
     assert too_wide < 0.5
     assert error < error_of_held_out / 4
+
+
+def test_the_reports_sentences_give_the_models_own_means_and_score(monitor, january, months):
+    rows, version = months(13, 13).assign(debt=lambda t: t.debt + 2), january.version
+    now, then = (
+        version.model.predict_proba(X)[:, 1]
+        for X in (version.reference.schema.features_in(rows), version.reference.rows.X)
+    )
+    said = " ".join(_answers(monitor(january, rows)).values())
+    figures = re.search(
+        r"with a label, its ROC AUC is ([\d.]+) .*“yes” is ([\d.]+), and was ([\d.]+) on", said
+    ).groups()
+    assert list(map(float, figures)) == pytest.approx(
+        [roc_auc_score(rows.default, now), now.mean(), then.mean()], abs=1e-3
+    )
+    assert re.search(r": “debt” \(.*?\) raises it", said)

@@ -195,3 +195,19 @@ def test_an_interaction_that_turned_round_fails_although_no_curve_moved(bench):
     old = bench.train(crossed(0, 1), "lightgbm", refit=True, params={"n_estimators": 60})
     errors = bench.found(bench.audit(old, bench.train(crossed(1, -1), "lightgbm", params={"n_estimators": 60})))
     assert {error[1] for error in errors if error[0].startswith("effect")} >= {"a", "b"}
+
+
+def test_both_curves_of_a_failure_are_the_models_own_mean_predictions(bench):
+    old = bench.train(bench.table(0), refit=True)
+    new = bench.train(bench.table(1, 400).replace({"home": {"own": "rent", "rent": "own"}}))  # all of it is probed
+    chart = bench.audit(old, new).evidence["curves/home"]
+    rows = old.version.reference.rows.X[:100] if "champion" in chart.title else new.split.held_out.X
+    drawn = chart.frame().set_index(["version", "label"])["effect"]
+    for name, made in (("champion", old), ("challenger", new)):
+        own, rent = (
+            made.version.model.predict_proba(rows.assign(home=pd.Series(level, rows.index, rows.home.dtype)))[
+                :, 1
+            ].mean()
+            for level in ("own", "rent")
+        )
+        assert drawn[name, "rent"] - drawn[name, "own"] == pytest.approx(rent - own)

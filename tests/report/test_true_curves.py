@@ -15,6 +15,7 @@ from whybox.explain.column_values import label_of
 from whybox.explain.run.findings import importance_findings
 from whybox.report import standalone
 from whybox.report.charts import specification
+from whybox.report.fairness import fairness_blocks
 from whybox.report.sentences import answers, effect_of, ranked_units
 
 ROWS = 5000
@@ -296,6 +297,41 @@ def test_each_what_if_is_the_models_prediction_for_the_change_that_it_names(case
             value = next(one for one in case.X[name].unique() if label_of(one) == label)
             changed = given(row, name, value)
             np.testing.assert_allclose(after, case.predict(changed), rtol=1e-6, atol=1e-6, err_msg=change)
+
+
+def test_each_contrast_of_levels_is_the_models_mean_difference(case):
+    effects = case.record["marginal_effects"]
+    assert len(effects.frame())
+    for line in effects.frame().itertuples():
+        levels = {label_of(level): level for level in case.X[line.feature].dropna().unique()}
+        pair = [levels.get(label) for label in line.contrast.split(" vs ")]
+        if len(pair) == 2 and None not in pair:
+            one, other = mean_at(case, line.feature, pair)[:, effects.outputs.index(line.output)]
+            allowed = 1e-6 * abs(one) + (effects.rows < len(case.X)) * (line.high - line.low)
+            assert abs(line.estimate - (one - other)) <= allowed, line
+
+
+def test_the_pair_that_is_called_the_strongest_does_interact(case):
+    strength, rows = case.record["interaction_strength"], case.X[:200]
+    for first, second in strength.pairs[:1]:
+        other = case.X[-200:].set_axis(rows.index)
+        raw = [
+            case.model.predict(rows.assign(**{name: other[name] for name in names}), raw_score=True)
+            for names in ([], [first], [second], [first, second])
+        ]
+        assert np.abs(raw[0] - raw[1] - raw[2] + raw[3]).max() > 0.01 * np.ptp(raw[0])
+    assert strength.pairs
+
+
+def test_the_sentence_on_a_gap_gives_the_models_mean_predictions(case):
+    rows, segment = case.X[:300], pd.Series(np.where(np.arange(300) % 3, "many", "few"), name="group")
+    parts = Explainer(case.model, case.X[-20:]).gap_parts(rows, segment)
+    fairness = Explainer(case.model, case.X[-20:]).fairness(rows, case.y[:300], segment)
+    said = fairness_blocks(replace(case.record, results={"fairness": fairness, "gap_parts": parts}))[0].text
+    output = case.record["shap"].output_names.index(parts.output)
+    means = pd.Series(case.predict(rows)[:, output]).groupby(segment).mean()
+    gap = re.match("The mean prediction for “few” differs by (.+?) from that for “many”", said)[1]
+    assert float(gap.replace(",", "").replace("−", "-")) == pytest.approx(means["few"] - means["many"], rel=0.05)
 
 
 def test_outliers_are_on_no_axis_and_a_long_tail_leaves_the_bulk_most_of_it(case_of):

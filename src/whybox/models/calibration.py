@@ -56,7 +56,7 @@ def _sigmoid(predicted: np.ndarray, is_positive: np.ndarray, weights: np.ndarray
     soft = np.where(is_positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     # Rows of nearly the same score are fitted as one, so that the work does not grow with them.
     scores, alike = np.unique(score.round(2), return_inverse=True)
-    fitted = LogisticRegression(C=1e4, tol=1e-8, max_iter=1000).fit(
+    fitted = LogisticRegression(alpha=1e-4, tol=1e-8, max_iter=1000).fit(
         np.tile(scores, 2)[:, None],
         np.repeat([1, 0], len(scores)),
         sample_weight=np.concatenate([np.bincount(alike, weights * share) for share in (soft, 1 - soft)]),

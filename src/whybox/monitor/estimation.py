@@ -106,7 +106,7 @@ def _classes(y: np.ndarray, *responses: np.ndarray) -> list[Outcomes]:
     for k in range(classes == 2, classes):
         if 0 < (y == k).sum() < len(y):
             logs = [np.log(np.column_stack([each[:, k], 1 - each[:, k]])) for each in raw]
-            calibrator = LogisticRegression(C=10, max_iter=1000).fit(logs[0], y == k)
+            calibrator = LogisticRegression(alpha=0.1, max_iter=1000).fit(logs[0], y == k)
             for each, own in zip(chances, logs, strict=True):
                 each[:, k] = calibrator.predict_proba(own)[:, 1]
     chances = [all_classes(each[:, 1:]) if classes == 2 else each / each.sum(axis=1, keepdims=True) for each in chances]

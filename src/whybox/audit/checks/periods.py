@@ -217,8 +217,8 @@ def _how(batch: Batch) -> str:
         return f"The {counted(rows, 'new row')} are too few to judge column by column."
     if calendar is None:
         return (
-            f"No later period was found, so {batch.name} ({rows:,} rows) was judged against the champion's data as a "
-            "whole, allowing for sampling noise."
+            f"No later period was found, so the champion's data as a whole is the measure for {batch.name} "
+            f"({rows:,} rows), allowing for sampling noise."
         )
     periods = len(batch.past.periods)
     text = f"The {rows:,} rows of {batch.name} were judged against {counted(periods, 'earlier period')} of that length"
