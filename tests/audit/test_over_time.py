@@ -148,6 +148,18 @@ def test_a_new_column_that_leaks_a_rare_class_fails(bench, months):
     assert bench.errors(bench.audit(old, bench.train(table))) == [("leak_suspected", "chased")]
 
 
+def test_an_effect_whose_noise_the_champion_could_not_measure_only_warns(bench, months, january):
+    reference, unit = january.version.reference, ("area",)
+    new = bench.train(months(0, 13).replace({"area": {"north": "west", "west": "north"}}))
+    noise = replace(reference.noise, sizes=reference.noise.sizes | {unit: 0.0})
+    measured, unmeasured = (
+        bench.audit(replace(january.version, reference=replace(reference, noise=one)), new)
+        for one in (reference.noise, noise)
+    )
+    assert ("effect_reversed", "area") in bench.found(measured)
+    assert ("effect_reversed", "area") not in bench.found(unmeasured)
+
+
 def test_a_champion_without_summaries_takes_them_from_the_tables_older_rows(bench, months, january):
     reference = january.version.reference
     as_format_1 = replace(reference, history=None, schema=reference.schema.model_copy(update={"time": None}))

@@ -198,6 +198,8 @@ def _check(context: Context, change: _Change) -> Check:
         not context.time_columns.isdisjoint(unit)
         or (rule is RELIANCE_LOST and any(name in context.policy.forbidden for name in unit))
         or (rule is RELIANCE_GAINED and all(map(context.may_gain, unit)))
+        # The champion's held-out rows had only levels that it does not tell apart, so its refits measured no noise.
+        or (context.over_time and context.old.noise.sizes.get(unit) == 0 < change.old.size)
     )
     return rule.compare(value, limit, message, unit, _picture(rule), minor)
 
