@@ -57,6 +57,7 @@ def store(request, prefect_ui, cli, tmp_path, monkeypatch):
 
         card = {"owner": "Credit risk"}
         config = whybox.Config(data=saved(loans()), target="repaid", name="loans", models=["linear"], card=card)
+        EventsWorker.drain_all()  # a process has one, which would stay with the server of an earlier test
         with temporary_settings({"PREFECT_API_URL": f"{prefect_ui}/api"}):
             options = {"first_champion": True, "skip_unchanged": True, "return_state": True}
             states = [flows.audit(config, **options) for _ in range(2)]
