@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 PASSWORD = "Hunter2Secret"
 
@@ -117,3 +118,11 @@ def postgres(port, first_statements):
             finally:
                 server.process.send_signal(signal.SIGQUIT)  # its children are in process groups of their own
                 server.process.wait()
+
+
+@contextmanager
+def chromium():
+    if not shutil.which("chromium"):
+        pytest.skip("install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))

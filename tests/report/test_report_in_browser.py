@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 import yaml
 from commands import finish, start
-from playwright.sync_api import expect, sync_playwright
-from services import Service, free_port
+from playwright.sync_api import expect
+from services import Service, chromium, free_port
 
 from whybox.privacy.results import record_without_rows
 from whybox.report.artifacts import CSV_ROWS, write_artifacts
@@ -74,10 +74,8 @@ def run(folder, server, prefect_server):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("install chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -10,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 import requests
 from commands import WHYBOX, loans, saved
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from prefect.events.worker import EventsWorker
 from prefect.settings import temporary_settings
-from services import Service, eventually, free_port, listening
+from services import Service, chromium, eventually, free_port, listening
 
 import whybox
 from whybox import flows
@@ -70,16 +69,13 @@ def store(request, prefect_ui, cli, tmp_path, monkeypatch):
 @pytest.fixture
 def browser(store, prefect_ui):
     """A page that reaches only our two servers."""
-    if not shutil.which("chromium"):
-        pytest.skip("install chromium")
 
     def unwanted(url):  # MLflow's assistant would look for language models
         ours = url.startswith((f"{store.root}/", f"{prefect_ui}/"))
         return url.startswith("http") and (not ours or "/mlflow/assistant/" in url)
 
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        context = chromium.new_context(viewport={"width": 1900, "height": 1000})
+    with chromium() as launched:
+        context = launched.new_context(viewport={"width": 1900, "height": 1000})
         context.set_default_timeout(60_000)
         expect.set_options(timeout=60_000)
         context.route(unwanted, lambda route: route.abort())
