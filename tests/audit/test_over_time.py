@@ -160,6 +160,17 @@ def test_an_effect_whose_noise_the_champion_could_not_measure_only_warns(bench, 
     assert ("effect_reversed", "area") not in bench.found(unmeasured)
 
 
+def test_a_column_that_the_champion_left_out_is_judged_as_a_new_one(bench, months):
+    table = months(3, 13).assign(default=lambda t: t.income + 2 * t.noise)
+    table["invoiced"] = table.default + shuffled(table.debt) * 0.8
+    old = bench.train(table[table.day < "2021-02-01"], refit=True, drop=["invoiced"])
+    assert ("leak_suspected", "invoiced") in bench.errors(bench.audit(old, bench.train(table)))
+
+    table = months(3, 13)
+    old = bench.train(table[table.day < "2021-02-01"], refit=True, drop=["debt"])
+    assert ("reliance_gained", "debt") in bench.errors(bench.audit(old, bench.train(table)))
+
+
 def test_a_champion_without_summaries_takes_them_from_the_tables_older_rows(bench, months, january):
     reference = january.version.reference
     as_format_1 = replace(reference, history=None, schema=reference.schema.model_copy(update={"time": None}))

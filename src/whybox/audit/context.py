@@ -93,8 +93,8 @@ class Context:
         return [name for name in self.new.schema.features if name not in self.old.schema.features]
 
     def may_gain(self, name: str) -> bool:
-        """As a table moves on, credit shifts among its columns. Their new values are judged against their past."""
-        return self.over_time and name in self.old.schema.columns
+        """As a table moves on, credit shifts among its features. Their new values are judged against their past."""
+        return self.over_time and name not in self.added
 
     def require_same_task(self) -> None:
         old, new = self.old.schema, self.new.schema

@@ -79,8 +79,8 @@ def _leaks(
     leading = max(before.values()) + LEAK_LEAD + 2 / np.sqrt(rows) if before else np.inf
     checks = []
     for name, score in scores.items():
-        is_new = bool(before) and name not in context.old.schema.columns
-        high = min(leading, NEW_COLUMN_LEAK) if is_new else max(leading, MIN_LEAK)
+        high = max(leading, MIN_LEAK) if name in context.old.schema.columns else leading
+        high = min(high, NEW_COLUMN_LEAK) if name in context.added else high
         limit = max(min(high, LEAK_SCORES[context.data.schema.task]), before.get(name, 0) + lead)
         was = f", up from {percent(before[name])}" if name in before else ""
         message = (
