@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from whybox.data.cleaning import EXACT_BELOW, NUMBER, PANDAS_NA, distinct_text, read_dates, read_numbers, token
 from whybox.data.dataset import Column
@@ -21,8 +22,12 @@ def is_text(cells: pd.Series) -> bool:
 
 def plain(cells: pd.Series) -> pd.Series:
     """No digit is lost. A duration becomes its seconds, and a time of day the seconds since midnight."""
+    if isinstance(cells.dtype, pd.ArrowDtype) and cells.dtype.kind in "iu" and cells.notna().any():
+        return cells.astype(pd.ArrowDtype(pa.large_string())).astype("str")
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.categories.dtype == "str" and cells.notna().any():
+        return pd.Series(cells.cat.categories.array.take(cells.cat.codes.to_numpy(), allow_fill=True), cells.index)
     if cells.dtype.kind == "M":
-        return pd.to_datetime(cells, utc=True).dt.tz_localize(None)
+        return pd.to_datetime(cells, utc=True, cache=False).dt.tz_localize(None)
     if cells.dtype.kind == "m":
         return (cells.astype("timedelta64[us]") if cells.dtype != "timedelta64[ns]" else cells) / pd.Timedelta(
             seconds=1
