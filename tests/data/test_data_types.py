@@ -13,7 +13,8 @@ import pytest
 
 from whybox.data.dataset import Column, Schema
 from whybox.data.ingest import ingest
-from whybox.data.reading import read_table, stack, tidy
+from whybox.data.partitions import tidy
+from whybox.data.reading import read_table, stack
 from whybox.data.request import Request
 from whybox.data.settings import DataSettings, ReadSettings
 from whybox.data.streaming import stream_rows

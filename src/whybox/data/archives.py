@@ -21,11 +21,8 @@ _COPY_BYTES = 1 << 20
 _MAX_NESTING = 3
 
 
-def unpacked(files: list[File], chosen: Format | None, findings: list[Finding], depth: int = 0) -> Iterator[File]:
-    """The files, each with its format, and an archive's members in its place. `chosen` is `read.format`.
-
-    A member can be opened until the next file is asked for.
-    """
+def with_formats(files: list[File], chosen: Format | None) -> list[File]:
+    """The files, each with its format. `chosen` is `read.format`."""
     files = [file if file.kind or chosen else _by_signature(file) for file in files]
     unknown = [file.name for file in files if not file.kind and not file.named]
     if unknown and not chosen and any(file.kind for file in files):
@@ -33,17 +30,25 @@ def unpacked(files: list[File], chosen: Format | None, findings: list[Finding], 
             f"The format of {listed(unknown, 3)} is unknown. If such a file holds rows, give it an extension such "
             "as .csv, or set `read.format`. If not, move it away, or name the data files with a glob."
         )
-    for file in files:
-        if file.kind not in ("zip", "tar"):
-            yield file if file.kind == "delta" else replace(file, kind=chosen or file.kind or "csv")
-            continue
-        if depth == _MAX_NESTING:
-            raise InputError(f"{file.name} lies within {depth} other archives, which is the limit. Unpack it.")
-        with ExitStack() as stack:
-            members = data_files(_members(file, stack), file.name, findings, [])
-            if file.kind == "zip" and len(members) == 1 and not members[0].kind:  # as in sales.jsonl.zip
-                members = [replace(members[0], kind=kind_by_name(file.path.rpartition(".")[0]))]
-            yield from unpacked(members, chosen, findings, depth + 1)
+    return [
+        file if file.kind in ("zip", "tar", "delta") else replace(file, kind=chosen or file.kind or "csv")
+        for file in files
+    ]
+
+
+def unpacked(file: File, chosen: Format | None, findings: list[Finding], depth: int = 0) -> Iterator[File]:
+    """The file itself, or an archive's members. These can be opened until the next file is asked for."""
+    if file.kind not in ("zip", "tar"):
+        yield file
+        return
+    if depth == _MAX_NESTING:
+        raise InputError(f"{file.name} lies within {depth} other archives, which is the limit. Unpack it.")
+    with ExitStack() as stack:
+        members = data_files(_members(file, stack), file.name, findings, [])
+        if file.kind == "zip" and len(members) == 1 and not members[0].kind:  # as in sales.jsonl.zip
+            members = [replace(members[0], kind=kind_by_name(file.path.rpartition(".")[0]))]
+        for member in with_formats(members, chosen):
+            yield from unpacked(member, chosen, findings, depth + 1)
 
 
 def _by_signature(file: File) -> File:

@@ -11,6 +11,8 @@ from whybox.core.findings import Finding
 from whybox.data.cleaning import normalize_name, read_numbers
 
 TOTAL = re.compile(r"((grand|sub) ?)?totals?( general)?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
+HEADER_CELLS = 3  # so many of a row's first cells tell whether it repeats the header
+MANY_ROWS = 10_000
 _SCREENED_HEAD_ROWS = 20
 
 
@@ -18,13 +20,16 @@ def repeated_headers(rows: pd.DataFrame, written: Mapping[str, str], source: str
     """The rows that hold the header again. `written` has the header's own spelling of each named column."""
     spellings = {spelling: name for name, text in written.items() for spelling in (name, text.strip())}
     found = {}
-    for name in list(written)[:3]:
-        if len(written) < 2 or rows.empty or rows[name].dtype != "str":
+    first = list(written)[:HEADER_CELLS]
+    if len(first) < 2 or any(rows[name].dtype != "str" for name in first):
+        return rows.index[:0]
+    for name in first:
+        if rows.empty:
             return rows.index[:0]
         cells = rows[name].str.strip(' "\ufeff')
         rows = rows[cells.isin(list(spellings))]
         found[name] = cells.loc[rows.index].map(spellings)
-    if rows.empty or not found:
+    if rows.empty:
         return rows.index[:0]
     again = np.all([cells.loc[rows.index] == name for name, cells in found.items()], axis=0)
     for position, row in rows.loc[~again, list(written)].head(_SCREENED_HEAD_ROWS).iterrows():
@@ -66,6 +71,10 @@ def holds_totals(last: pd.Series, above: Iterable[pd.DataFrame]) -> bool:
             values = np.nan_to_num(read_numbers(block[name], rule)[0], posinf=0, neginf=0)
             sums[name] += values.sum()
             terms[name] += np.count_nonzero(values)
+            # Amounts of both signs pass the test above by chance, and would have a large file read to its end.
+            if len(values) > MANY_ROWS / 2:
+                least = values.max() if values.min() < 0 else values.sum()
+                totals = totals.drop(name) if totals[name] < 0.999 * least else totals
         rows += len(block)
     matching = (terms[totals.index] > 5) & np.isclose(totals, sums[totals.index], rtol=1e-6, atol=0)
     return rows > 1 and bool(labels) + bool(blanks) + matching.sum() >= 2

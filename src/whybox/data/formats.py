@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -14,13 +16,14 @@ from whybox.data.delimited import text_blocks
 from whybox.data.files import File, damage_named, reaching
 from whybox.data.limits import check_size
 from whybox.data.request import Request, find_header
+from whybox.data.row_groups import INDEX_COLUMN, Run, columns_to_read, opened
 
 
-def file_blocks(file: File, request: Request) -> Iterator[pd.DataFrame | int]:
-    """A number stands for so many rows that the reader has left out, and reported."""
+def file_blocks(file: File, request: Request, run: Run | None) -> Iterator[pd.DataFrame | int]:
+    """A number stands for so many rows that the reader has left out and reported, or was asked to skip."""
     readers: dict[str | None, Callable[[File, Request], Iterator[pd.DataFrame | int]]] = {
         "csv": text_blocks,
-        "parquet": _parquet,
+        "parquet": partial(_parquet, run=run),
         "feather": _feather,
         "excel": _excel,
         "jsonl": _json_lines,
@@ -61,16 +64,21 @@ def _excel(file: File, request: Request) -> Iterator[pd.DataFrame]:
         yield pd.DataFrame(cells, columns=columns, dtype=object)
 
 
-def _parquet(file: File, request: Request) -> Iterator[pd.DataFrame]:
-    import pyarrow.parquet
-
-    with file.open() as handle:
-        # Spark's INT96 timestamps would be read as nanoseconds, which wrap around after the year 2262.
-        table = pyarrow.parquet.ParquetFile(handle, coerce_int96_timestamp_unit="us")
-        columns = len(table.schema_arrow)
+def _parquet(file: File, request: Request, run: Run | None) -> Iterator[pd.DataFrame | int]:
+    with opened(file) as table:
+        metadata, width = table.metadata, len(table.schema_arrow)
+        if run and run.file_rows != metadata.num_rows:
+            raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
         if request.block_rows is None:
-            check_size(file.name, table.metadata.num_rows, columns)
-        yield from _from_batches(table.schema_arrow, table.iter_batches(request.rows_per_block(columns)), request)
+            check_size(file.name, metadata.num_rows, width)
+        yield _from_arrow(table.schema_arrow.empty_table())
+        groups = run.groups if run else range(metadata.num_row_groups)
+        for columns, alike in groupby(zip(groups, columns_to_read(table, groups, request), strict=True), itemgetter(1)):
+            chosen = [group for group, _ in alike]
+            if columns != []:
+                yield from map(_from_arrow, table.iter_batches(request.rows_per_block(width), chosen, columns))
+            elif skipped := sum(metadata.row_group(group).num_rows for group in chosen):
+                yield skipped
 
 
 def _feather(file: File, request: Request) -> Iterator[pd.DataFrame]:
@@ -102,8 +110,14 @@ def _from_batches(schema: pa.Schema, batches: Iterator[pa.RecordBatch], request:
 
 def _from_arrow(table: Any) -> pd.DataFrame:
     # Without its pandas metadata a named index, often the id, is a column like any other.
-    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True, date_as_object=False)
-    return frame.loc[:, ~frame.columns.astype(str).str.startswith("__index_level_")]
+    named = [place for place, name in enumerate(table.schema.names) if not name.startswith(INDEX_COLUMN)]
+    table = table.select(named)
+    # As floats, whole numbers with gaps would lose digits, and as Python objects they are slow.
+    gaps = [place for place, cells in enumerate(table.columns) if cells.null_count and pa.types.is_integer(cells.type)]
+    frame = table.to_pandas(ignore_metadata=True, date_as_object=False)
+    for place in gaps:
+        frame.isetitem(place, pd.arrays.ArrowExtensionArray(table.column(place)))
+    return frame
 
 
 def _json_lines(file: File, request: Request) -> Iterator[pd.DataFrame]:

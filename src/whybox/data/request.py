@@ -29,6 +29,10 @@ class Request:
     headers: set[str] = field(default_factory=set)  # filled with the column names as written, spaces included
     text_columns: set[str] = field(default_factory=set)  # filled with those that a source with types holds as text
     positions: list[np.ndarray] = field(default_factory=list)  # filled by `read_tables`: each row's in its source
+    sizes: list[int] = field(default_factory=list)  # filled with the rows of each partition, those left out included
+    columns: tuple[str, ...] | None = None  # only these are given, for the same rows as otherwise
+    # Rows whose value in a column lies outside two bounds may be skipped. Dates count in days since 1970.
+    between: tuple[str, float, float] | None = None
 
     @property
     def head_rows(self) -> int:
