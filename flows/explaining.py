@@ -53,7 +53,7 @@ def study(state: RunState) -> RunState:
 def why(
     model_uri: str,
     rows: Any,
-    out: str | Path,
+    out: str | Path | SecretStr,
     top: int = 3,
     reference_rows: str | SecretStr | None = None,
     read: ReadSettings | None = None,
@@ -62,13 +62,14 @@ def why(
     to: str | None = None,
     fixed: Sequence[str] = (),
 ) -> WhySummary:
-    """Write each row's prediction and main reasons to a file, a task per block of rows.
+    """Write each row's prediction and main reasons to a file, or to a folder of Parquet parts.
 
-    `rows` is a path, a URL or a DataFrame. `counterfactual` adds the smallest change that alters each decision, or
+    `rows` is a path, a URL or a DataFrame. `out` is a folder if it has no extension or ends in `/`, and may then be a
+    URL; with `dask`, the workers then read and write for themselves.
+    `counterfactual` adds the smallest change that alters each decision, or
     that reaches `to`: a class, or a range of amounts such as "200..". The `fixed` columns do not change.
     Prefect shows a flow's parameters, so pass a URL that holds a secret as a `pydantic.SecretStr`.
     """
+    rows, target, reference = map(revealed, (rows, out, reference_rows))
     with workers(dask) as runner:
-        return write_reasons(
-            model_uri, revealed(rows), out, top, revealed(reference_rows), read, runner, counterfactual, to, fixed
-        )
+        return write_reasons(model_uri, rows, target, top, reference, read, runner, counterfactual, to, fixed)

@@ -1,8 +1,9 @@
-"""Running steps as Prefect tasks, with fits and blocks of rows spread over this machine's cores or a Dask cluster."""
+"""Running steps as Prefect tasks, with fits and rows spread over this machine's cores or a Dask cluster."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from prefect.task_runners import ThreadPoolTaskRunner
@@ -32,8 +33,26 @@ class TaskRunner(Runner):
         # A copy on every worker also outlives the death of any one of them.
         return Shared(value) if self.is_local else self.cluster.scatter(Shared(value), broadcast=True, hash=False)
 
+    def unseen(self, paths: list[str]) -> str | None:
+        if self.is_local or not paths:
+            return None
+        here = _sizes(paths)
+        # A worker that is lost just now gives no answer, and will be given no job.
+        for worker, there in sorted(self.cluster.run(_sizes, list(here), on_error="ignore").items()):
+            for path, size in there.items():
+                if size != here[path]:
+                    problem = "cannot see" if size is None else "has another file at"
+                    return f"The Dask worker {worker} {problem} {path}, which is a path on this machine."
+        return None
+
     def _submit(self, step: Callable[..., Any], job: dict[str, Any]) -> Any:
         return self.pool.submit(TASKS[step], job)
+
+
+def _sizes(paths: list[str]) -> dict[str, int | None]:
+    """A folder has the size 0, and what is absent has none."""
+    places = {path: Path(path) for path in paths}
+    return {path: at.stat().st_size if at.is_file() else 0 if at.is_dir() else None for path, at in places.items()}
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from whybox.explain.run.effects import compute_effects
 from whybox.explain.run.fairness import compute_fairness
 from whybox.explain.run.importance import compute_collinearity, compute_importance, compute_performance
 from whybox.explain.run.rows import compute_rows
+from whybox.monitor.watch import watch
 from whybox.pipeline import (
     adopting,
     explaining,
@@ -27,9 +28,11 @@ from whybox.pipeline import (
     publishing,
     reasons,
     rejudging,
+    spreading,
     training,
     unchanged_audit,
 )
+from whybox.pipeline.parts_folder import PartsFolder
 from whybox.tracking import batches, cards, promotion, registry, runs
 
 TASKS: dict[Callable[..., Any], Task] = {}  # by the function that each runs
@@ -81,7 +84,6 @@ compare = _task(judging.compare)
 inputs_key = _task(unchanged_audit.inputs_key)
 same_audit = _retrying_task(unchanged_audit.same_audit)
 promote_earlier = _retrying_task(unchanged_audit.promote_earlier)
-watch_batch = _retrying_task(monitoring.watch_batch)
 same_batch = _retrying_task(monitoring.same_batch)
 find_run = _retrying_task(runs.find_run)
 
@@ -90,6 +92,7 @@ _task(training.fit, task_run_name=_fit_name)
 _task(training.refit, task_run_name="refit {winner.name}")
 _task(explaining.shap_block)
 _task(reasons.reasons_block)
+_task(watch, "judge the batch")
 _task(compute_collinearity, "collinearity")
 _task(compute_importance, "importance")
 _task(compute_performance, "performance")
@@ -99,6 +102,16 @@ _task(compute_fairness, "fairness")
 _task(make_reference, "retraining noise")
 _task(forward_score, "forward score")
 _task(publishing.write_files)
+_retrying_task(spreading.list_partitions)
+_retrying_task(spreading.first_block)
+_retrying_task(spreading.count_rows)
+_retrying_task(monitoring.monitored_version)
+_retrying_task(monitoring.sample_partition)
+_retrying_task(reasons.explained_version)
+_retrying_task(reasons.write_file)
+_retrying_task(reasons.write_part)
+_retrying_task(PartsFolder.old_files)
+_retrying_task(PartsFolder.publish)
 _retrying_task(runs.start_run)
 _retrying_task(runs.log_record)
 _retrying_task(runs.upload)

@@ -67,7 +67,7 @@ def why(arguments: Namespace) -> WhySummary:
         **{key: getattr(arguments, key) for key in ("counterfactual", "to", "fixed")},
     }
     if dask := arguments.dask or (config and config.dask):
-        return _run_flow("why", **_with_hidden_sources(parameters), dask=dask)
+        return _run_flow("why", **_with_hidden_urls(parameters, "rows", "reference_rows", "out"), dask=dask)
     # On one machine there is nothing to orchestrate, so no server is started.
     from whybox.pipeline.reasons import write_reasons
 
@@ -77,13 +77,14 @@ def why(arguments: Namespace) -> WhySummary:
 def monitor(arguments: Namespace) -> MonitorSummary:
     if not (arguments.rows or arguments.config):
         raise InputError("Name the rows to monitor, or a --config whose `data` names them.")
-    flags = {key: getattr(arguments, key) for key in ("rows", "reference_rows", "out")}
+    flags = {key: getattr(arguments, key) for key in ("rows", "reference_rows", "out", "dask")}
     config = load_config(arguments.config) if arguments.config else None
-    return _run_flow("monitor", model_uri=arguments.model, config=config, **_with_hidden_sources(flags))
+    flags = _with_hidden_urls(flags, "rows", "reference_rows")
+    return _run_flow("monitor", model_uri=arguments.model, config=config, **flags)
 
 
-def _with_hidden_sources(parameters: dict[str, Any]) -> dict[str, Any]:
-    sources = {key: parameters[key] for key in ("rows", "reference_rows") if parameters[key]}
+def _with_hidden_urls(parameters: dict[str, Any], *keys: str) -> dict[str, Any]:
+    sources = {key: parameters[key] for key in keys if parameters[key]}
     return parameters | {key: SecretStr(source) for key, source in sources.items() if redact(source) != source}
 
 

@@ -127,7 +127,14 @@ def build_parser() -> Parser:
         "write each row's prediction and main reasons",
         "model",
         ("rows", {"metavar": "ROWS", "help": "the rows to explain; they need no target"}),
-        ("--out", {"metavar": "FILE", "required": True, "help": "a .csv, .tsv, .jsonl or .parquet file"}),
+        (
+            "--out",
+            {
+                "metavar": "PATH",
+                "required": True,
+                "help": "a .csv, .tsv, .jsonl or .parquet file, or a folder or its URL",
+            },
+        ),
         ("--top", {"type": int, "default": 3, "help": "reasons for, and against, per row (default: 3)"}),
         ("--counterfactual", {"action": "store_true", "help": "add the smallest change that alters each decision"}),
         ("--to", {"metavar": "GOAL", "help": "the class that it must reach, or a range of amounts such as 200.."}),
@@ -141,8 +148,9 @@ def build_parser() -> Parser:
         "judge new rows that have no labels yet, and estimate the score on them",
         "model",
         ("rows", {"metavar": "ROWS", "nargs": "?", "help": "they need no target (default: the config's `data`)"}),
-        ("--config", {"metavar": "CONFIG.yaml", "help": "take `read`, `audit` and `reference_rows` from here"}),
+        ("--config", {"metavar": "CONFIG.yaml", "help": "take `read`, `audit`, `reference_rows` and `dask` from here"}),
         "--reference-rows",
+        "--dask",
         ("--out", {"metavar": "DIR", "help": "also write monitor.html and monitor.json here"}),
     )
     command(

@@ -57,7 +57,11 @@ def holds_totals(last: pd.Series, above: Iterable[pd.DataFrame]) -> bool:
     totals = pd.Series(read_numbers(last.astype(object), rule)[0], last.index)
     totals = totals[totals > 0]
     sums, terms, rows = pd.Series(0.0, last.index), pd.Series(0, last.index), 0
-    for block in above:
+
+    def is_possible() -> bool:
+        return bool(labels) + bool(blanks) + len(totals) >= 2
+
+    for block in above if is_possible() else ():
         block = block.reindex(columns=last.index)
         labels = [name for name in labels if not (block[name] == last[name]).any()]
         blanks = [name for name in blanks if block[name].notna().all()]
@@ -65,7 +69,7 @@ def holds_totals(last: pd.Series, above: Iterable[pd.DataFrame]) -> bool:
             head = block[totals.index].iloc[: _SCREENED_HEAD_ROWS - rows].to_numpy(dtype=object)
             numbers = read_numbers(pd.Series(head.ravel(), dtype=object), rule)[0].reshape(head.shape)
             totals = totals[totals > 0.999 * np.nansum(numbers, axis=0)]
-        if bool(labels) + bool(blanks) + len(totals) < 2:
+        if not is_possible():
             return False
         for name in totals.index:
             values = np.nan_to_num(read_numbers(block[name], rule)[0], posinf=0, neginf=0)
@@ -76,5 +80,7 @@ def holds_totals(last: pd.Series, above: Iterable[pd.DataFrame]) -> bool:
                 least = values.max() if values.min() < 0 else values.sum()
                 totals = totals.drop(name) if totals[name] < 0.999 * least else totals
         rows += len(block)
+        if not is_possible():
+            return False
     matching = (terms[totals.index] > 5) & np.isclose(totals, sums[totals.index], rtol=1e-6, atol=0)
     return rows > 1 and bool(labels) + bool(blanks) + matching.sum() >= 2

@@ -45,7 +45,7 @@ class SourceUnavailable(Unavailable):
     code = "source_unavailable"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # its path may hold a password
 class File:
     system: Any  # the fsspec file system on which it, or its archive, lies
     path: str
@@ -54,6 +54,10 @@ class File:
     kind: Kind | None = None
     partition: tuple[tuple[str, str | None], ...] = ()  # the columns that folders such as year=2024 stand for
     named: bool = True  # by the user, and not merely found in a folder
+
+    @property
+    def is_local(self) -> bool:
+        return "file" in self.system.protocol
 
     @contextmanager
     def open(self) -> Iterator[Any]:
@@ -117,22 +121,24 @@ def kind_by_name(path: str) -> Kind | None:
 
 
 @contextmanager
-def reaching(name: str, system: Any) -> Iterator[None]:
+def reaching(name: str, system: Any, action: str = "read") -> Iterator[None]:
     """Sort a file system's errors into permanent and transient ones."""
     try:
         yield
     except InputError, Unavailable:
         raise
     except FileNotFoundError:
+        if action != "read":
+            raise InputError(f"Cannot {action} {name}: its bucket, or the folder above it, does not exist.") from None
         raise InputError(f"{name} does not exist. Check the path, which starts from the current folder.") from None
     except (PermissionError, NotADirectoryError) as error:
-        raise InputError(redact(f"Cannot read {name}: {error}")) from None
+        raise InputError(redact(f"Cannot {action} {name}: {error}")) from None
     except Exception as error:  # each remote file system raises its own client's errors
         local = "file" in system.protocol
         if local and not isinstance(error, OSError):
             raise
-        if local or getattr(error, "status", None) in (400, 401, 403):
-            raise InputError(redact(f"Cannot read {name}: {error}")) from None
+        if local or getattr(error, "status", None) in (400, 401, 403) or type(error).__name__ == "NoCredentialsError":
+            raise InputError(redact(f"Cannot {action} {name}: {error}")) from None
         raise SourceUnavailable(redact(f"Cannot reach {name}: {str(error) or type(error).__name__}")) from None
 
 

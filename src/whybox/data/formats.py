@@ -65,7 +65,7 @@ def _excel(file: File, request: Request) -> Iterator[pd.DataFrame]:
 
 
 def _parquet(file: File, request: Request, run: Run | None) -> Iterator[pd.DataFrame | int]:
-    with opened(file) as table:
+    with opened(file, run) as table:
         metadata, width = table.metadata, len(table.schema_arrow)
         if run and run.file_rows != metadata.num_rows:
             raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
@@ -92,7 +92,7 @@ def _delta(file: File, request: Request) -> Iterator[pd.DataFrame]:
     from deltalake.exceptions import DeltaError
 
     try:
-        table = DeltaTable(file.path if "file" in file.system.protocol else file.system.unstrip_protocol(file.path))
+        table = DeltaTable(file.path if file.is_local else file.system.unstrip_protocol(file.path))
         # On one thread the rows come in the same order each time.
         scan = table.scan(session_config={"datafusion.execution.target_partitions": "1"})
         with pa.RecordBatchReader.from_stream(scan) as batches:

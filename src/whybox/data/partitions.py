@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -140,7 +141,9 @@ class _Part:
 
     def data(self, request: Request) -> Iterator[pd.DataFrame]:
         """The rows, less empty ones, repeated headers and totals."""
-        earlier: list[pd.DataFrame] = []
+        # The rows from the file's top on, as far as they are at hand. A stream keeps one block, which mostly suffices.
+        top: list[pd.DataFrame] = []
+        is_unbroken = not (self.start or request.between or request.columns is not None)
         held, skipped = None, False  # a block waits until it is known whether it ends the file
         for rows in self._filled(request):
             if rows is None:
@@ -149,13 +152,17 @@ class _Part:
                 yield self._finished(rows, request)
             elif len(rows):
                 if held is not None:
-                    if request.block_rows is None:
-                        earlier.append(held)
+                    if is_unbroken := is_unbroken and not (request.block_rows and top):
+                        top.append(held)
                     yield self._finished(held, request)
                 held, skipped = rows, False
         if held is not None:
-            at_hand = not (request.block_rows or self.start or request.between or request.columns is not None)
-            above = [*earlier, held.iloc[:-1]] if at_hand else self._again(request, held.index[-1])
+            rest = (
+                [held.iloc[:-1]]
+                if is_unbroken
+                else self._again(request, top[-1].index[-1] if top else -1, held.index[-1])
+            )
+            above = chain(top, rest)
             if not skipped and holds_totals(held.iloc[-1:].astype(object).iloc[0], above):
                 request.findings.append(totals_row(self.name))
                 held = held.iloc[:-1]
@@ -189,12 +196,12 @@ class _Part:
             if len(kept) or not len(rows):
                 yield kept
 
-    def _again(self, request: Request, end: int) -> Iterator[pd.DataFrame]:
-        """The file's rows before a position, read once more because a stream does not keep them."""
+    def _again(self, request: Request, after: int, end: int) -> Iterator[pd.DataFrame]:
+        """The file's rows between two positions, read once more because a stream does not keep them."""
         whole = replace(request, findings=[], columns=None, between=None, block_rows=MANY_ROWS)
         for rows in _Part(self.name, self.read, self.kind, self.folders)._filled(whole):
             if rows is not None:
-                yield rows[rows.index < end]
+                yield rows[(rows.index > after) & (rows.index < end)]
 
     def _finished(self, rows: pd.DataFrame, request: Request) -> pd.DataFrame:
         """With the columns that the file's folders stand for, and without those that were not asked for."""

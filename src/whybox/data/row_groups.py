@@ -9,6 +9,8 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from fsspec.caching import BaseCache
+from fsspec.spec import AbstractBufferedFile
 
 from whybox.data.cleaning import find_columns
 from whybox.data.extra_rows import HEADER_CELLS
@@ -17,7 +19,9 @@ from whybox.data.request import UNNAMED, Request
 
 PARTITION_ROWS = 1_000_000
 INDEX_COLUMN = "__index_level_"  # where pandas stores an index that has no name
-_BUFFER_BYTES = 1 << 20  # per column. Without a buffer, a row group is read whole, however large it is.
+# Per column. Without a buffer, a row group is read whole, however large it is.
+_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 1 << 20, 4 << 20
+_FETCHED_AT_ONCE = 256 << 20  # a partition of up to so many bytes is fetched in a few large requests
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,20 @@ class Run:
 
 
 @contextmanager
-def opened(file: File) -> Iterator[Any]:
+def opened(file: File, run: Run | None = None) -> Iterator[Any]:
     import pyarrow.parquet
 
     with file.open() as handle:
-        # Spark's INT96 timestamps would be read as nanoseconds, which wrap around after the year 2262.
+        at_once = False
+        if remote := isinstance(handle, AbstractBufferedFile) and handle.size > handle.blocksize:
+            # Reads jump from column to column, and fsspec would fetch a whole block ahead of each.
+            handle.cache = BaseCache(handle.blocksize, handle.cache.fetcher, handle.size)
+            at_once = run is not None and handle.size * run.rows <= _FETCHED_AT_ONCE * run.file_rows
         yield pyarrow.parquet.ParquetFile(
-            handle, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=_BUFFER_BYTES
+            handle,
+            coerce_int96_timestamp_unit="us",  # as nanoseconds, Spark's timestamps wrap around after the year 2262
+            pre_buffer=at_once,
+            buffer_size=_REMOTE_BUFFER_BYTES if remote else _BUFFER_BYTES,
         )
 
 

@@ -34,18 +34,25 @@ def describe(source: Source) -> str:
     return f"the query on ${source.url_env}" if isinstance(source, SqlSource) else redact(source)
 
 
-def list_files(location: str, findings: list[Finding] | None = None) -> list[File]:
-    """The file at a location, or the data files in a folder or matching a glob, in the order of their names.
-
-    A Delta table counts as one file, and so does an archive until it is `unpacked`.
-    """
-    name = describe(location)
+def file_system(location: str) -> tuple[Any, str]:
+    """The fsspec file system of a path or URL, and the path on it."""
     try:
         system, path = fsspec.core.url_to_fs(location)
     except (ImportError, ValueError) as error:
         raise InputError(redact(f"Cannot open {location}: {error}")) from None
     except (OSError, EOFError) as error:  # some file systems connect as they are made
         raise SourceUnavailable(redact(f"Cannot reach {location}: {error}")) from None
+    system.invalidate_cache()  # it outlives a run, and would give that run's listing
+    return system, path
+
+
+def list_files(location: str, findings: list[Finding] | None = None) -> list[File]:
+    """The file at a location, or the data files in a folder or matching a glob, in the order of their names.
+
+    A Delta table counts as one file, and so does an archive until it is `unpacked`.
+    """
+    name = describe(location)
+    system, path = file_system(location)
 
     def file_at(member: str) -> File:
         plain = member.partition("?")[0] if on_web else member

@@ -10,6 +10,7 @@ from whybox.data.hashing import mix, table_digest
 from whybox.data.streaming import RowBlock
 
 MAX_ROWS, MAX_CELLS = 25_000, 5_000_000  # five times the held-out rows, whose noise then outweighs the sample's
+_MAX_PIECES = 100  # late in a stream, a block adds next to no rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +35,21 @@ class Sampler:
 
     def add(self, block: RowBlock) -> RowBlock:
         """Gives the block back, for whatever else reads the stream."""
-        draws = mix(block.X.index.to_numpy(np.uint64))
-        self._rows += len(draws)
+        self._rows += len(block.X)
+        self._keep(block, mix(block.X.index.to_numpy(np.uint64)))
+        return block
+
+    def merge(self, other: Sampler) -> None:
+        """As if this one had also been given the other's rows."""
+        self._rows += other._rows
+        if other._kept:
+            self._keep(other._thin(), other._draws)
+
+    def _keep(self, block: RowBlock, draws: np.ndarray) -> None:
         self._kept.append(_taken(block, wanted := draws <= self._highest))
         self._draws = np.append(self._draws, draws[wanted])
-        if len(self._draws) > 2 * _size(block):
+        if len(self._draws) > 2 * _size(block) or len(self._kept) > _MAX_PIECES:
             self._thin()
-        return block
 
     def sample(self) -> Sample:
         kept = self._thin()
@@ -52,7 +61,8 @@ class Sampler:
     def _thin(self) -> RowBlock:
         order = np.argsort(self._draws)[: _size(self._kept[0])]
         self._kept, self._draws = [_taken(_joined(self._kept), order)], self._draws[order]
-        self._highest = self._draws[-1]
+        if len(order) == _size(self._kept[0]):
+            self._highest = self._draws[-1]
         return self._kept[0]
 
 

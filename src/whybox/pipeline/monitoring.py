@@ -7,21 +7,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from whybox.audit.batches import MIN_BATCH_ROWS
+from whybox.audit.context import Version
 from whybox.audit.settings import AuditSettings
 from whybox.config import Config
 from whybox.core.errors import InputError
-from whybox.core.findings import Finding
 from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import MonitorSummary, ShiftSummary
-from whybox.data.settings import Source
+from whybox.data.partitions import Partition
+from whybox.data.settings import ReadSettings, Source
 from whybox.data.sources import describe
-from whybox.data.streaming import stream_rows
-from whybox.monitor.sample import sample_of
+from whybox.data.streaming import RowStream
 from whybox.monitor.shift import Shift
 from whybox.monitor.watch import Watched, watch
 from whybox.pipeline.active_run import ActiveRun
 from whybox.pipeline.judging import today
 from whybox.pipeline.outputs import OptionalPath
+from whybox.pipeline.runner import Runner
+from whybox.pipeline.spreading import SHARE_ADVICE, Seen, list_partitions, out_of_reach, over_partitions
 from whybox.report.monitoring import monitor_html
 from whybox.storage.summary import finding_summary, plain, to_json
 from whybox.system.secrets import redact
@@ -43,30 +45,50 @@ class WatchedBatch:
     inputs: str  # a digest of all that the answers rest on
 
 
-def watch_batch(model_uri: str, rows: Source, config: Config | None, reference_rows: str | None) -> WatchedBatch:
+def watch_batch(
+    model_uri: str, rows: Source, config: Config | None, reference_rows: str | None, runner: Runner
+) -> WatchedBatch:
     """Of the config, only `read`, `audit` and `reference_rows` count."""
-    address, read = locate(model_uri), config.read if config else None
-    entry, policy = address.entry, config.audit if config else AuditSettings()
-    uri = entry.uri if entry else model_uri  # an alias may move meanwhile
+    read, policy = (config.read, config.audit) if config else (None, AuditSettings())
     reference_rows = reference_rows or (config.reference_rows if config else None)
-    version = with_reference_rows(require_version(uri), reference_rows, read)
-    found: list[Finding] = []
+    monitored, uri, version = runner.run(monitored_version, model_uri, reference_rows, read)
     log.info("Reading %s", describe(rows))
-    sample = sample_of(stream_rows(rows, version.reference.schema, read, findings=found, to_judge=True))
+    stream = RowStream(version.reference.schema, read, to_judge=True)
+    parts, found = runner.run(list_partitions, rows, stream)
+    if problem := out_of_reach(parts, runner):
+        log.warning("%s So this machine reads the rows alone. %s", problem, SHARE_ADVICE)
+    seen, _ = over_partitions(sample_partition, stream, parts, Runner() if problem else runner)
+    found += seen.stream.findings(rows)
+    sample = seen.sampler.sample()
     if sample.rows < MIN_BATCH_ROWS:
         raise InputError(
             f"{describe(rows)} has {sample.rows} row(s), and under {MIN_BATCH_ROWS} cannot be judged. "
             "Let more come together."
         )
     log.info("Judging %s rows for %s", f"{sample.rows:,}", version.label)
-    watched = watch(version, sample, found, policy, today())
-    if entry:
-        monitored = Monitored(entry.name, f"{entry.version}-{entry.created}", entry)
-    else:
-        monitored = Monitored(require_results(address).read(SUMMARY)["name"], model_tag(uri)[runs.MODEL], None)
-    seen = [(finding.code, finding.severity, finding.features) for finding in watched.findings]
-    inputs = sha256(repr((sample.labels_fingerprint, seen, __version__)).encode()).hexdigest()
+    watched = runner.run(watch, version, sample, found, policy, today())
+    codes = [(finding.code, finding.severity, finding.features) for finding in watched.findings]
+    inputs = sha256(repr((sample.labels_fingerprint, codes, __version__)).encode()).hexdigest()
     return WatchedBatch(monitored, redact(uri), watched, inputs)
+
+
+def monitored_version(
+    model_uri: str, reference_rows: str | None, read: ReadSettings | None
+) -> tuple[Monitored, str, Version]:
+    address = locate(model_uri)
+    entry = address.entry
+    uri = entry.uri if entry else model_uri  # an alias may move meanwhile
+    version = with_reference_rows(require_version(uri), reference_rows, read)
+    if entry:
+        return Monitored(entry.name, f"{entry.version}-{entry.created}", entry), uri, version
+    return Monitored(require_results(address).read(SUMMARY)["name"], model_tag(uri)[runs.MODEL], None), uri, version
+
+
+def sample_partition(stream: RowStream, partition: Partition) -> tuple[Seen, None]:
+    seen = Seen(stream)
+    for _ in seen.blocks(partition):
+        pass
+    return seen, None
 
 
 def same_batch(batch: WatchedBatch, out: OptionalPath) -> MonitorSummary | None:

@@ -42,6 +42,10 @@ class Runner:
         """Prepare a large input of the jobs of `map`, so that it reaches each worker only once."""
         return Shared(value)
 
+    def unseen(self, paths: list[str]) -> str | None:
+        """If a worker lacks one of this machine's files or folders, a sentence that says which."""
+        return None
+
     def map[Value](
         self, step: Callable[..., Value], jobs: Iterable[dict[str, Any]], ahead: int | None = None
     ) -> Iterator[Value]:
