@@ -28,7 +28,7 @@ from threadpoolctl import threadpool_limits
 
 from whybox.audit.backtest import IMPORTANT_SHARE, causes_in, with_faults
 from whybox.audit.judge import Version
-from whybox.audit.reference import timed_rows
+from whybox.audit.timed_rows import timed_rows
 from whybox.config import Config
 from whybox.data.ingest import ingest
 from whybox.models.candidates import candidates_from

@@ -14,6 +14,7 @@ from whybox.pipeline.publishing import publish, publish_verdict, write_locally
 from whybox.pipeline.unchanged_audit import audit_tags
 from whybox.tasks import steps
 from whybox.tasks.fan_out import TaskRunner
+from whybox.tasks.scanning import on_workers
 from whybox.tracking.store import require_answer
 
 
@@ -46,7 +47,7 @@ def audit(
     if given and not given.is_own:
         state = steps.adopt(given, config)
     else:
-        state = steps.ingest(config, champion=champion.reference.schema if champion else None)
+        state = steps.ingest(config, None, champion.reference.schema if champion else None, on_workers(config.dask))
     inputs = "" if given else steps.inputs_key(config, state.dataset)
     if skip_unchanged and inputs and (earlier := steps.same_audit(config.model_name, inputs, entry)):
         return unchanged(steps.promote_earlier(earlier, entry, promote))
@@ -77,7 +78,8 @@ def compare(
     config = as_config(config)
     outputs.prepare(out, junit, markdown)
     first, second = (steps.version_at(uri, config) for uri in (champion, challenger))
-    state = steps.compare(steps.ingest(config, second.reference.schema), first, second)
+    state = steps.ingest(config, second.reference.schema, spread=on_workers(config.dask))
+    state = steps.compare(state, first, second)
     summary = write_locally(state, TaskRunner(), out)
     outputs.write_for_ci(state.record, summary, junit, markdown)
     return conclude(state.record, summary)

@@ -12,6 +12,7 @@ from whybox.pipeline.state import RunState
 from whybox.pipeline.training import train
 from whybox.tasks import steps
 from whybox.tasks.fan_out import workers
+from whybox.tasks.scanning import on_workers
 
 
 @whybox_flow("run")
@@ -22,7 +23,7 @@ def run(config: Config | str | Path, out: str | Path | None = None) -> Summary:
     """
     config = as_config(config)
     outputs.prepare(out)
-    state = steps.ingest(config)
+    state = steps.ingest(config, spread=on_workers(config.dask))
     with mlflow_run(config.model_name, "run") as active:
         state = learn(state)
         summary = publish(state, active, out)
@@ -37,4 +38,5 @@ def learn(state: RunState) -> RunState:
     state = steps.split(state)
     with workers(state.config.dask) as runner:
         state = train(state, runner, resumable=True)
+        state = steps.learning_curve(state) if state.dataset.whole else state
         return explain(state, runner)

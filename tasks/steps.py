@@ -30,6 +30,7 @@ from whybox.pipeline import (
     training,
     unchanged_audit,
 )
+from whybox.pipeline import learning_curve as curves
 from whybox.tracking import batches, cards, promotion, registry, runs
 
 TASKS: dict[Callable[..., Any], Task] = {}  # by the function that each runs
@@ -70,6 +71,7 @@ def _fit_name(parameters: dict[str, Any]) -> str:
 ingest = _retrying_task(preparing.ingest)
 validate = _task(preparing.validate)
 split = _task(preparing.split)
+learning_curve = _task(curves.learning_curve)
 split_for = _retrying_task(foreign_split.split_for)
 adopt = _retrying_task(adopting.adopt)
 load_champion = _retrying_task(adopting.load_champion)
@@ -88,6 +90,7 @@ find_run = _retrying_task(runs.find_run)
 # Other steps run these, through a `TaskRunner`.
 _task(training.fit, task_run_name=_fit_name)
 _task(training.refit, task_run_name="refit {winner.name}")
+_retrying_task(preparing.scan_partition)
 _task(explaining.shap_block)
 _task(reasons.reasons_block)
 _task(compute_collinearity, "collinearity")

@@ -180,9 +180,8 @@ def test_a_file_that_is_cut_short_gets_a_message(customers, tmp_path, extension)
         ingest(DataSettings(data=path, target="churn"))
 
 
-@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS"])
-def test_a_table_past_a_limit_is_refused(customers, read, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 5)
+def test_a_table_with_too_many_columns_is_refused(customers, read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 5)
     with pytest.raises(InputError, match="limit"):
         read(customers)
 

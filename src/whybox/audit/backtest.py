@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from whybox.audit.alarms import by_cause, readings_of
-from whybox.audit.batches import TimedRows, history_of, later_batches, plausible_times
+from whybox.audit.batches import history_of, later_batches
 from whybox.audit.checks.periods import check_of
 from whybox.audit.faults import faults_in
 from whybox.audit.history import History
 from whybox.audit.limits import MIN_PERIODS
-from whybox.audit.reference import timed_rows
 from whybox.audit.results import Check
 from whybox.audit.settings import AuditSettings
+from whybox.audit.timed_rows import TimedRows, timed_rows
 from whybox.core.errors import InputError
 from whybox.core.result import Result
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.hashing import uniform
-from whybox.data.timeline import Calendar
+from whybox.data.timeline import Calendar, plausible_times
 
 IMPORTANT_SHARE = 0.03
 MAX_REPLAYED_ROWS = 240_000
@@ -78,15 +78,19 @@ def backtest(
     data: Dataset, shares: Mapping[str, float], policy: AuditSettings, every: int | None, seed: int
 ) -> Backtest:
     """Each step takes `every` more periods; by default as few as give MIN_STEP_ROWS rows."""
-    schema, notes, total = data.schema, [], len(data)
+    schema, notes, total = data.schema, [], data.all_rows
     if schema.time is None or data.times is None:
         raise InputError(
             f"A backtest needs to know when each row of {data.source} is from. Name that column with --time."
         )
-    rows = timed_rows(data, schema)
-    if total > MAX_REPLAYED_ROWS:
-        share, random = MAX_REPLAYED_ROWS / total, np.random.default_rng(seed)
-        rows = rows.where(uniform(data.keys, "backtest") < share, random.random(len(rows.unlabelled)) < share)
+    data = data.evenly_sampled()
+    rows, share = timed_rows(data, schema), min(1, MAX_REPLAYED_ROWS / len(data))
+    if share * len(data) < total:
+        counts = np.ones(len(rows.unlabelled), int) if rows.unlabelled_counts is None else rows.unlabelled_counts
+        unlabelled = rows.unlabelled.repeat(np.random.default_rng(seed).binomial(counts, share * len(data) / total))
+        rows = replace(
+            rows.where(uniform(data.keys, "backtest") < share), unlabelled=unlabelled, unlabelled_counts=None
+        )
         notes.append(
             f"{len(rows.table):,} of the {total:,} rows were replayed. An audit uses all, and sees a little more."
         )

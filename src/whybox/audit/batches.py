@@ -4,45 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from whybox.audit.history import History, layout_of, summarise
+from whybox.audit.history import History, layout_of
 from whybox.audit.limits import MIN_PERIODS
+from whybox.audit.summarising import RANDOM_PARTS, Summariser, moments_of
+from whybox.audit.timed_rows import TimedRows
 from whybox.data.dataset import Schema
 from whybox.data.hashing import hash_rows
-from whybox.data.timeline import Calendar
+from whybox.data.timeline import Calendar, plausible_times
 
 MAX_COLUMNS = 200
-RANDOM_PARTS = 4
 MIN_BATCH_ROWS = 30
 MIN_LAST_PERIOD_ROWS = 300
 SHORT_DAYS = 20  # so few days differ from each other far more than months do, and are judged against earlier days
 MAX_DAYS, MIN_DAY_ROWS = 400, 5
 SLACK_DAYS = 4  # a month may end in a weekend and a holiday
-
-
-@dataclass(frozen=True, eq=False)
-class TimedRows:
-    """Features and target in a version's terms, with each row's time where that is known."""
-
-    table: pd.DataFrame
-    times: np.ndarray | None
-    unlabelled: np.ndarray  # the times of further rows, which lack the target
-
-    def where(self, rows: np.ndarray, unlabelled: np.ndarray | slice = slice(0)) -> TimedRows:
-        return TimedRows(
-            self.table[rows], None if self.times is None else self.times[rows], self.unlabelled[unlabelled]
-        )
-
-    def between(self, calendar: Calendar, after: float, until: float = np.inf) -> TimedRows:
-        """The rows that are later than one day or period, and no later than another."""
-        assert self.times is not None
-
-        def within(times: np.ndarray) -> np.ndarray:
-            moments = calendar.moments(np.nan_to_num(times))
-            return ~np.isnan(times) & (moments > after) & (moments <= until)
-
-        return self.where(within(self.times), within(self.unlabelled))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +43,12 @@ def history_of(
         calendar = calendar or Calendar.of(rows.times[(rows.times >= low) & (rows.times <= high)], schema.time.is_date)
         rows = rows.between(calendar, calendar.periods(np.array(low)) - 1, high)
     content = hash_rows(rows.table, rows.table.columns)
-    # Without time, the parts are random. Copies of a row stay together.
-    periods = (
-        content % np.uint64(RANDOM_PARTS) if calendar is None or rows.times is None else calendar.periods(rows.times)
-    )
+    calendar = None if rows.times is None else calendar
+    moments = moments_of(calendar, rows.times, content)
+    periods = calendar.periods(moments) if calendar else moments
     starts = calendar.spanning(periods) if calendar else np.unique(periods)
     bins, pairs = layout_of(rows.table, periods, content)
-    moments = periods if calendar is None or rows.times is None else calendar.moments(rows.times)
-    return _dated(summarise(rows.table, moments, content, bins, pairs, starts), rows, calendar)
+    return rows.summarised(Summariser(bins=bins, pairs=pairs, calendar=calendar, starts=starts), content)
 
 
 def with_days(history: History, rows: TimedRows) -> History:
@@ -87,41 +61,21 @@ def with_days(history: History, rows: TimedRows) -> History:
     days = calendar.periods(rows.times)
     if len(days) < MIN_DAY_ROWS * len(np.unique(days)):
         return history
-    content = hash_rows(rows.table, history.names)
-    found = _dated(
-        summarise(rows.table, days, content, history.bins, history.pairs, calendar.spanning(days)), rows, calendar
+    found = rows.summarised(
+        Summariser(bins=history.bins, pairs=history.pairs, calendar=calendar, starts=calendar.spanning(days))
     )
     return replace(history, days=replace(found, sketches=np.zeros_like(found.sketches)))
 
 
-def plausible_times(times: np.ndarray) -> tuple[float, float]:
-    """The range outside which a time is a placeholder or a slip, such as 1900-01-01 or 9999-12-31."""
-    low, high = np.nanquantile(times, [0.02, 0.98], method="nearest")
-    return low - max(high - low, 1), high + max(high - low, 1)
-
-
 def summary_like(past: History, rows: TimedRows, schema: Schema, after: float | None = None) -> History:
     """Other rows in the periods and bins of the past. The periods begin with the rows', or after that day."""
-    content, calendar = hash_rows(rows.table, past.names), past.calendar
-    moments = np.zeros(len(content)) if calendar is None or rows.times is None else calendar.moments(rows.times)
-    starts = calendar.spanning(calendar.periods(moments), after) if calendar else np.zeros(1)
+    calendar, starts = None, np.zeros(1)
+    if past.calendar and rows.times is not None:
+        calendar, starts = past.calendar, past.calendar.spanning(past.calendar.periods(rows.times), after)
     known = [len(schema.columns[name].levels) for name in past.names]
-    return _dated(summarise(rows.table, moments, content, past.bins, past.pairs, starts, known), rows, calendar)
-
-
-def _dated(history: History, rows: TimedRows, calendar: Calendar | None) -> History:
-    if calendar is None or rows.times is None:
-        return replace(history, unlabelled=len(rows.unlabelled) * history.rows / history.rows.sum())
-    periods, moments = history.periods, calendar.moments(rows.times)
-    # Later periods whose rows all lack the target count with the last.
-    places = np.searchsorted(periods, calendar.periods(rows.unlabelled), "right") - 1
-    unlabelled = np.bincount(places[places >= 0], minlength=len(periods)).astype(float)
-    lengths = history.lengths
-    if calendar.is_daily:
-        lengths = np.minimum(periods + calendar.days_in(periods), moments.max() + 1) - np.maximum(
-            periods, moments.min()
-        )
-    return replace(history, calendar=calendar, end=float(moments.max()), unlabelled=unlabelled, lengths=lengths)
+    return rows.summarised(
+        Summariser(bins=past.bins, pairs=past.pairs, calendar=calendar, starts=starts, known_levels=known)
+    )
 
 
 def later_batches(past: History, later: TimedRows, schema: Schema) -> list[Batch]:

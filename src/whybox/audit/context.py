@@ -12,8 +12,9 @@ from whybox.audit.alarms import Reading, missed_amounts, readings_of
 from whybox.audit.batches import moving_columns
 from whybox.audit.effects import Effect, Grid, Unit, effects_of, grid_of, probe_size, units_of
 from whybox.audit.new_rows import NewRows, new_rows_of
-from whybox.audit.reference import Reference, class_positions, spaced, target_for
+from whybox.audit.reference import Reference, spaced
 from whybox.audit.settings import AuditSettings
+from whybox.audit.timed_rows import class_positions, target_for
 from whybox.core.formatting import number
 from whybox.core.metrics import all_classes
 from whybox.core.rows import Rows

@@ -3,15 +3,13 @@
 Every figure is a count or a sum, so periods can be added up, and none belongs to a single row.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from whybox.audit.mismatches import additive_effects, mismatched
-from whybox.audit.sketches import sketches_of
+from whybox.audit.mismatches import additive_effects
 from whybox.core.formatting import cell_value
 from whybox.core.stored import stored
 from whybox.data.hashing import hash_cells
@@ -72,7 +70,7 @@ class ColumnBins:
             return cls(name, "ranges")
         quantiles = rounded_quantiles(np.quantile(present, np.linspace(0, 1, 201), method="lower"), len(present))
         usual = (float(quantiles[0]), float(quantiles[-1]))
-        rounded = (places for places in range(MAX_DECIMALS + 1) if _is_finer(present.to_numpy(), places).mean() < 0.01)
+        rounded = (places for places in range(MAX_DECIMALS + 1) if is_finer(present.to_numpy(), places).mean() < 0.01)
         decimals = next(rounded, None)
         if len(counts) <= BINS and counts.sum() >= 0.98 * len(present):
             points = np.sort(counts.index.to_numpy(float))
@@ -94,12 +92,17 @@ class ColumnBins:
             names = pd.Series(levels.categories, dtype="str")
             own = pd.Index(self.labels, dtype="str").get_indexer(names)
             shared = len(self.labels) + (hash_cells(names, "") % np.uint64(BINS - len(self.labels))).astype(int)
-            return np.append(np.where(own < 0, shared, own), BINS)[levels.codes]
-        found = values.dt.day_of_week if self.kind == "date" else np.searchsorted(self.edges, values.to_numpy(float))
-        return np.where(values.isna(), BINS, found).astype(int)
+            return np.append(np.where(own < 0, shared, own), BINS).astype(np.int8)[levels.codes]
+        if self.kind == "date":
+            return values.dt.day_of_week.to_numpy(np.int8, na_value=BINS)
+        numbers = values.to_numpy(float)
+        found = np.isnan(numbers) * np.int8(BINS)
+        for edge in self.edges:  # with so few, this is several times as fast as a binary search
+            found += (numbers > edge).view(np.int8)
+        return found
 
 
-def _is_finer(numbers: np.ndarray, decimals: int) -> np.ndarray:
+def is_finer(numbers: np.ndarray, decimals: int) -> np.ndarray:
     """Beyond the error of a 32-bit float, as which the column may have been stored."""
     scaled = numbers * 10.0**decimals
     return np.abs(scaled - np.round(scaled)) > 2e-7 * np.abs(scaled)
@@ -199,7 +202,7 @@ def layout_of(
     strength = np.zeros((target, target))
     for place, first in enumerate(crossed):
         for second in crossed[:place]:
-            observed = _crossed(stretch, 8, codes[first], codes[second])
+            observed = cross_table(stretch, 8, codes[first], codes[second])
             expected = independent(observed).sum(axis=0)
             cells = (expected > 0).any(axis=0).sum() * (expected > 0).any(axis=1).sum()
             distance = 4 * ((np.sqrt(observed.sum(axis=0)) - np.sqrt(expected)) ** 2).sum()
@@ -210,13 +213,13 @@ def layout_of(
         pairs.update((min(at, other), max(at, other)) for other in partners.tolist() if strength[at, other] > 0)
     if bins[target].usual and crossed:
         y, period = table.iloc[rows, target].to_numpy(float), pd.factorize(periods[rows])[0]
-        found = additive_effects(np.array(list(codes.values())), y, period, _half(content[rows]), BINS + 1).round(3)
+        found = additive_effects(np.array(list(codes.values())), y, period, half_of(content[rows]), BINS + 1).round(3)
         effects = dict(zip(crossed, map(tuple, found.tolist()), strict=True))
         bins = tuple(replace(column, effects=effects.get(at, ())) for at, column in enumerate(bins))
     return bins, np.array(sorted(pairs), dtype=int).reshape(-1, 2)
 
 
-def _half(content: np.ndarray) -> np.ndarray:
+def half_of(content: np.ndarray) -> np.ndarray:
     return content > np.uint64(2**63)
 
 
@@ -226,98 +229,8 @@ def independent(tables: np.ndarray) -> np.ndarray:
     return down * across / np.maximum(down.sum(axis=-2, keepdims=True), 1)
 
 
-def _crossed(period: np.ndarray, periods: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    cells = np.bincount((period * (BINS + 1) + first) * (BINS + 1) + second, minlength=periods * (BINS + 1) ** 2)
+def cross_table(period: np.ndarray, periods: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    cell = period * (BINS + 1) ** 2
+    cell += first * np.int16(BINS + 1) + second
+    cells = np.bincount(cell, minlength=periods * (BINS + 1) ** 2)
     return cells.reshape(periods, BINS + 1, BINS + 1)[:, :BINS, :BINS]
-
-
-def summarise(
-    table: pd.DataFrame,
-    moments: np.ndarray,
-    content: np.ndarray,
-    bins: tuple[ColumnBins, ...],
-    pairs: np.ndarray,
-    starts: np.ndarray,
-    known_levels: Sequence[int] | None = None,
-) -> History:
-    """`moments` gives each row's day or period, `starts` the periods' first ones, and `content` a hash of the row.
-
-    `known_levels` says how many of each column's levels are known already. Without it, those of earlier periods are.
-    """
-    period, count = np.searchsorted(starts[1:], moments, "right"), len(starts)
-    moment = pd.factorize(moments)[0]
-    codes = [column.codes(table[column.name]).astype(np.int8) for column in bins]
-    counts = np.array([np.bincount(period * (BINS + 1) + own, minlength=count * (BINS + 1)) for own in codes])
-    known: Sequence[int | None] = known_levels or [None] * len(bins)
-    sums = [_sums(table[one.name], one, period, moment, count, old) for one, old in zip(bins, known, strict=True)]
-    offset = (BINS + 1) * _half(content)
-    if effects := [np.take(one.effects, own + offset) for one, own in zip(bins, codes, strict=True) if one.effects]:
-        odd = mismatched(np.sum(effects, axis=0), table[bins[-1].name].to_numpy(float), period)
-        sums[-1][:, SUMS.index("odd")] = np.bincount(period, odd, count)
-    crossed = np.zeros((min(count, MAX_CROSSED_PERIODS), len(pairs), BINS, BINS), dtype=np.int32)
-    for at, (first, second) in enumerate(pairs):
-        crossed[:, at] = _crossed(period, count, codes[first], codes[second])[-MAX_CROSSED_PERIODS:]
-    keys = pd.Series(content + period.astype(np.uint64))
-    repeated = keys.duplicated().to_numpy()
-    return History(
-        calendar=None,
-        end=np.nan,
-        bins=bins,
-        pairs=pairs,
-        periods=np.asarray(starts, float),
-        lengths=np.ones(count),
-        rows=np.bincount(period, minlength=count).astype(float),
-        unlabelled=np.zeros(count),
-        copies=np.bincount(period, repeated, count),
-        copied=np.bincount(period, keys.duplicated(keep="last").to_numpy() & ~repeated, count),
-        sums=np.stack(sums, axis=1),
-        counts=counts.reshape(len(bins), count, BINS + 1)[:, :, :BINS].swapaxes(0, 1).astype(float),
-        crossed=crossed,
-        sketches=sketches_of(codes, period, count),
-    )
-
-
-def _sums(
-    values: pd.Series, column: ColumnBins, period: np.ndarray, moment: np.ndarray, count: int, known: int | None
-) -> np.ndarray:
-    """(periods, SUMS)."""
-    present = values.notna().to_numpy()
-    values, period, moment = values[present], period[present], moment[present]
-    found = dict.fromkeys(SUMS, np.full(count, np.nan))
-    found["present"] = np.bincount(period, minlength=count)
-    value, distinct = pd.factorize(values.dt.day if column.kind == "date" else values)
-    cell, cells = pd.factorize(value * count + period)
-    found["commonest"] = np.zeros(count)
-    np.maximum.at(found["commonest"], cells % count, np.bincount(cell, minlength=len(cells)))
-    if column.kind == "levels" and known is None:
-        first = np.full(len(distinct), count)
-        np.minimum.at(first, cells // count, cells % count)
-        found["novel"] = np.bincount(period, first[value] == period, count).astype(float)
-        found["novel"][0] = np.nan  # every level is new at first
-    elif column.kind == "levels":
-        found["novel"] = np.bincount(period, values.cat.codes.to_numpy() >= known, count)
-    elif column.usual:
-        numbers, (low, high) = values.to_numpy(float), column.usual
-        # Cut off, so that one wild value can neither move a mean nor pass for its usual spread.
-        clipped = numbers.clip(2 * low - high, 2 * high - low)
-        found["total"], found["scatter"] = _total_and_scatter(clipped, period, count)
-        # The values of a column that has grown past its range are still near their own period's.
-        centres = (low + high) / 2, (found["total"] / found["present"].clip(1))[period]
-        found["outside"] = np.bincount(period, np.minimum(*(abs(numbers - one) for one in centres)) > high - low, count)
-        alike = np.bincount(moment)[moment]
-        found["moments"] = np.bincount(period, 1 / alike, count).round()
-        found["within"] = np.bincount(period, (clipped - np.bincount(moment, clipped)[moment] / alike) ** 2, count)
-        if column.decimals is not None:
-            found["finer"] = np.bincount(period, _is_finer(numbers, column.decimals), count)
-        nonzero = numbers != 0
-        found["nonzero"] = np.bincount(period[nonzero], minlength=count)
-        found["log_total"], found["log_scatter"] = _total_and_scatter(
-            np.log(np.abs(numbers[nonzero])), period[nonzero], count
-        )
-    return np.column_stack([found[name] for name in SUMS]).astype(float)
-
-
-def _total_and_scatter(numbers: np.ndarray, period: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    total = np.bincount(period, numbers, count)
-    means = total / np.maximum(np.bincount(period, minlength=count), 1)
-    return total, np.bincount(period, (numbers - means[period]) ** 2, count)

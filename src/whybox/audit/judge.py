@@ -61,7 +61,7 @@ def judge(
         today,
         added=context.added,
         method=method,
-        rows=len(data),
+        rows=data.all_rows,
         champion=champion.label if champion else None,
         challenger=challenger.label,
     )

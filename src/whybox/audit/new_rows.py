@@ -7,14 +7,14 @@ import numpy as np
 from whybox.audit.batches import (
     MIN_BATCH_ROWS,
     Batch,
-    TimedRows,
     history_of,
     later_batches,
     summary_like,
     undated_batch,
 )
 from whybox.audit.history import History
-from whybox.audit.reference import Reference, timed_rows
+from whybox.audit.reference import Reference
+from whybox.audit.timed_rows import TimedRows, timed_rows
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.timeline import Calendar
 from whybox.data.training_rows import within
@@ -60,7 +60,8 @@ def new_rows_of(champion: Reference, data: Dataset) -> NewRows:
     batches = [undated_batch("the new table", past, rows, schema)]
     # Among many old rows, a fault in a few new ones would hardly show.
     if champion.history and MIN_BATCH_ROWS <= (~seen).sum() <= 0.8 * len(seen):
-        batches.insert(0, undated_batch("the rows that the champion never saw", past, rows.where(~seen), schema))
+        unseen = rows.where(~seen & ~data.is_extra)
+        batches.insert(0, undated_batch("the rows that the champion never saw", past, unseen, schema))
     return NewRows(rows, past, ~seen, False, tuple(batches), is_same_time)
 
 

@@ -7,16 +7,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from whybox.audit.batches import TimedRows, history_of, with_days
+from whybox.audit.batches import history_of, with_days
 from whybox.audit.effects import Unit, shares_of
 from whybox.audit.history import History
 from whybox.audit.noise import RefitNoise, measure_noise
+from whybox.audit.timed_rows import TimedRows, target_for, timed_rows, with_target
 from whybox.core.errors import InputError, listed
 from whybox.core.metrics import metric_for
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.core.weighting import group_sums
-from whybox.data.cleaning import find_columns, find_levels
+from whybox.data.cleaning import find_columns
 from whybox.data.dataset import Dataset, Schema
 from whybox.data.leaks import single_column_scores
 from whybox.data.profile import Profile, profile
@@ -69,6 +70,7 @@ class Reference:
     row_keys: np.ndarray = field(default_factory=lambda: bloom_filter(np.empty(0, np.uint64)))
     wordings: dict[str, Wording] = field(default_factory=dict)  # the config's `reasons`
     fixed: tuple[str, ...] = ()  # its `explain.fixed`
+    table_rows: int | None = None  # with a label, in the whole table; None where `profile` alone tells
     # These two alone hold single rows, and of those only features, target and weights.
     rows: Rows | None = None  # held out, in a random order
     background: pd.DataFrame | None = None
@@ -166,6 +168,7 @@ def make_reference(
         made_on=datetime.now(UTC).date(),
         history=with_days(history_of(rows, schema, shares_of(noise.sizes)), rows),
         row_keys=bloom_filter(np.unique(data.keys)),
+        table_rows=data.whole.rows if data.whole else None,
         rows=_to_store(held_out, held_out.X, held_out.y),
         background=background,
     )
@@ -174,30 +177,3 @@ def make_reference(
 def spaced(dataset: Dataset, max_rows: int) -> Dataset:
     """All rows, or so many at even steps."""
     return dataset if len(dataset) <= max_rows else dataset.take(np.arange(max_rows) * len(dataset) // max_rows)
-
-
-def timed_rows(data: Dataset, schema: Schema) -> TimedRows:
-    """The data as a version with this schema takes it."""
-    X = data.X if schema.columns is data.schema.columns else data.features_for(schema)
-    return TimedRows(with_target(X, target_for(data.y, data.schema, schema), schema), data.times, data.unlabelled.times)
-
-
-def class_positions(wanted: Schema, among: Schema) -> np.ndarray:
-    """Where each class of one schema stands in another, or -1."""
-    return np.array(find_levels(wanted.class_names, among.class_names), dtype=np.intp)
-
-
-def target_for(y: np.ndarray, own: Schema, other: Schema) -> np.ndarray:
-    """The target as another version knows it, in floats: NaN for a class or a task that it does not have."""
-    if bool(other.classes) != bool(own.classes):
-        return np.full(len(y), np.nan)
-    if not other.classes:
-        return y
-    positions = class_positions(own, other)[y]
-    return np.where(positions < 0, np.nan, positions)
-
-
-def with_target(X: pd.DataFrame, y: np.ndarray, schema: Schema) -> pd.DataFrame:
-    codes = np.nan_to_num(y, nan=-1).astype(int) if schema.classes else None
-    target = y if codes is None else pd.Categorical.from_codes(codes, schema.class_names)
-    return pd.concat([X, pd.Series(target, X.index, name=schema.target)], axis=1)

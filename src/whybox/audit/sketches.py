@@ -10,20 +10,23 @@ import numpy as np
 
 from whybox.data.hashing import mix
 
-COUNTERS = 32
+COUNTERS = 32  # a power of two
 
 
 def sketches_of(codes: Sequence[np.ndarray], period: np.ndarray, periods: int) -> np.ndarray:
     """(periods, columns + 1, COUNTERS): of the rows without each column in turn, and last of the whole rows."""
 
     def hashed(at: int) -> np.ndarray:
-        return mix(np.arange(1, 129, dtype=np.uint64), f"column {at}")[codes[at]]
+        return mix(np.arange(1, 129, dtype=np.uint64), f"column {at}").take(codes[at])
 
     def sketch(hashes: np.ndarray) -> np.ndarray:
-        cells = (mix(hashes) % np.uint64(2 * COUNTERS)).astype(int)
-        counts = np.bincount(period * 2 * COUNTERS + cells, minlength=periods * 2 * COUNTERS)
+        cells = mix(hashes).view(np.int64)
+        cells &= 2 * COUNTERS - 1
+        cells += offsets
+        counts = np.bincount(cells, minlength=periods * 2 * COUNTERS)
         return counts[::2] - counts[1::2]
 
+    offsets = period * 2 * COUNTERS
     whole = sum(map(hashed, range(len(codes))), np.zeros(len(period), np.uint64))
     found = [*(sketch(whole - hashed(at)) for at in range(len(codes))), sketch(whole)]
     return np.reshape(found, (len(found), periods, COUNTERS)).swapaxes(0, 1).astype(np.int32)

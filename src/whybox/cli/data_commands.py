@@ -47,7 +47,7 @@ def check(arguments: Namespace) -> DataSummary:
     findings = [*dataset.findings, *validation.findings]
     if validation.passed:
         findings += split(dataset, config).findings
-    return data_summary(dataset.schema, len(dataset), dict.fromkeys(findings), dataset.fingerprint)
+    return data_summary(dataset.schema, dataset.all_rows, dict.fromkeys(findings), dataset.fingerprint)
 
 
 def backtest(arguments: Namespace) -> BacktestSummary:
@@ -68,7 +68,7 @@ def init(arguments: Namespace) -> InitSummary:
         config = config.model_copy(update={"data": os.path.relpath(config.data, out.parent)})
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(commented_config(config, dataset.schema), "utf-8")
-    return {**data_summary(dataset.schema, len(dataset), dataset.findings, dataset.fingerprint), "config": str(out)}
+    return {**data_summary(dataset.schema, dataset.all_rows, dataset.findings, dataset.fingerprint), "config": str(out)}
 
 
 def _value(value: Any) -> str:

@@ -61,6 +61,8 @@ CODES = {
     "rows_without_weight": Code("Rows of weight 0", "Check the weights."),
     "time_order": Code("Rows in time order", "Set `split.time` if the model is to predict later rows."),
     "time_inferred": Code("Time inferred", "None needed. `time` names another column, or none."),
+    "table_sampled": Code("Trained on a sample", "None needed. A larger `memory_gb` takes more rows."),
+    "learning_curve": Code("Whether more rows would help", "If they would, raise `memory_gb`."),
     "rows_outside_window": Code("Rows before the window", "None needed. `window` sets how far back rows are used."),
     "random_split_flatters": Code(
         "A random split flatters the model",

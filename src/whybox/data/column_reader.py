@@ -31,6 +31,7 @@ class ColumnReader:
     champion: Schema | None  # its kinds are defaults
     marks: Marks
     findings: list[Finding]
+    sampled_from: int | None = None  # the source's rows, where the cells are only some of them
     features: dict[str, pd.Series] = field(default_factory=dict)
     written: dict[str, pd.Series] = field(default_factory=dict)
     read_as_missing: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -113,7 +114,9 @@ class ColumnReader:
             "not_missing": (*self.settings.not_missing, *given.not_missing),
         }
         is_target, hides_rare = name == self.roles.target, not self.settings.store_rows
-        return Inference(name, cells, given.model_copy(update=general), self.marks, is_target, hides_rare)
+        return Inference(
+            name, cells, given.model_copy(update=general), self.marks, is_target, hides_rare, self.sampled_from
+        )
 
     def _choose_target(self, inference: Inference) -> tuple[Inference, Target]:
         if self.champion and self.champion.target == inference.name:

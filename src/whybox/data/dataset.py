@@ -1,10 +1,11 @@
 """A table that has been read and cleaned, and the description of its columns that a version stores."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
-from typing import Any
+from typing import Any, Protocol, Self
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from whybox.core.kinds import ColumnKind, Task
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.data.cleaning import EXACT_BELOW, clean, clean_column, find_columns, read_dates, read_numbers
+from whybox.data.column_profile import ColumnProfile
 from whybox.data.deriving import derive
 from whybox.data.expression_syntax import Tree, columns_in
 from whybox.data.hashing import table_digest
@@ -130,7 +132,7 @@ class Schema(BaseModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SourceTable:
-    """Every row of the source, in its order and before any cleaning. It is never stored."""
+    """Every row of the source, or its sample, in its order and before any cleaning. It is never stored."""
 
     cells: pd.DataFrame
     text_columns: frozenset[str]  # those that the source itself declares to be text, as a CSV file cannot
@@ -141,6 +143,38 @@ class UnlabelledRows:
     """The rows that were left out because they lack the target."""
 
     times: np.ndarray = field(default_factory=lambda: np.empty(0))  # NaN where unknown
+    counts: np.ndarray | None = None  # how many rows each of those times stands for; by default one
+
+
+class WholeTable(Protocol):
+    """A table over the memory budget. It is read again, in batches, for each figure that must cover all its rows."""
+
+    rows: int  # with a label, within the window
+    source_rows: int
+    share: float  # of the rows, that the sample takes where they are not rare
+    fingerprint: str
+    profiles: dict[str, ColumnProfile]  # of the features and the target
+
+    def reduce[Part](
+        self,
+        tally: Callable[[Dataset], Part | None],
+        added: Callable[[Sequence[Part]], Part],
+        *,
+        also: Sequence[str] = (),
+        between: tuple[float, float] = (-np.inf, np.inf),
+    ) -> Part | None:
+        """The sum of the batches' tallies. They have no keys, and of the left-out columns only those named `also`.
+
+        Rows whose time lies outside `between` may be skipped. Both functions may run on a cluster's workers.
+        """
+
+    def reduce_cells[Part](
+        self,
+        tally: Callable[[pd.DataFrame], Part | None],
+        added: Callable[[Sequence[Part]], Part],
+        columns: Sequence[str],
+    ) -> Part | None:
+        """The same for every row of the source, before any cleaning."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -159,13 +193,40 @@ class Dataset(Rows):
     unlabelled: UnlabelledRows = field(default_factory=UnlabelledRows)
     source_table: SourceTable | None = None  # kept only for expectations
     headers: tuple[str, ...] = ()  # the column names as the source spells them
+    whole: WholeTable | None = None  # where these rows are only a sample of it. A part of the sample has none
+    # In a sample that takes more of rare classes and periods: the factor in each row's `weights` that makes up for it,
+    # and whether the row is there only for its rarity. The columns are weight and is_extra.
+    oversampling: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return f"<Dataset: {self.source}, {len(self):,} rows, {self.X.shape[1]} features>"
 
+    def take(self, positions: np.ndarray | slice | list[int]) -> Self:
+        return replace(super().take(positions), whole=None)
+
+    @property
+    def all_rows(self) -> int:
+        """How many rows the table has, sampled or not."""
+        return self.whole.rows if self.whole else len(self)
+
+    @property
+    def is_extra(self) -> np.ndarray:
+        return np.zeros(len(self), bool) if self.oversampling is None else self.oversampling["is_extra"].to_numpy()
+
+    def evenly_sampled(self) -> Self:
+        """Without the extra rows of rare classes and periods, and without the weights that made up for them."""
+        if self.oversampling is None:
+            return self
+        assert self.weights is not None
+        rows = replace(self, weights=self.weights / self.oversampling["weight"].to_numpy(), oversampling=None)
+        rows = rows.take(~self.is_extra)
+        return replace(rows, weights=None) if np.all(rows.weights == 1) else rows
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the cleaned columns that a run uses, whatever the order of rows and columns or the format."""
+        if self.whole:
+            return self.whole.fingerprint
         return sha256(np.sort(self.digests).astype("<u8").tobytes()).hexdigest()[:32]
 
     @cached_property
@@ -173,7 +234,9 @@ class Dataset(Rows):
         """A digest of all that a check could see, left-out columns included. Row order counts only for expectations."""
         parts = {"features": self.X, "written": self.written, "rest": pd.DataFrame({"y": self.y, "row": self.digests})}
         tables = [pd.concat(parts, axis=1), *([self.source_table.cells.reset_index()] if self.source_table else [])]
-        return sha256(repr([*map(table_digest, tables), self.schema]).encode()).hexdigest()[:32]
+        # Expectations also see cells outside the sample that no digest covers.
+        beyond = [uuid4().hex if self.source_table else self.whole.fingerprint] if self.whole else []
+        return sha256(repr([*map(table_digest, tables), self.schema, *beyond]).encode()).hexdigest()[:32]
 
     def features_for(self, schema: Schema) -> pd.DataFrame:
         """These rows as another version's model takes them. What is absent or unreadable for it is missing."""

@@ -14,7 +14,7 @@ from whybox.core.errors import InputError, listed, suggest
 from whybox.core.findings import Finding
 from whybox.data.delimited import text_blocks
 from whybox.data.files import File, damage_named, reaching
-from whybox.data.limits import check_size
+from whybox.data.limits import MAX_SHEET_CELLS, check_size
 from whybox.data.request import Request, find_header
 from whybox.data.row_groups import INDEX_COLUMN, Run, columns_to_read, opened
 
@@ -55,7 +55,9 @@ def _excel(file: File, request: Request) -> Iterator[pd.DataFrame]:
     if len(used) > 1:
         message = f"{file.name} has the sheets {listed(used)}. Only {name!r} was read; `read.sheet` chooses another."
         request.findings.append(Finding("several_sheets", "warning" if len(fitting) > 1 else "note", message))
-    check_size(file.name, sheets[name].height, sheets[name].width)
+    check_size(file.name, 0, sheets[name].width)
+    if sheets[name].height * sheets[name].width > MAX_SHEET_CELLS:  # a sheet cannot be read in batches
+        raise InputError(f"{file.name} has more than {MAX_SHEET_CELLS:,} cells, which is the limit. Save it as CSV.")
     start, columns = find_header(heads[name], file.name, request)
     yield pd.DataFrame(columns=columns)
     rows = islice(sheets[name].to_python(skip_empty_area=False), start, None)
@@ -70,7 +72,7 @@ def _parquet(file: File, request: Request, run: Run | None) -> Iterator[pd.DataF
         if run and run.file_rows != metadata.num_rows:
             raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
         if request.block_rows is None:
-            check_size(file.name, metadata.num_rows, width)
+            check_size(file.name, metadata.num_rows, width, request.memory_gb)
         yield _from_arrow(table.schema_arrow.empty_table())
         groups = run.groups if run else range(metadata.num_row_groups)
         for columns, alike in groupby(zip(groups, columns_to_read(table, groups, request), strict=True), itemgetter(1)):

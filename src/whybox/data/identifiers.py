@@ -31,11 +31,13 @@ MIN_REPEATED_SHARE = 0.01
 PLACEHOLDER_SHARE = 0.1  # an id that this many rows have, such as 0 or "guest", stands for nobody
 
 
-def is_counter(values: np.ndarray, rows: int) -> bool:
+def is_counter(values: np.ndarray, rows: int, sampled_from: int | None = None) -> bool:
     """Whether distinct whole numbers fill their range more evenly than any measurement would."""
     density = len(values) / (values.max() - values.min() + 1)
     if len(values) < 15:
         return False
+    if sampled_from and rows - len(values) <= 0.1 * rows * density / 2:  # a tenth of the repeats that chance would give
+        density *= sampled_from / rows
     if len(values) >= 0.98 * rows:
         return density >= (0.25 if rows >= 200 else 0.9)
     return density == 1 and len(values) >= max(50, rows / 2)  # with rows that were exported twice

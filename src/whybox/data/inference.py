@@ -50,6 +50,7 @@ class Inference:
     marks: format_detection.Marks
     is_target: bool = False
     hides_rare: bool = False  # whether rare labels are known only by pseudonyms
+    sampled_from: int | None = None
     findings: list[Finding] = field(default_factory=list)
     read_as_missing: dict[str, int] = field(default_factory=dict)  # rows by marker
 
@@ -184,7 +185,7 @@ class Inference:
         values, rows = pd.unique(finite), len(self.cells)
         if format_detection.are_compact_dates(values):
             return Column(kind="datetime", date_format="%Y%m%d", markers=column.markers, strays=self._strays)
-        if identifiers.is_counter(values, rows):
+        if identifiers.is_counter(values, rows, self.sampled_from):
             return Column(kind="id", left_out="a row counter")
         if identifiers.is_named_id(self.name, len(values), rows):
             return Column(kind="id", left_out="an id")

@@ -1,159 +1,76 @@
-"""From a source and the config to a Dataset."""
+"""From a source and the config to a Dataset: all its rows, or a sample of those that do not fit in memory."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from whybox.core.errors import InputError, listed
-from whybox.core.findings import Finding
+from whybox.core.errors import InputError
 from whybox.data import table_findings
-from whybox.data.cleaning import find_columns
-from whybox.data.column_reader import ColumnReader, counted
-from whybox.data.dataset import Dataset, Schema, SourceTable, UnlabelledRows
-from whybox.data.derived_columns import add_derived
-from whybox.data.format_detection import Marks
-from whybox.data.hashing import hash_cells, hash_rows, mix
-from whybox.data.identifiers import on_repeating_id, repeating_id
-from whybox.data.reading import find_column, read_tables, rename_to, stack
+from whybox.data.building import Cells, build
+from whybox.data.dataset import Dataset, Schema
+from whybox.data.limits import OverBudget
+from whybox.data.reading import read_tables
 from whybox.data.request import Request
-from whybox.data.roles import Roles, placement_of, segments_of, weights_of
+from whybox.data.sampling import Sampled, sample
+from whybox.data.scanning import Spread, one_by_one
 from whybox.data.settings import DataSettings
-from whybox.data.sources import SourceUnavailable, describe
-from whybox.data.timeline import find_time, in_window, on_inferred_time, times_of
+from whybox.data.sources import SourceUnavailable
+from whybox.data.timeline import window_start
+from whybox.data.whole_table import with_whole_table
 
-__all__ = ["SourceUnavailable", "ingest"]
-
-_STAMP = re.compile(r"(?i)(^|[\W_])(date|time|timestamp|batch|run|version|snapshot|export|extract|load|file)")
+__all__ = ["SourceUnavailable", "ingest", "read_cells"]
 
 
-def ingest(settings: DataSettings, trained: Schema | None = None, champion: Schema | None = None) -> Dataset:
+def ingest(
+    settings: DataSettings, trained: Schema | None = None, champion: Schema | None = None, spread: Spread = one_by_one
+) -> Dataset:
     """Read, clean and key the data. The rows come back in the order of their keys.
 
     With `trained`, the columns that it knows keep their kinds, formats and classes, and its features must be there.
-    With `champion`, its kinds are only defaults, since a new model will be trained.
+    With `champion`, its kinds are only defaults, since a new model will be trained. `spread` runs the jobs that read
+    a table over the memory budget.
     """
-    target_name = settings.target or (trained.target if trained else None)
-    if target_name is None:
+    target = settings.target or (trained.target if trained else None)
+    if target is None:
         raise InputError("No target is named. Pass `--target COLUMN`, or set `target` in the config.")
-    request = Request(
-        settings.read, expected=(target_name,), verbatim=(target_name, *_labelled(settings, trained or champion))
-    )
-    source, table, is_test = _load(settings, request)
-    row_numbers = np.concatenate(request.positions) + 1
-    source_table = SourceTable(table, frozenset(request.text_columns)) if settings.expectations else None
-    if trained:
-        table = rename_to(table, trained.columns)
-        table = table.drop(columns=list(trained.derived), errors="ignore")  # the model computes them itself
-        if absent := [name for name in trained.inputs if name not in table]:
-            find_column(absent[0], table, source, "a feature of the model")
-    if champion:
-        table = rename_to(table, champion.columns)
-        target_name = champion.target if find_columns([champion.target], [target_name]) else target_name
-    table = rename_to(table, [target_name])
-    roles = Roles.of(settings, target_name, list(table), source, trained)
-    if table.empty:
-        raise InputError(f"{source} has a header but no rows.")
-    findings = request.findings
-    marks = Marks.of((table[name] for name in table), settings.read)
-    reader = ColumnReader(settings, roles, trained, champion, marks, findings)
-    # Such rows teach nothing, and would count wherever rows are counted: in folds, classes and samples.
-    if roles.weights and (weightless := reader.has_no_weight(table[roles.weights])).any() and not weightless.all():
-        findings.append(table_findings.rows_without_weight(roles.weights, int(weightless.sum()), len(table)))
-        table, is_test, row_numbers = table[~weightless], is_test[~weightless], row_numbers[~weightless]
-    target = reader.target(table[roles.target])
-    known = ~np.isnan(target.values)
-    if not known.any():
-        raise InputError(f"The target {roles.target!r} is empty in every row of {source}.")
-    unlabelled = table[~known]
-    if not known.all():
-        findings.append(table_findings.rows_without_target(roles.target, int((~known).sum()), len(known)))
-        table, is_test, row_numbers = table[known], is_test[known], row_numbers[known]
-    y = target.values[known].astype("float64" if target.task == "regression" else "int64")
-
-    raw = dict(table.items())
-    del table  # each column's text is let go as soon as it is cleaned
-    columns = {
-        name: counted(target.column, pd.Series(target.values)) if name == roles.target else reader.read(raw.pop(name))
-        for name in list(raw)
-    }
-    derived, sources = add_derived(reader, columns, source)
-    features = reader.features
-    index = pd.RangeIndex(len(y))
-    names = [*(trained.features if trained else ()), *features]
-    schema = Schema(
-        target=roles.target,
-        task=target.task,
-        classes=trained.classes if trained else target.classes,
-        class_names=target.class_names,
-        id=roles.id,
-        group=roles.group,
-        features=tuple(dict.fromkeys(names)),
-        columns=columns,
-        derived=derived,
-        sources=sources,
-    )
-    X = pd.DataFrame({name: features.pop(name) for name in schema.features}, index=index, copy=False)
-    blank = np.zeros(len(y), dtype=np.uint64)
-    dataset = Dataset(
-        source=source,
-        schema=schema,
-        X=X,
-        y=y,
-        keys=blank,
-        findings=(),
-        digests=blank,
-        placement=pd.DataFrame(index=index),
-        written=pd.DataFrame(reader.written, index=index, copy=False),
-        row_numbers=row_numbers,
-        source_table=source_table,
-        headers=tuple(sorted(request.headers)),
-    )
-    findings += table_findings.on_columns(dataset, reader.read_as_missing, roles.purposes)
-    if not roles.time:
-        findings += table_findings.on_time_order(X)
-    dataset = _timed(dataset, settings, unlabelled, trained or champion, findings)
-    dataset = replace(dataset, segments=segments_of(dataset, roles, settings.store_rows))
-    return _windowed(_keyed(dataset, roles, is_test, findings), settings.window)
+    request = Request(settings.read, expected=(target,), verbatim=(target, *_labelled(settings, trained or champion)))
+    cells, sampled = read_cells(settings, request, trained, champion, spread)
+    if sampled is None:
+        return _windowed(build(cells, settings, trained, champion), settings.window)
+    return with_whole_table(build(cells, settings, trained, champion, sampled.timed_as), sampled, settings, trained)
 
 
-def _timed(
-    dataset: Dataset, settings: DataSettings, unlabelled: pd.DataFrame, before: Schema | None, findings: list[Finding]
-) -> Dataset:
-    columns, named = dataset.schema.columns, settings.time or settings.split.time
-    if named and named.lower() == "none" and not find_columns(columns, [named]):
-        time = None
+def read_cells(
+    settings: DataSettings,
+    request: Request,
+    trained: Schema | None = None,
+    champion: Schema | None = None,
+    spread: Spread = one_by_one,
+) -> tuple[Cells, Sampled | None]:
+    """All rows as they are written, or else a sample and how it was drawn. `request` expects the target."""
+    if settings.data is None:
+        raise InputError("No data is named. Pass a file, or set `data` in the config.")
+    try:
+        # Read together, so that a column is text in both or in neither.
+        sources = [settings.data, *filter(None, [settings.split.test_data])]
+        tables = read_tables(sources, replace(request, memory_gb=settings.memory_gb))
+    except OverBudget:
+        request.findings.clear()
     else:
-        derived = {*settings.derive, *dataset.schema.derived}
-        # A row without a target has no derived columns, and needs a time too.
-        read = {name: column for name, column in columns.items() if name not in derived}
-        as_read = replace(dataset, schema=dataset.schema.model_copy(update={"columns": read}))
-        time = find_time(as_read, named and find_column(named, read, dataset.source, "`time`"), before)
-    if time is None:
-        return replace(dataset, unlabelled=UnlabelledRows(np.full(len(unlabelled), np.nan)))
-    if time.inferred:
-        findings.append(on_inferred_time(time))
-    return replace(
-        dataset,
-        schema=dataset.schema.model_copy(update={"time": time}),
-        times=times_of(dataset.table(time.names), time, columns),
-        unlabelled=UnlabelledRows(times_of(unlabelled, time, columns)),
-    )
+        return Cells.of(settings, tables, pd.DataFrame({"position": np.concatenate(request.positions)}), request), None
+    return sample(settings, request, trained, champion, spread)  # out here, the rows read so far have been let go
 
 
 def _windowed(dataset: Dataset, window: str | None) -> Dataset:
     if window is None:
         return dataset
-    time = dataset.schema.time
-    if time is None or dataset.times is None:
-        raise InputError(
-            f"`window` needs to know when each row of {dataset.source} is from. Name that column in `time`."
-        )
-    kept = in_window(dataset.times, time.is_date, window)
-    message = f"{(~kept).sum():,} of {len(kept):,} rows lie before the window, or have no time, and were left out."
-    finding = Finding("rows_outside_window", "note", message, time.names, int((~kept).sum()))
-    return dataset if kept.all() else replace(dataset.take(kept), findings=(*dataset.findings, finding))
+    first = window_start(dataset.times, dataset.schema.time, window, dataset.source)
+    assert dataset.times is not None
+    if (kept := dataset.times >= first).all():
+        return dataset
+    finding = table_findings.rows_outside_window(dataset.schema, int((~kept).sum()), len(kept))
+    return replace(dataset.take(kept), findings=(*dataset.findings, finding))
 
 
 def _labelled(settings: DataSettings, known: Schema | None) -> list[str]:
@@ -161,72 +78,3 @@ def _labelled(settings: DataSettings, known: Schema | None) -> list[str]:
     given = [name for name, column in settings.columns.items() if column.order or column.kind not in (None, "numeric")]
     before = [name for name, column in (known.columns | known.sources).items() if column.levels] if known else []
     return [*given, *before, *filter(None, (settings.id, settings.split.group, settings.split.fold))]
-
-
-def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[Finding]) -> Dataset:
-    weights, segments = weights_of(dataset, roles), dataset.segments
-    placement = placement_of(dataset, roles, is_test)
-    content = hash_rows(dataset.X, dataset.schema.independent)
-    constants = dataset.table(_keyed_constants(dataset, roles))
-    keys = content + hash_rows(constants, constants.columns)
-    if roles.id:
-        ids = hash_cells(dataset.written[roles.id], "")
-        keys = np.where(ids == 0, keys, ids)
-        findings += table_findings.on_ids(roles.id, ids)
-    if not (roles.time or roles.group or roles.fold) and (repeating := repeating_id(dataset, content, keys)):
-        name, placement["group"] = repeating
-        dataset = replace(dataset, schema=dataset.schema.model_copy(update={"group": name}))
-        findings.append(on_repeating_id(*repeating))
-    labels = pd.Categorical.from_codes(dataset.y, dataset.schema.class_names) if dataset.schema.classes else dataset.y
-    digests = mix(content, "features") + mix(keys, "key") + hash_cells(pd.Series(labels), "target")
-    digests += hash_rows(placement, placement.columns)
-    if derived := dataset.schema.derived:
-        digests += mix(hash_rows(dataset.X, derived), "derived")
-    if weights is not None:
-        digests += hash_cells(pd.Series(weights), "weights")
-    if segments is not None:
-        digests += mix(hash_rows(segments, segments.columns), "segments")
-    findings += table_findings.on_duplicates(content)
-    keys = mix(keys)
-    has_repeated_ids = roles.id and not pd.Index(keys).is_unique
-    dataset = replace(
-        dataset,
-        weights=weights,
-        placement=placement,
-        groups=placement["group"].to_numpy() if "group" in placement else keys if has_repeated_ids else None,
-        keys=keys,
-        digests=digests,
-        findings=tuple(findings),
-    )
-    return dataset.take(np.lexsort((digests, keys)))
-
-
-def _keyed_constants(dataset: Dataset, roles: Roles) -> list[str]:
-    """A constant is part of the key, or every key would move on the day that one new row differs in it.
-
-    The stamp of an export is not: it changes in all rows at once.
-    """
-    return [
-        name
-        for name, column in dataset.schema.columns.items()
-        if column.kind == "constant"
-        and name not in (*roles.purposes, *roles.derived)
-        and not (column.date_format or dataset.written[name].dtype.kind == "M" or _STAMP.search(name))
-    ]
-
-
-def _load(settings: DataSettings, request: Request) -> tuple[str, pd.DataFrame, np.ndarray]:
-    """The source's name, its rows followed by those of the test file, and which rows are the test file's."""
-    if settings.data is None:
-        raise InputError("No data is named. Pass a file, or set `data` in the config.")
-    # Read together, so that a column is text in both or in neither.
-    tables = read_tables([settings.data, *filter(None, [settings.split.test_data])], request)
-    source, table = describe(settings.data), tables[0]
-    rows = len(table)
-    if settings.split.test_data:
-        test = rename_to(tables[-1], table.columns)
-        optional = find_columns(table.columns, [*settings.drop, *filter(None, [settings.split.fold])]).values()
-        if absent := [name for place, name in enumerate(table) if name not in test and place not in optional]:
-            raise InputError(f"{describe(settings.split.test_data)} (`split.test_data`) lacks {listed(absent)}.")
-        table = stack([table, test[[name for name in table if name in test]]])
-    return source, table, np.arange(len(table)) >= rows

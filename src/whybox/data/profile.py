@@ -1,49 +1,15 @@
 """What each column looked like, kept with a version so that later data can be held against it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from whybox.core.kinds import ColumnKind
 from whybox.core.result import Result
 from whybox.core.stored import stored
+from whybox.data.column_profile import MAX_LEVELS, ColumnProfile, ColumnSketch
 from whybox.data.dataset import Dataset
-
-PROBABILITIES = tuple(step / 100 for step in range(101))
-MAX_LEVELS = 1_000
-
-
-@stored("column_profile")
-@dataclass(frozen=True)
-class ColumnProfile:
-    """Dates are given in seconds since 1970. Shares are of the rows that have a value."""
-
-    kind: ColumnKind
-    missing_rate: float
-    distinct: int
-    quantiles: tuple[float, ...] = ()  # at PROBABILITIES, so from the minimum to the maximum; each a value that occurs
-    mean: float | None = None
-    std: float | None = None
-    whole: bool = False  # whether every value is a whole number
-    levels: tuple[str, ...] = ()  # in their order if ordinal, else the commonest first
-    shares: tuple[float, ...] = ()  # their sum is under 1 where rare levels were cut
-
-    @property
-    def low(self) -> float | None:
-        return self.quantiles[0] if self.quantiles else None
-
-    @property
-    def high(self) -> float | None:
-        return self.quantiles[-1] if self.quantiles else None
-
-    def quantile(self, probability: float) -> float:
-        return float(np.interp(probability, PROBABILITIES, self.quantiles))
-
-    def show(self, value: float) -> str:
-        if self.kind == "datetime":
-            return str(np.datetime64(round(value), "s").astype("datetime64[D]"))
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 @stored("profile")
@@ -70,46 +36,32 @@ class Profile(Result):
 
 def profile(dataset: Dataset) -> Profile:
     schema = dataset.schema
-    columns = {name: profile_column(dataset.X[name]) for name in schema.features}
-    target = pd.Categorical.from_codes(dataset.y, schema.class_names) if schema.classes else dataset.y
-    columns[schema.target] = profile_column(pd.Series(target))
+    whole = dataset.whole
+    columns = (
+        whole.profiles if whole else {name: ColumnSketch.of(values).profile() for name, values in profiled(dataset)}
+    )
     notes = tuple(
         f"Only the {MAX_LEVELS:,} commonest of the {column.distinct:,} levels of {name!r} are listed."
         for name, column in columns.items()
         if column.levels and column.distinct > len(column.levels)
     )
+    if whole:
+        notes += ("These are all rows, not the sample. Percentiles, and large distinct counts, are estimates.",)
     return Profile(
         method="column profile",
         scale="each column's own unit",
-        rows=len(dataset),
+        rows=dataset.all_rows,
         notes=notes,
         target=schema.target,
         columns=columns,
     )
 
 
-def profile_column(values: pd.Series) -> ColumnProfile:
-    """The profile of one cleaned column."""
-    missing = float(values.isna().mean())
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        ordered = bool(values.cat.ordered)
-        counts = values.value_counts(sort=False).loc[lambda rows: rows > 0]
-        listed = counts if ordered else counts.sort_values(ascending=False, kind="stable").iloc[:MAX_LEVELS]
-        shares = tuple((listed / counts.sum()).tolist())
-        return ColumnProfile(
-            "ordinal" if ordered else "categorical", missing, len(counts), levels=tuple(listed.index), shares=shares
-        )
-    present = values.dropna().to_numpy()
-    kind: ColumnKind = "datetime" if values.dtype.kind == "M" else "numeric"
-    numbers = np.sort((present - np.datetime64(0, "s")) / np.timedelta64(1, "s") if kind == "datetime" else present)
-    if not len(numbers):
-        return ColumnProfile(kind, missing, 0)
-    return ColumnProfile(
-        kind,
-        missing,
-        distinct=int(np.count_nonzero(np.diff(numbers))) + 1,
-        quantiles=tuple(numbers[np.rint(np.array(PROBABILITIES) * (len(numbers) - 1)).astype(int)].tolist()),
-        mean=float(numbers.mean()),
-        std=float(numbers.std()),
-        whole=bool((numbers == np.floor(numbers)).all()),
+def profiled(dataset: Dataset) -> Iterator[tuple[str, pd.Series]]:
+    """The features, then the target."""
+    schema = dataset.schema
+    yield from ((name, dataset.X[name]) for name in schema.features)
+    yield (
+        schema.target,
+        pd.Series(pd.Categorical.from_codes(dataset.y, schema.class_names) if schema.classes else dataset.y),
     )

@@ -1,7 +1,7 @@
 """From a source to one table with tidy column names, whose cells are numbers, booleans, dates or text."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -33,33 +33,36 @@ def read_table(source: Source, request: Request) -> pd.DataFrame:
 
 
 def read_tables(sources: Sequence[Source], request: Request) -> list[pd.DataFrame]:
-    """Sources whose rows belong together. A column that holds text in any of them is as written in all."""
-    before = len(request.findings)
-    read = [_all_blocks(source, request) for source in sources]
-    parsed, text = set(), set()
-    for block in chain.from_iterable(read):
-        for name, dtype in block.rows.dtypes.items():
-            if dtype == "str":
-                text.add(normalize_name(name))
-            elif block.kind == "csv" and dtype.kind in "biuf":
-                parsed.add(normalize_name(name))
+    """Sources whose rows belong together. Raises `OverBudget` as soon as they outgrow the request's memory."""
+    read = all_blocks(sources, request, lambda block: block)
+    request.positions[:] = [block.rows.index.to_numpy() for block in chain.from_iterable(read)]
+    return [stacked_blocks(source, found) for source, found in zip(sources, read, strict=True)]
+
+
+def all_blocks[Kept](sources: Sequence[Source], request: Request, keep: Callable[[Block], Kept]) -> list[list[Kept]]:
+    """What is kept of each block of each source. A column that holds text in any of them is as written in all."""
+    before, parsed, text = len(request.findings), set[str](), set[str]()
+
+    def kept(source: Source, request: Request) -> Iterator[Kept]:
+        rows = 0
+        for block in blocks(source, request):
+            rows += len(block.rows)
+            check_size(describe(source), rows, block.rows.shape[1], request.memory_gb)
+            for name, dtype in block.rows.dtypes.items():
+                if dtype == "str":
+                    text.add(normalize_name(name))
+                elif block.kind == "csv" and dtype.kind in "biuf":
+                    parsed.add(normalize_name(name))
+            yield keep(block)
+
+    read = [list(kept(source, request)) for source in sources]
     if mistaken := parsed & text:  # their first rows looked like decimals, but 3.10 may be a label after all
         del request.findings[before:], read[:]
-        read = [_all_blocks(source, replace(request, verbatim=(*request.verbatim, *mistaken))) for source in sources]
-    request.positions[:] = [block.rows.index.to_numpy() for block in chain.from_iterable(read)]
-    return [_whole(source, found) for source, found in zip(sources, read, strict=True)]
+        read = [list(kept(source, replace(request, verbatim=(*request.verbatim, *mistaken)))) for source in sources]
+    return read
 
 
-def _all_blocks(source: Source, request: Request) -> list[Block]:
-    found, rows = [], 0
-    for block in blocks(source, request):
-        rows += len(block.rows)
-        check_size(describe(source), rows, block.rows.shape[1])
-        found.append(block)
-    return found
-
-
-def _whole(source: Source, found: list[Block]) -> pd.DataFrame:
+def stacked_blocks(source: Source, found: list[Block]) -> pd.DataFrame:
     """Empties `found`, so that each file's blocks are let go once they are stacked."""
     by_file: dict[str, list[pd.DataFrame]] = {}
     for block in found:

@@ -204,6 +204,9 @@ class DataSettings(Settings):
     window: str | None = Field(
         default=None, description="Use only the latest rows: a span such as 12 months, or a number of periods."
     )
+    memory_gb: float = Field(
+        2.0, ge=0.001, description="The memory for the table's rows. A larger table is sampled for training."
+    )
     drop: Names = Field(default=(), description="Columns that the model must not use.")
     derive: dict[str, Expression] = Field({}, description="Columns that the model computes, each by an expression.")
     segments: Names = Field(default=(), description="Columns by whose groups scores are also reported.")

@@ -49,7 +49,7 @@ def split(dataset: Dataset, settings: DataSettings) -> Split:
 
     order = np.argsort(mix(dataset.keys + mix(occurrence(dataset.keys)), "order"), kind="stable")
     training = order[~held[order]]
-    train, held_out = dataset.take(training), dataset.take(order[held[order]])
+    train, held_out = dataset.take(training), dataset.take(order[held[order]]).evenly_sampled()
     folds, how = _folds(train, units[training], settings, findings)
     return Split(
         train=train,

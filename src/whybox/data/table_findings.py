@@ -9,7 +9,7 @@ import pandas as pd
 
 from whybox.core.errors import listed
 from whybox.core.findings import Finding, Severity
-from whybox.data.dataset import Column, Dataset
+from whybox.data.dataset import Column, Dataset, Schema
 from whybox.data.labels import MIN_SHOWN_ROWS, on_lookalikes
 
 MANY_LEVELS = 200
@@ -27,6 +27,11 @@ def rows_without_target(target: str, count: int, rows: int) -> Finding:
 def rows_without_weight(weights: str, count: int, rows: int) -> Finding:
     message = f"{count:,} of {rows:,} rows have a weight of 0 in {weights!r}, and were left out."
     return Finding("rows_without_weight", "warning" if count > rows / 2 else "note", message, (weights,), count)
+
+
+def rows_outside_window(schema: Schema, count: int, rows: int) -> Finding:
+    message = f"{count:,} of {rows:,} rows lie before the window, or have no time, and were left out."
+    return Finding("rows_outside_window", "note", message, schema.time.names if schema.time else (), count)
 
 
 def on_columns(dataset: Dataset, read_as_missing: dict[str, dict[str, int]], chosen: Container[str]) -> list[Finding]:

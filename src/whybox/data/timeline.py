@@ -88,6 +88,12 @@ class Calendar:
         return "period" if self.unit == "value" else self.unit
 
 
+def plausible_times(times: np.ndarray) -> tuple[float, float]:
+    """The range outside which a time is a placeholder or a slip, such as 1900-01-01 or 9999-12-31."""
+    low, high = np.nanquantile(times, [0.02, 0.98], method="nearest")
+    return low - max(high - low, 1), high + max(high - low, 1)
+
+
 def _as_dates(days: np.ndarray) -> np.ndarray:
     return np.floor(days).astype("int64").astype("datetime64[D]")
 
@@ -161,20 +167,22 @@ def times_of(cells: pd.DataFrame, time: TimeColumns, columns: Mapping[str, Colum
     return read_numbers(cells[first], columns[first].rule())[0]
 
 
-def in_window(times: np.ndarray, is_date: bool, window: str | int) -> np.ndarray:
-    """Which rows are among the latest: those of so many periods, or of a span such as "12 months"."""
-    known = times[~np.isnan(times)]
+def window_start(times: np.ndarray | None, time: TimeColumns | None, window: str | int, source: str) -> float:
+    """The time from which rows are among the latest: those of so many periods, or of a span such as "12 months"."""
+    if time is None or times is None:
+        raise InputError(f"`window` needs to know when each row of {source} is from. Name that column in `time`.")
+    known, is_date = times[~np.isnan(times)], time.is_date
     count, _, unit = str(window).partition(" ")
     if not unit:
         periods = Calendar.of(known, is_date).periods(known)
-        return times >= np.unique(periods)[-int(count) :][0]
+        return float(np.unique(periods)[-int(count) :][0])
     if not is_date:
         raise InputError(f"`window` is {window!r}, but time is a number here. Give a number of periods, such as 6.")
     code, size = {"d": ("D", 1), "w": ("D", 7), "m": ("M", 1), "q": ("M", 3), "y": ("M", 12)}[unit[0]]
     first = _as_dates(known.max()).astype(f"datetime64[{code}]") - np.array(
         size * int(count) - 1, f"timedelta64[{code}]"
     )
-    return times >= first.astype("datetime64[D]").astype(float)
+    return float(first.astype("datetime64[D]").astype(float))
 
 
 def on_inferred_time(time: TimeColumns) -> Finding:

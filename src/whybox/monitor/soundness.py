@@ -7,15 +7,17 @@ from datetime import date
 import numpy as np
 
 from whybox.audit.alarms import readings_of
-from whybox.audit.batches import Batch, TimedRows, dated_batches, plausible_times, undated_batch
+from whybox.audit.batches import Batch, dated_batches, undated_batch
 from whybox.audit.checks.dates import swapped_dates
 from whybox.audit.checks.periods import checks_of
 from whybox.audit.history import History
 from whybox.audit.judge import verdict_on
-from whybox.audit.reference import Reference, with_target
+from whybox.audit.reference import Reference
 from whybox.audit.results import Audit, Check
 from whybox.audit.settings import AuditSettings
+from whybox.audit.timed_rows import TimedRows, with_target
 from whybox.data.dataset import Schema
+from whybox.data.timeline import plausible_times
 from whybox.monitor.sample import Sample
 
 UNDATED = "these rows"

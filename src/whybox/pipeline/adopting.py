@@ -20,6 +20,7 @@ from whybox.pipeline import hyperparameters, preparing
 from whybox.pipeline.explaining import with_reference
 from whybox.pipeline.foreign_inputs import describe
 from whybox.pipeline.given_model import GivenModel
+from whybox.pipeline.preparing import on_threads
 from whybox.pipeline.state import RunState
 from whybox.system.secrets import redact
 from whybox.tracking import registry
@@ -73,7 +74,7 @@ def adopt(given: GivenModel, config: Config) -> RunState:
     else:
         (model, schema, twin), inputs = found, None
         family = type(without_rescaling(without_decision(model[-1]))[0]).__name__
-    dataset = ingest(config, schema)
+    dataset = ingest(config, schema, spread=on_threads)
     # Columns that are new to the model are no features of it.
     ours = dataset.schema.model_copy(update={key: getattr(schema, key) for key in ("features", "derived", "sources")})
     dataset = replace(dataset, schema=ours, X=dataset.X[list(schema.features)], findings=(*dataset.findings, *findings))

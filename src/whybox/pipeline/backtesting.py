@@ -31,7 +31,7 @@ def backtest(config: Config, out: Path, every: int | None = None) -> BacktestSum
     out.mkdir(parents=True, exist_ok=True)
     result.plot().save(out / "backtest.svg")
     summary: BacktestSummary = {
-        **data_summary(data.schema, len(data), data.findings, data.fingerprint),
+        **data_summary(data.schema, data.all_rows, data.findings, data.fingerprint),
         "periods": plain(result.periods.to_dict("records")),
         "faults": plain(result.faults.to_dict("records")),
         "notes": list(result.notes),

@@ -94,7 +94,7 @@ def explain(state: RunState, runner: Runner) -> RunState:
         **related,
         **curves,
         **local.result(),
-        "profile": profile(train),
+        "profile": profile(state.dataset if state.dataset.whole else train),
     }
     if split.held_out.segments is not None:
         log.info("Comparing the segments")

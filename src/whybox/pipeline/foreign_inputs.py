@@ -10,9 +10,8 @@ from whybox.core.errors import InputError, listed, suggest
 from whybox.core.findings import Finding
 from whybox.data.cleaning import PANDAS_NA, normalize_name, parse_numbers, tidy_text, token
 from whybox.data.dataset import Column, Schema
-from whybox.data.ingest import ingest
+from whybox.data.ingest import ingest, read_cells
 from whybox.data.labels import labels_of, sort_levels
-from whybox.data.reading import read_table
 from whybox.data.request import Request
 from whybox.data.settings import FrameSource
 from whybox.explain.engines.input_columns import trained_names
@@ -30,8 +29,7 @@ def describe(foreign: Foreign, config: Config) -> tuple[Schema, dict[str, Input]
     if predictor and not config.task:
         config = config.model_copy(update={"task": predictor.task})
     inferred = _as_read(ingest(config).schema, config)
-    assert config.data is not None
-    cells = read_table(config.data, Request(config.read, expected=(inferred.target,), keep_spaces=True))
+    cells = read_cells(config, Request(config.read, expected=(inferred.target,), keep_spaces=True))[0].tables[0]
     names, findings = _input_names(foreign, predictor, inferred, config)
     by_place = trained_levels(predictor, cells[list(names)]) if predictor else {}
     stored = {name: by_place[place] for place, name in enumerate(names) if place in by_place}

@@ -1,21 +1,37 @@
 """Reading, validating and splitting the data."""
 
 import logging
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from whybox.config import Config
 from whybox.data import ingest as ingesting
 from whybox.data import splitting, validation
 from whybox.data.dataset import Schema
+from whybox.data.scanning import Spread
+from whybox.pipeline.runner import Runner
 from whybox.pipeline.state import RunState
 
 log = logging.getLogger("whybox")
 
 
-def ingest(config: Config, trained: Schema | None = None, champion: Schema | None = None) -> RunState:
-    dataset = ingesting.ingest(config, trained, champion=champion)
+def scan_partition(job: Callable[[], Any]) -> Any:
+    return job()
+
+
+def on_threads(jobs: Iterable[Callable[[], Any]], are_local: bool, runner: Runner | None = None) -> Iterator[Any]:
+    return (runner or Runner()).map(scan_partition, ({"job": job} for job in jobs), ahead=2)
+
+
+def ingest(
+    config: Config, trained: Schema | None = None, champion: Schema | None = None, spread: Spread = on_threads
+) -> RunState:
+    dataset = ingesting.ingest(config, trained, champion, spread)
     config.check_against(dataset.schema)
-    log.info("Read %s rows: %d features, %s", f"{len(dataset):,}", len(dataset.schema.features), dataset.schema.task)
+    log.info(
+        "Read %s rows: %d features, %s", f"{dataset.all_rows:,}", len(dataset.schema.features), dataset.schema.task
+    )
     return RunState.of(config, dataset)
 
 

@@ -49,7 +49,7 @@ class RunState:
         record = Record(
             name=config.model_name,
             schema=dataset.schema,
-            rows=len(dataset),
+            rows=dataset.all_rows,
             findings=tuple(worst_first(dataset.findings)),
             results={},
             provenance=facts | library_versions(),

@@ -2,12 +2,14 @@
 
 import hashlib
 import logging
+from uuid import uuid4
 
 from whybox.config import Config
 from whybox.core.errors import InputError, WhyboxError
 from whybox.core.summary_types import Summary
 from whybox.data.dataset import Dataset
 from whybox.data.hashing import table_digest
+from whybox.data.limits import OverBudget
 from whybox.data.reading import read_table
 from whybox.data.request import Request
 from whybox.data.sources import describe
@@ -59,7 +61,10 @@ def _reference_digest(config: Config) -> str | None:
     if config.reference_rows is None:
         return None
     try:
-        table = read_table(config.reference_rows, Request(config.read, expected=(str(config.target),)))
+        request = Request(config.read, expected=(str(config.target),), memory_gb=config.memory_gb)
+        table = read_table(config.reference_rows, request)
+    except OverBudget:
+        return uuid4().hex  # it may have changed
     except WhyboxError:  # a champion that needs the file has read it already, so this one does not
         return None
     return table_digest(table)

@@ -7,11 +7,11 @@ import pandas as pd
 
 from whybox.audit import rules
 from whybox.audit.context import Context
-from whybox.audit.reference import class_positions
 from whybox.audit.rules import Output, Rule, Stage
+from whybox.audit.timed_rows import class_positions
 from whybox.core.errors import listed
 from whybox.core.formatting import percent
-from whybox.data.profile import PROBABILITIES
+from whybox.data.column_profile import PROBABILITIES
 
 TARGET_CHANGED = Rule(
     "target_changed",

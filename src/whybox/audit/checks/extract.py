@@ -43,9 +43,9 @@ def check_progress(context: Context) -> Iterator[Output]:
     past = context.old.history
     if context.is_retrain and past and context.old.memory:
         # The stored periods reach further back than the champion's own table if it inherited some.
-        had = context.old.profile.rows / max(1 - len(context.held_out) / len(data), 0.1)
-        message = f"The table has {len(data):,} rows with a label, where the champion's had about {had:,.0f}."
-        yield ROWS_LOST.compare(1 - len(data) / had, 1 - MIN_TABLE_SHARE, message)
+        had = context.old.table_rows or context.old.profile.rows / max(1 - len(context.held_out) / len(data), 0.1)
+        message = f"The table has {data.all_rows:,} rows with a label, where the champion's had about {had:,.0f}."
+        yield ROWS_LOST.compare(1 - data.all_rows / had, 1 - MIN_TABLE_SHARE, message)
     if not (context.is_retrain and time and new.shares_calendar and new.past and new.past.calendar):
         yield STALE_EXTRACT.result("skipped", "It needs a retrain on a table with a `time` column.")
         return
@@ -56,7 +56,7 @@ def check_progress(context: Context) -> Iterator[Output]:
         yield STALE_EXTRACT.result("failed", f"The table ends too early, with {end}: {behind}", time.names)
     elif new.over_time:
         yield STALE_EXTRACT.result("passed", f"It ends with {end}, and the champion's with {champions}.")
-    elif waiting := len(new.rows.between(calendar, new.past.end).unlabelled):
+    elif waiting := new.rows.between(calendar, new.past.end).unlabelled_rows:
         message = f"None of the {waiting:,} rows after {champions} has a value of {data.schema.target!r}."
         yield LABELS_MISSING.result("failed", message, (data.schema.target,))
     elif time.inferred and new.is_new.mean() > MIN_UNSEEN:

@@ -9,9 +9,9 @@ import pandas as pd
 from whybox.audit import rules
 from whybox.audit.checks.policy import NO_RULE
 from whybox.audit.context import Context, Unchecked
-from whybox.audit.reference import target_for
 from whybox.audit.results import Check, Status
 from whybox.audit.rules import Evidence, Output, Rule, Stage
+from whybox.audit.timed_rows import target_for
 from whybox.core.formatting import counted, number
 from whybox.core.rows import Rows
 from whybox.data.cleaning import find_columns

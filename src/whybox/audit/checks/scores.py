@@ -11,9 +11,9 @@ import pandas as pd
 from whybox.audit import rules
 from whybox.audit.checks.periods import LABELS_DEGRADED
 from whybox.audit.context import NO_OLD_ROWS, Context, SharedRows, Unchecked
-from whybox.audit.reference import class_positions
 from whybox.audit.results import Check, PairedScores
 from whybox.audit.rules import MAX_BARS, Evidence, Output, Rule, Stage, against_limits
+from whybox.audit.timed_rows import class_positions
 from whybox.core.formatting import number
 from whybox.core.metrics import METRICS, Measured, Metric, cost_metric
 from whybox.core.weighting import effective_rows, group_sums

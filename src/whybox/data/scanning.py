@@ -1,0 +1,113 @@
+"""Going through a source that does not fit in memory, as often as needed: a job for each partition."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import batched
+from pathlib import Path
+from typing import Any, Protocol
+
+import pandas as pd
+
+from whybox.core.findings import Finding
+from whybox.data.cleaning import find_columns
+from whybox.data.partitions import Block, partitions
+from whybox.data.reading import all_blocks, rename_to
+from whybox.data.request import Request
+from whybox.data.settings import Source
+from whybox.system.folders import process_folder
+
+BLOCK_CELLS, MAX_BLOCK_ROWS = 5_000_000, 250_000
+SPOOLED_BLOCKS = 4  # in a partition
+ADDED_AT_ONCE = 4
+
+# Runs jobs, and gives their results in order. The flag says that they read files which only this machine has.
+type Spread = Callable[[Iterable[Callable[[], Any]], bool], Iterable[Any]]
+
+
+def one_by_one(jobs: Iterable[Callable[[], Any]], are_local: bool) -> Iterator[Any]:
+    return (job() for job in jobs)
+
+
+class Readable(Protocol):
+    def blocks(self, request: Request) -> Iterator[Block]: ...
+
+
+@dataclass(frozen=True)
+class Spooled:
+    """Blocks that were read once, and put aside on this machine."""
+
+    files: tuple[tuple[Path, Block], ...]  # each with its block, emptied
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        for path, block in self.files:
+            names = list(block.rows)
+            wanted = [names[at] for at in find_columns(names, request.columns or names).values()]
+            yield replace(block, rows=pd.read_parquet(path, columns=wanted))
+
+
+class Scan:
+    """Not a dataclass, so that Prefect does not walk through it."""
+
+    def __init__(self, source: Source, request: Request, spread: Spread) -> None:
+        """Only Parquet is read where it lies. Any other format would be parsed anew in every pass, and a query could
+        give other rows each time, so those are copied once to temporary files."""
+        findings: list[Finding] = []
+        found = partitions(source, replace(request, findings=findings))
+        self.request, self.spread, self.parts = request, spread, list[Readable](found)
+        self.is_spooled = any(part.kind != "parquet" for part in found)
+        if not self.is_spooled:
+            request.findings.extend(findings)
+        else:
+            folder = Path(tempfile.mkdtemp(dir=process_folder()))
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            files = all_blocks([source], replace(request, block_rows=MAX_BLOCK_ROWS // 2), partial(_put_aside, folder))[
+                0
+            ]
+            self.parts = [Spooled(some) for some in batched(files, SPOOLED_BLOCKS, strict=False)]
+        # This also tells the request how the source spells its columns, and which of them hold text.
+        self.names = list(next(self.parts[0].blocks(replace(request, block_rows=1000))).rows)
+
+    def reduce[Part](
+        self,
+        tally: Callable[[Block], Part | None],
+        added: Callable[[Sequence[Part]], Part],
+        columns: Sequence[str] | None = None,
+        between: tuple[str, float, float] | None = None,
+        parts: Sequence[Readable] | None = None,
+    ) -> Part | None:
+        """The sum of the blocks' tallies, in an order that does not depend on where they were made."""
+        size = min(MAX_BLOCK_ROWS, max(1000, BLOCK_CELLS // len(columns or self.names)))
+        request = replace(self.request, block_rows=size, columns=tuple(columns) if columns else None, between=between)
+        jobs = (partial(_reduced, part, request, tally, added) for part in parts or self.parts)
+        return _sum(self.spread(jobs, self.is_spooled), added)
+
+
+def _reduced[Part](
+    part: Readable, request: Request, tally: Callable[[Block], Part | None], added: Callable[[Sequence[Part]], Part]
+) -> Part | None:
+    def as_asked(block: Block) -> Block:
+        if request.columns is None:
+            return block
+        return replace(block, rows=rename_to(block.rows, request.columns).reindex(columns=list(request.columns)))
+
+    blocks = part.blocks(replace(request, findings=[], headers=set(), text_columns=set(), sizes=[]))
+    return _sum((tally(as_asked(block)) for block in blocks if len(block.rows)), added)
+
+
+def _sum[Part](tallies: Iterable[Part | None], added: Callable[[Sequence[Part]], Part]) -> Part | None:
+    waiting: list[Part] = []
+    for one in tallies:
+        waiting += [] if one is None else [one]
+        if len(waiting) > ADDED_AT_ONCE:
+            waiting = [added(waiting)]
+    return added(waiting) if waiting else None
+
+
+def _put_aside(folder: Path, block: Block) -> tuple[Path, Block]:
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        block.rows.to_parquet(file)
+    return Path(file.name), replace(block, rows=block.rows.iloc[:0].copy())
