@@ -118,3 +118,10 @@ def test_totals_below_many_amounts_of_both_signs_are_found(tmp_path):
     table.loc[len(table)] = table.sum()
     table.to_parquet(path := tmp_path / "a.parquet", row_group_size=8000)
     assert len(stacked(blocks(str(path), replace(request(), block_rows=8000)))) == 30_000
+
+
+def test_a_listed_file_that_a_reader_does_not_find_names_the_host(table, tmp_path):
+    first, *_ = partitions(written(table, tmp_path / "a.parquet"), request())
+    (tmp_path / "a.parquet").unlink()
+    with pytest.raises(InputError, match="is not there for the host"):
+        list(first.blocks(request()))

@@ -10,6 +10,7 @@ from gzip import BadGzipFile
 from io import BufferedReader, TextIOWrapper
 from lzma import LZMAError
 from pathlib import PurePosixPath
+from socket import gethostname
 from tarfile import TarError
 from typing import Any, Literal
 from zipfile import BadZipFile
@@ -32,6 +33,7 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys((".tar", ".tgz"), "tar"),
     ".zip": "zip",
 }
+SHARE_ADVICE = "Use object storage, or a folder that every worker has at the same path."
 _SIGNATURES: dict[bytes, Kind] = {b"PAR1": "parquet", b"ARROW1": "feather"}
 _DAMAGE = (
     *(ValueError, EOFError, NotImplementedError, csv.Error, pa.ArrowException),
@@ -121,7 +123,7 @@ def kind_by_name(path: str) -> Kind | None:
 
 
 @contextmanager
-def reaching(name: str, system: Any, action: str = "read") -> Iterator[None]:
+def reaching(name: str, system: Any, action: str = "read", *, was_listed: bool = False) -> Iterator[None]:
     """Sort a file system's errors into permanent and transient ones."""
     try:
         yield
@@ -130,6 +132,11 @@ def reaching(name: str, system: Any, action: str = "read") -> Iterator[None]:
     except FileNotFoundError:
         if action != "read":
             raise InputError(f"Cannot {action} {name}: its bucket, or the folder above it, does not exist.") from None
+        if was_listed:
+            raise InputError(
+                f"{name} is not there for the host {gethostname()}. It was removed while being read, or that host is a "
+                f"Dask worker that does not share it. {SHARE_ADVICE}"
+            ) from None
         raise InputError(f"{name} does not exist. Check the path, which starts from the current folder.") from None
     except (PermissionError, NotADirectoryError) as error:
         raise InputError(redact(f"Cannot {action} {name}: {error}")) from None

@@ -29,7 +29,7 @@ def file_blocks(file: File, request: Request, run: Run | None) -> Iterator[pd.Da
         "jsonl": _json_lines,
         "delta": _delta,
     }
-    with reaching(file.name, file.system), damage_named(file):
+    with reaching(file.name, file.system, was_listed=True), damage_named(file):
         yield from readers[file.kind](file, request)
 
 

@@ -13,6 +13,7 @@ from whybox.config import Config
 from whybox.core.errors import InputError
 from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import MonitorSummary, ShiftSummary
+from whybox.data.files import SHARE_ADVICE
 from whybox.data.partitions import Partition
 from whybox.data.settings import ReadSettings, Source
 from whybox.data.sources import describe
@@ -23,7 +24,7 @@ from whybox.pipeline.active_run import ActiveRun
 from whybox.pipeline.judging import today
 from whybox.pipeline.outputs import OptionalPath
 from whybox.pipeline.runner import Runner
-from whybox.pipeline.spreading import SHARE_ADVICE, Seen, list_partitions, out_of_reach, over_partitions
+from whybox.pipeline.spreading import Seen, list_partitions, out_of_reach, over_partitions
 from whybox.report.monitoring import monitor_html
 from whybox.storage.summary import finding_summary, plain, to_json
 from whybox.system.secrets import redact

@@ -21,6 +21,7 @@ from whybox.audit.settings import AuditSettings
 from whybox.core.errors import InputError, listed
 from whybox.core.stored import FORMAT_VERSION
 from whybox.core.summary_types import WhySummary
+from whybox.data.files import SHARE_ADVICE
 from whybox.data.partitions import Partition
 from whybox.data.settings import ReadSettings, Source
 from whybox.data.streaming import RowBlock, RowStream
@@ -32,7 +33,7 @@ from whybox.pipeline.judging import today
 from whybox.pipeline.parts_folder import PartsFolder
 from whybox.pipeline.row_changes import RowChanges
 from whybox.pipeline.runner import Runner, Shared
-from whybox.pipeline.spreading import SHARE_ADVICE, Seen, list_partitions, out_of_reach, over_partitions
+from whybox.pipeline.spreading import Seen, list_partitions, out_of_reach, over_partitions
 from whybox.report.escaping import spreadsheet_text
 from whybox.storage.summary import finding_summary
 from whybox.system.folders import is_writable, scratch_folder

@@ -15,8 +15,6 @@ from whybox.pipeline.runner import Runner
 
 log = logging.getLogger("whybox")
 
-SHARE_ADVICE = "Use object storage, or a folder that every worker has at the same path."
-
 
 class Seen:
     """All that is kept of the rows that have been read. It does not grow with them."""
@@ -42,6 +40,7 @@ def over_partitions[Value](
 ) -> tuple[Seen, list[Value]]:
     """Run `step(stream, partition, **job)` for each partition. It may be run again, so it changes no argument."""
     seen, values = Seen(stream), []
+    results: Iterator[tuple[Seen, Value]]
     if runner.is_local:
         results = (runner.run(step, seen.stream, replace(part, start=seen.stream.end), **job) for part in parts)
     else:
