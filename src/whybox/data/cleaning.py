@@ -178,7 +178,7 @@ def _unusual_number(text: str) -> float:
 def read_dates(cells: pd.Series, rule: Rule) -> tuple[np.ndarray, list[str]]:
     """The cells as datetime64[us] (in UTC where they name a zone), and the distinct values that are no date."""
     markers = rule.get("missing", ())
-    if cells.dtype.kind == "M" and not markers:
+    if cells.dtype.kind == "M" and not any(marker[:1].isdigit() for marker in markers):
         return _naive(pd.to_datetime(cells, utc=True)), []
     codes, text = distinct_text(cells)
     text = text.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True)  # beside a NaN, pandas reads 20240131 as a float
