@@ -166,13 +166,9 @@ def _timed(
 def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[Finding]) -> Dataset:
     weights, segments = weights_of(dataset, roles), dataset.segments
     placement = placement_of(dataset, roles, is_test)
-    content = hash_rows(dataset.X, dataset.schema.independent)
-    constants = dataset.table(keyed_constants(dataset, roles))
-    keys = content + hash_rows(constants, constants.columns)
+    content, keys = content_and_keys(dataset, roles.id, keyed_constants(dataset, roles))
     if roles.id:
-        ids = hash_cells(dataset.written[roles.id], "")
-        keys = np.where(ids == 0, keys, ids)
-        findings += table_findings.on_ids(roles.id, ids)
+        findings += table_findings.on_ids(roles.id, hash_cells(dataset.written[roles.id], ""))
     if not (roles.time or roles.group or roles.fold) and (repeating := repeating_id(dataset, content, keys)):
         name, placement["group"] = repeating
         dataset = replace(dataset, schema=dataset.schema.model_copy(update={"group": name}))
@@ -201,6 +197,16 @@ def _keyed(dataset: Dataset, roles: Roles, is_test: np.ndarray, findings: list[F
         findings=tuple(findings),
     )
     return dataset.take(np.lexsort((digests, keys)))
+
+
+def content_and_keys(dataset: Dataset, id: str | None, constants: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """A hash of each row's features, and its key before the last `mix`."""
+    content = hash_rows(dataset.X, dataset.schema.independent)
+    keys = content + hash_rows(dataset.table(constants), constants)
+    if id:
+        ids = hash_cells(dataset.written[id], "")
+        keys = np.where(ids == 0, keys, ids)
+    return content, keys
 
 
 def keyed_constants(dataset: Dataset, roles: Roles) -> list[str]:

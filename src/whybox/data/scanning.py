@@ -80,22 +80,32 @@ class Scan:
         parts: Sequence[Readable] | None = None,
     ) -> Part | None:
         """The sum of the blocks' tallies, in an order that does not depend on where they were made."""
+        jobs = (partial(_reduced, read, tally, added) for read in self.readers(columns, between, parts))
+        return _sum(self.spread(jobs, self.is_spooled), added)
+
+    def readers(
+        self,
+        columns: Sequence[str] | None,
+        between: tuple[str, float, float] | None,
+        parts: Sequence[Readable] | None = None,
+    ) -> list[Callable[[], Iterator[Block]]]:
+        """For each partition, a function that gives its blocks and can be sent to a worker."""
         size = min(MAX_BLOCK_ROWS, max(1000, BLOCK_CELLS // len(columns or self.names)))
         request = replace(self.request, block_rows=size, columns=tuple(columns) if columns else None, between=between)
-        jobs = (partial(_reduced, part, request, tally, added) for part in parts or self.parts)
-        return _sum(self.spread(jobs, self.is_spooled), added)
+        return [partial(_blocks, part, request) for part in parts or self.parts]
+
+
+def _blocks(part: Readable, request: Request) -> Iterator[Block]:
+    names = request.columns
+    for block in part.blocks(replace(request, findings=[], headers=set(), text_columns=set(), sizes=[])):
+        if len(block.rows):
+            yield replace(block, rows=rename_to(block.rows, names).reindex(columns=list(names))) if names else block
 
 
 def _reduced[Part](
-    part: Readable, request: Request, tally: Callable[[Block], Part | None], added: Callable[[Sequence[Part]], Part]
+    read: Callable[[], Iterator[Block]], tally: Callable[[Block], Part | None], added: Callable[[Sequence[Part]], Part]
 ) -> Part | None:
-    def as_asked(block: Block) -> Block:
-        if request.columns is None:
-            return block
-        return replace(block, rows=rename_to(block.rows, request.columns).reindex(columns=list(request.columns)))
-
-    blocks = part.blocks(replace(request, findings=[], headers=set(), text_columns=set(), sizes=[]))
-    return _sum((tally(as_asked(block)) for block in blocks if len(block.rows)), added)
+    return _sum(map(tally, read()), added)
 
 
 def _sum[Part](tallies: Iterable[Part | None], added: Callable[[Sequence[Part]], Part]) -> Part | None:

@@ -111,9 +111,16 @@ class ScannedTable:
         also: Sequence[str] = (),
         between: tuple[float, float] = (-np.inf, np.inf),
     ) -> Part | None:
+        return self._reduce(partial(self.reader, tally), added, self._columns(also), self._span(between))
+
+    def batch_readers(self, also: Sequence[str]) -> list[Callable[[], Iterator[Dataset]]]:
+        """For each partition of the source, a function that gives its batches. The test file is not among them."""
+        readers = self.scan.readers(self._columns(also), self._span((-np.inf, np.inf)))
+        return [partial(_batches, self.reader, read) for read in readers]
+
+    def _span(self, between: tuple[float, float]) -> tuple[str, float, float] | None:
         time, low = self.reader.schema.time, max(between[0], self.reader.since)
-        span = (time.names[0], low, between[1]) if time and len(time.names) == 1 else None
-        return self._reduce(partial(self.reader, tally), added, self._columns(also), span)
+        return (time.names[0], low, between[1]) if time and len(time.names) == 1 else None
 
     def reduce_cells[Part](
         self,
@@ -144,6 +151,10 @@ class ScannedTable:
         names = [name for name in schema.columns if name not in self.roles.derived]
         needed = [*schema.inputs, schema.target, *(schema.time.names if schema.time else ()), self.reader.weights or ""]
         return [names[at] for at in sorted(set(find_columns(names, [*needed, *also]).values()))]
+
+
+def _batches(reader: BatchReader, read: Callable[[], Iterator[Block]]) -> Iterator[Dataset]:
+    return filter(len, (reader.read(block.rows) for block in read()))
 
 
 def _of_cells[Part](tally: Callable[[pd.DataFrame], Part | None], block: Block) -> Part | None:
