@@ -158,7 +158,7 @@ def make_reference(
         metric=scoring.name,
         clusters=tuple(map(tuple, clusters)),
         profile=profile(train),
-        memory=TrainingRowHashes.of(train) if candidate else memory,
+        memory=memory or (TrainingRowHashes.of(train) if candidate else None),
         noise=noise,
         column_scores=single_column_scores(sample.X, sample.y, schema.task).to_dict(),
         vifs=vif(sample.X).frame().set_index("feature")["vif_per_df"].dropna().to_dict(),

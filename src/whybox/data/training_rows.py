@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from whybox.core.errors import listed
+from whybox.core.formatting import percent
 from whybox.core.rows import Rows
 from whybox.core.stored import stored
 from whybox.data.cleaning import find_columns
@@ -20,6 +21,8 @@ from whybox.data.hashing import hash_cells, mix
 
 _SURE = 0.01  # the summed chance of a coincidence up to which signatures are always believed
 _USELESS = 0.4  # and the chance from which one never is
+_MIN_TRACES = 3  # fewer remembered rows than this may be missed, or met, by chance
+_OVERLOOKED = 0.2  # the share of rows that may be training rows without a trace, before that is doubt in itself
 _MAX_BLOCKS = 3
 _MAX_SIGNATURES = 17
 _MAX_HASHES = 4_000_000
@@ -36,6 +39,7 @@ class TrainingRowHashes:
     hashes: np.ndarray  # every signature of every training row: sorted uint64, or the bytes of a Bloom filter
     id: str | None
     id_keys: np.ndarray  # likewise; empty without an id
+    share: float = 1.0  # of the training rows, that it holds: a fit on a cluster remembers only those of its sample
 
     @classmethod
     def of(cls, train: Dataset) -> TrainingRowHashes:
@@ -73,6 +77,8 @@ class TrainingRowHashes:
         Hashes cannot tell fresh rows from rows in which many columns were altered. So name as `changed` the columns
         that are known to be.
         """
+        if self.share < 1 and not self._rules_out_others(dataset):
+            return f"The model remembers only {percent(self.share)} of its training rows, and these may include others."
         if self._by_id(dataset).mean() > 4 * _FILTER_ERROR:
             return None
         seen, unexplained = self._search(dataset)
@@ -85,6 +91,13 @@ class TrainingRowHashes:
         if all(altered.intersection(names) for names in usable) and not seen.any():
             return f"The model's training rows cannot be recognised without {listed(sorted(altered))} as it was."
         return None
+
+    def _rules_out_others(self, dataset: Rows) -> bool:
+        """The remembered rows are a fair sample, so where none of them turn up, few of the others are either."""
+        rows = len(dataset)
+        by_chance = rows * sum(chance for chance in self.chances if chance <= _SURE)
+        noise = 3 * np.sqrt(by_chance) + _MIN_TRACES
+        return bool(self.seen(dataset).sum() <= by_chance + noise <= by_chance + _OVERLOOKED * self.share * rows)
 
     def _by_id(self, dataset: Rows) -> np.ndarray:
         if (

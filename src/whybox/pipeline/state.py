@@ -39,7 +39,7 @@ class RunState:
     family: str | None = None  # adopt: the model's class
     model_folder: Path | None = None  # adopt: a fitted model that is yet to be registered, as an MLflow model
     inputs: dict[str, Input] | None = None  # adopt: how a model from elsewhere takes each column
-    memory: TrainingRowHashes | None = None  # split_for: the rows that a model from elsewhere was trained on
+    memory: TrainingRowHashes | None = None  # split_for or fit_all_rows: the training rows, unless the split tells
     is_own_data: bool = True  # split_for: whether the model learnt from the split's training side
     reference: Reference | None = None  # explain: what later audits need of the model
 
