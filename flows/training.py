@@ -39,4 +39,5 @@ def learn(state: RunState) -> RunState:
     with workers(state.config.dask) as runner:
         state = train(state, runner, resumable=True)
         state = steps.learning_curve(state) if state.dataset.whole else state
+        state = steps.fit_all_rows(state, runner) if state.config.fit_all_rows else state
         return explain(state, runner)

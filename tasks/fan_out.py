@@ -1,8 +1,11 @@
 """Running steps as Prefect tasks, with fits and rows spread over this machine's cores or a Dask cluster."""
 
-from collections.abc import Callable, Iterator
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +14,10 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from whybox.core.errors import InputError, Unavailable
 from whybox.pipeline.runner import Runner, Shared
 from whybox.system.secrets import redact
-from whybox.tasks.steps import TASKS
+from whybox.tasks.steps import RETRY_SECONDS, TASKS
 from whybox.trees import threads
+
+log = logging.getLogger("whybox")
 
 
 class TaskRunner(Runner):
@@ -33,6 +38,13 @@ class TaskRunner(Runner):
         # A copy on every worker also outlives the death of any one of them.
         return Shared(value) if self.is_local else self.cluster.scatter(Shared(value), broadcast=True, hash=False)
 
+    def place(self, step: Callable[..., Any], jobs: Iterable[dict[str, Any]]) -> list[Any]:
+        turns = cycle(sorted(self.cluster.nthreads()))
+        options = {"allow_other_workers": True, "pure": False}
+        return [
+            self.cluster.submit(_retried, step, RETRY_SECONDS, workers=[next(turns)], **options, **job) for job in jobs
+        ]
+
     def unseen(self, paths: list[str]) -> str | None:
         if self.is_local or not paths:
             return None
@@ -47,6 +59,17 @@ class TaskRunner(Runner):
 
     def _submit(self, step: Callable[..., Any], job: dict[str, Any]) -> Any:
         return self.pool.submit(TASKS[step], job)
+
+
+def _retried(step: Callable[..., Any], waits: list[float], **job: Any) -> Any:
+    """No Prefect task, whose result the flow would have to fetch."""
+    for wait in waits:
+        try:
+            return step(**job)
+        except Unavailable as error:
+            log.warning("%s Trying again.", error)
+            time.sleep(wait)
+    return step(**job)
 
 
 def _sizes(paths: list[str]) -> dict[str, int | None]:

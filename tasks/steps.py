@@ -20,6 +20,7 @@ from whybox.explain.run.rows import compute_rows
 from whybox.monitor.watch import watch
 from whybox.pipeline import (
     adopting,
+    all_rows,
     explaining,
     foreign_split,
     judging,
@@ -75,6 +76,7 @@ ingest = _retrying_task(preparing.ingest)
 validate = _task(preparing.validate)
 split = _task(preparing.split)
 learning_curve = _task(curves.learning_curve)
+fit_all_rows = _task(all_rows.fit_all_rows)
 split_for = _retrying_task(foreign_split.split_for)
 adopt = _retrying_task(adopting.adopt)
 load_champion = _retrying_task(adopting.load_champion)

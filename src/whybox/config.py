@@ -72,12 +72,21 @@ class Config(DataSettings):
     reference_rows: str | None = Field(None, description="A file of rows for a champion that stores none.")
     trained_on: GivenSource | None = Field(None, description="The rows that a model from elsewhere was trained on.")
     dask: str | None = Field(None, description="A Dask scheduler's address, or `local`, for fits and row blocks.")
+    fit_all_rows: bool = Field(
+        False, description="Whether `dask` fits a winning booster to rows outside the sample too."
+    )
 
     @model_validator(mode="after")
     def _has_data(self) -> Self:
         for key in ("data", "target"):
             if getattr(self, key) is None:
                 raise ValueError(f"`{key}` is required.")
+        return self
+
+    @model_validator(mode="after")
+    def _can_keep_rows_out(self) -> Self:
+        if self.fit_all_rows and not self.store_rows:
+            raise ValueError("`fit_all_rows` cannot meet `store_rows: false`, as boosters copy values from their rows.")
         return self
 
     @field_validator("name")

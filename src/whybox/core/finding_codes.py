@@ -62,6 +62,10 @@ CODES = {
     "time_order": Code("Rows in time order", "Set `split.time` if the model is to predict later rows."),
     "time_inferred": Code("Time inferred", "None needed. `time` names another column, or none."),
     "table_sampled": Code("Trained on a sample", "None needed. A larger `memory_gb` takes more rows."),
+    "fitted_on_all_rows": Code("Fitted on all rows", "None needed."),
+    "not_fitted_on_all_rows": Code(
+        "Not fitted on all rows", "Change what the message names, or remove `fit_all_rows`."
+    ),
     "learning_curve": Code("Whether more rows would help", "If they would, raise `memory_gb`."),
     "rows_outside_window": Code("Rows before the window", "None needed. `window` sets how far back rows are used."),
     "random_split_flatters": Code(

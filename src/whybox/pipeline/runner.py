@@ -22,6 +22,7 @@ class Runner:
     """Needs no server, and retries nothing."""
 
     is_local = True  # jobs run in this process, so they share objects without copying them
+    cluster: Any = None  # or else Dask's client
 
     @cached_property
     def cores(self) -> int:
@@ -41,6 +42,10 @@ class Runner:
     def share[Value](self, value: Value) -> Shared[Value]:
         """Prepare a large input of the jobs of `map`, so that it reaches each worker only once."""
         return Shared(value)
+
+    def place(self, step: Callable[..., Any], jobs: Iterable[dict[str, Any]]) -> list[Any]:
+        """Dask's futures of the step's results, which are dealt out to the cluster's workers and stay there."""
+        raise NotImplementedError("This needs a cluster.")
 
     def unseen(self, paths: list[str]) -> str | None:
         """If a worker lacks one of this machine's files or folders, a sentence that says which."""
