@@ -12,10 +12,11 @@ from tables import ingest
 
 import whybox.data
 from whybox.core.errors import InputError
+from whybox.data.expectations import run_expectations
 from whybox.data.leaks import leak_findings, single_column_scores
 from whybox.data.profile import profile
 from whybox.data.settings import DataSettings, Expectation
-from whybox.data.validation import run_expectations, validate
+from whybox.data.validation import validate
 from whybox.report.charts import specification
 
 

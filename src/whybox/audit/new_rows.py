@@ -33,11 +33,12 @@ class NewRows:
     shares_calendar: bool  # whether the table and the past count time in the same way
 
     def old_part(self, schema: Schema) -> History | None:
-        """What the table now holds of the time that the past covers."""
+        """What the table now holds of the time that the past covers, in counts alone."""
         if self.past is None or self.past.calendar is None or not self.shares_calendar:
             return None
         old = self.rows.between(self.past.calendar, -np.inf, self.past.end)
-        return summary_like(self.past, old, schema) if len(old.table) else None
+        bins = tuple(replace(column, usual=(), effects=()) for column in self.past.bins)
+        return summary_like(replace(self.past, bins=bins), old, schema) if len(old.table) else None
 
 
 def new_rows_of(champion: Reference, data: Dataset) -> NewRows:

@@ -62,7 +62,10 @@ def build(
     """As `ingest` describes it, less the window. `timed_as` has the time to take where the config names none."""
     source, table, origin, request = cells.source, cells.tables.pop(), cells.origin, cells.request
     target_name = request.expected[0]
-    source_table = SourceTable(table, frozenset(request.text_columns)) if settings.expectations else None
+    source_table = None
+    if settings.expectations:
+        even = table[~origin["is_extra"].to_numpy()] if "is_extra" in origin else table
+        source_table = SourceTable(even, frozenset(request.text_columns))
     if trained:
         table = rename_to(table, trained.columns)
         table = table.drop(columns=list(trained.derived), errors="ignore")  # the model computes them itself

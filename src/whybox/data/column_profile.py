@@ -78,8 +78,13 @@ class ColumnSketch:
     @classmethod
     def added(cls, parts: Sequence[ColumnSketch]) -> ColumnSketch:
         first, parts = parts[0], [part.thinned() for part in parts]
-        place, values = pd.factorize(np.concatenate([part.values for part in parts]), sort=not first._has_levels)
-        hashes = None if first._has_levels else np.unique(np.concatenate([part._lowest_hashes() for part in parts]))
+        values, hashes = np.concatenate([part.values for part in parts]), None
+        if first._has_levels:
+            place, values = pd.factorize(values)
+        else:
+            values, place = np.unique(values, return_inverse=True)
+            hashes = np.sort(np.concatenate([part._lowest_hashes() for part in parts]))
+            hashes = hashes[np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)]][:KEPT_POINTS]
         return cls(
             first.kind,
             sum(part.missing for part in parts),
@@ -87,7 +92,7 @@ class ColumnSketch:
             np.bincount(place, np.concatenate([part.rows for part in parts])).astype(np.int64),
             pooled(np.column_stack([part.spread for part in parts]), np.zeros(len(parts), np.intp), 1)[:, 0],
             all(part.whole for part in parts),
-            None if hashes is None else hashes[:KEPT_POINTS],
+            hashes,
         )
 
     def thinned(self) -> ColumnSketch:

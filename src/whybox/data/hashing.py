@@ -9,7 +9,7 @@ from hashlib import blake2b
 import numpy as np
 import pandas as pd
 
-from whybox.data.cleaning import PANDAS_NA, distinct_text, normalize_name, parse_numbers, token
+from whybox.data.cleaning import EXACT_BELOW, PANDAS_NA, distinct_text, normalize_name, parse_numbers, token
 
 _NOISE_BITS = 20  # of a float's 52, which leaves nine digits: spreadsheets and databases round the last ones
 
@@ -17,10 +17,12 @@ _NOISE_BITS = 20  # of a float's 52, which leaves nine digits: spreadsheets and 
 def mix(values: np.ndarray, salt: str = "") -> np.ndarray:
     """Scramble uint64 values with the SplitMix64 finaliser. Different salts give independent results."""
     mixed = values + np.uint64(int.from_bytes(blake2b(salt.encode(), digest_size=8).digest(), "little"))
+    shifted = np.empty_like(mixed)  # in place, since a large table's cells pass through here several times
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> np.uint64(shift)
+        mixed ^= np.right_shift(mixed, np.uint64(shift), out=shifted)
         mixed *= np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
+    mixed ^= np.right_shift(mixed, np.uint64(31), out=shifted)
+    return mixed
 
 
 def uniform(values: np.ndarray, salt: str) -> np.ndarray:
@@ -30,18 +32,24 @@ def uniform(values: np.ndarray, salt: str) -> np.ndarray:
 
 def hash_cells(cells: pd.Series, name: str) -> np.ndarray:
     """A uint64 for each cell. A missing value gives 0, so that an empty column changes no row's hash."""
+    salt = normalize_name(name)
     if cells.dtype.kind == "M":
-        missing, bits = cells.isna().to_numpy(), cells.to_numpy(dtype="datetime64[us]").view(np.uint64)
-    elif cells.dtype.kind == "f":
-        missing, bits = cells.isna().to_numpy(), _number_bits(cells.to_numpy(dtype="float64", na_value=np.nan))
-    else:
-        codes, text = distinct_text(cells)
-        numbers = parse_numbers(text, {})
-        bits = _number_bits(numbers)
-        words = ~(np.abs(numbers) < 2.0**53)  # longer ids would lose digits as floats
-        bits[words] = pd.util.hash_array(np.array([token(word) for word in text[words].tolist()], dtype=object))
-        missing, bits = np.append(text.isin(PANDAS_NA), True)[codes], np.append(bits, np.uint64(0))[codes]
-    return np.where(missing, np.uint64(0), mix(bits, normalize_name(name)))
+        return _blanked(mix(cells.to_numpy(dtype="datetime64[us]").view(np.uint64), salt), cells.isna().to_numpy())
+    is_whole = isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu"
+    if cells.dtype.kind == "f" or (is_whole and -EXACT_BELOW < cells.min() <= cells.max() < EXACT_BELOW):
+        numbers = cells.to_numpy(dtype="float64", na_value=np.nan)
+        return _blanked(mix(_number_bits(numbers), salt), np.isnan(numbers))
+    codes, text = distinct_text(cells)
+    numbers = parse_numbers(text, {})
+    bits = _number_bits(numbers)
+    words = ~(np.abs(numbers) < EXACT_BELOW)  # longer ids would lose digits as floats
+    bits[words] = pd.util.hash_array(np.array([token(word) for word in text[words].tolist()], dtype=object))
+    return np.append(_blanked(mix(bits, salt), text.isin(PANDAS_NA).to_numpy()), np.uint64(0)).take(codes)
+
+
+def _blanked(hashes: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    hashes[missing] = 0
+    return hashes
 
 
 def hash_rows(table: pd.DataFrame, names: Iterable[str]) -> np.ndarray:
@@ -67,5 +75,9 @@ def occurrence(values: np.ndarray) -> np.ndarray:
 
 def _number_bits(numbers: np.ndarray) -> np.ndarray:
     bits = (numbers + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
-    rounded = (bits + np.uint64(1 << (_NOISE_BITS - 1))) >> np.uint64(_NOISE_BITS) << np.uint64(_NOISE_BITS)
-    return np.where(numbers == np.floor(numbers), bits, rounded)
+    if (is_whole := numbers == np.floor(numbers)).all():
+        return bits
+    rounded = bits + np.uint64(1 << (_NOISE_BITS - 1))
+    rounded &= ~np.uint64((1 << _NOISE_BITS) - 1)
+    np.copyto(rounded, bits, where=is_whole)
+    return rounded

@@ -148,7 +148,7 @@ class _Part:
         for rows in self._filled(request):
             if rows is None:
                 skipped = self.kind == "parquet"
-            elif held is None and not (len(rows) and self.reaches_end):
+            elif held is None and not (len(rows) and self.reaches_end and request.may_hold_totals):
                 yield self._finished(rows, request)
             elif len(rows):
                 if held is not None:

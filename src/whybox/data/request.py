@@ -33,6 +33,7 @@ class Request:
     columns: tuple[str, ...] | None = None  # only these are given, for the same rows as otherwise
     # Rows whose value in a column lies outside two bounds may be skipped. Dates count in days since 1970.
     between: tuple[str, float, float] | None = None
+    may_hold_totals: bool = True  # telling takes a second look at every file
     memory_gb: float = float("inf")  # for rows that are held all at once
 
     @property

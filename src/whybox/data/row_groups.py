@@ -102,7 +102,7 @@ def columns_to_read(table: Any, groups: range, request: Request) -> Iterator[lis
             ]
             if request.between and _lies_outside(names, chunks, *request.between):
                 yield []
-            elif wanted is None or not filled or _is_last(table, group):
+            elif wanted is None or not filled or (request.may_hold_totals and _is_last(table, group)):
                 yield None
             else:
                 witness = next((place for place in filled if place in wanted), filled[0])

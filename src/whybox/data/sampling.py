@@ -8,7 +8,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -16,14 +15,15 @@ import pandas as pd
 from whybox.core.errors import InputError
 from whybox.data.building import Cells, build, keyed_constants
 from whybox.data.census import Census, Rates, Strata, added_counts
-from whybox.data.dataset import Dataset, Schema
+from whybox.data.cleaning import clean
+from whybox.data.dataset import Column, Dataset, Schema
 from whybox.data.hashing import hash_cells, hash_rows, mix, uniform
 from whybox.data.limits import rows_within
 from whybox.data.partitions import Block
 from whybox.data.reading import read_table, rename_to, stacked_blocks
 from whybox.data.request import Request
 from whybox.data.roles import Roles
-from whybox.data.scanning import Scan, Spread
+from whybox.data.scanning import Scan, Spread, chained
 from whybox.data.settings import DataSettings
 from whybox.data.sources import describe
 from whybox.data.timeline import Calendar, window_start
@@ -50,7 +50,7 @@ class _Draw:
     strata: Strata
     rates: Rates
     since: float
-    keyed: tuple[str, ...]
+    keyed: dict[str, Column]
     id: str | None
 
     def __call__(self, block: Block) -> list[tuple[Block, pd.DataFrame]]:
@@ -65,7 +65,12 @@ class _Draw:
     def _draws(self, rows: pd.DataFrame) -> np.ndarray:
         keys = hash_cells(rows[self.id], "") if self.id else np.zeros(len(rows), np.uint64)
         if not keys.all():
-            keys = np.where(keys == 0, hash_rows(rows, self.keyed), keys)
+            # Numbers and dates have several spellings. Levels are hashed as they are, since the pilot lacks some.
+            rules = {
+                name: column.rule() for name, column in self.keyed.items() if column.kind in ("numeric", "datetime")
+            }
+            cells = pd.concat([rows.drop(columns=list(rules)), clean(rows, rules, strict=False)], axis=1)
+            keys = np.where(keys == 0, hash_rows(cells, self.keyed), keys)
         # Rows that share a key would come all or none, so they are drawn by their place in the source.
         recurs = pd.Series(keys).duplicated(keep=False).to_numpy()
         by_place = recurs | (recurs.mean() > MAX_RECURRING)
@@ -80,7 +85,9 @@ def sample(
     if settings.split.test_data:
         test = read_table(settings.split.test_data, replace(request, memory_gb=settings.memory_gb / 2))
     test_origin = (
-        [] if test is None else [pd.DataFrame({"position": request.positions[0], "weight": 1.0, "is_extra": False})]
+        []
+        if test is None
+        else [pd.DataFrame({"position": np.concatenate(request.positions), "weight": 1.0, "is_extra": False})]
     )
     log.info("Scanning %s, which does not fit in %g GB", source, settings.memory_gb)
     scan = Scan(settings.data, request, spread)
@@ -102,9 +109,9 @@ def sample(
     size = rows_within(settings.memory_gb, len(schema.columns)) - (0 if test is None else len(test))
     rates = census.rates(size, bool(time and time.is_date))
 
-    keyed = (*schema.inputs, *keyed_constants(pilot, roles))
+    keyed = schema.inputs | {name: schema.columns[name] for name in keyed_constants(pilot, roles)}
     between = (time.names[0], census.since, np.inf) if time and len(time.names) == 1 else None
-    drawn = scan.reduce(_Draw(strata, rates, census.since, keyed, roles.id), _chained, between=between)
+    drawn = scan.reduce(_Draw(strata, rates, census.since, keyed, roles.id), chained, between=between)
     assert drawn
     blocks, origins = map(list, zip(*drawn, strict=True))
     del drawn
@@ -138,11 +145,7 @@ def _lowest(size: int, block: Block) -> list[Block]:
 
 def _lowest_of(size: int, parts: Sequence[list[Block]]) -> list[Block]:
     """The rows whose positions have the lowest hashes."""
-    blocks = _chained(parts)
+    blocks = chained(parts)
     draws = [mix(block.rows.index.to_numpy(np.uint64)) for block in blocks]
     cut = np.sort(np.concatenate(draws))[:size][-1]
     return [replace(block, rows=block.rows[own <= cut]) for block, own in zip(blocks, draws, strict=True)]
-
-
-def _chained[Item](parts: Sequence[list[Item]]) -> list[Item]:
-    return list(chain.from_iterable(parts))

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import batched
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ import pandas as pd
 
 from whybox.core.findings import Finding
 from whybox.data.cleaning import find_columns
+from whybox.data.files import File
 from whybox.data.partitions import Block, partitions
 from whybox.data.reading import all_blocks, rename_to
 from whybox.data.request import Request
@@ -24,11 +25,11 @@ BLOCK_CELLS, MAX_BLOCK_ROWS = 5_000_000, 250_000
 SPOOLED_BLOCKS = 4  # in a partition
 ADDED_AT_ONCE = 4
 
-# Runs jobs, and gives their results in order. The flag says that they read files which only this machine has.
-type Spread = Callable[[Iterable[Callable[[], Any]], bool], Iterable[Any]]
+# Runs jobs, and gives their results in order. They read these files of this machine.
+type Spread = Callable[[Iterable[Callable[[], Any]], list[str]], Iterable[Any]]
 
 
-def one_by_one(jobs: Iterable[Callable[[], Any]], are_local: bool) -> Iterator[Any]:
+def one_by_one(jobs: Iterable[Callable[[], Any]], local_files: list[str]) -> Iterator[Any]:
     return (job() for job in jobs)
 
 
@@ -57,9 +58,11 @@ class Scan:
         give other rows each time, so those are copied once to temporary files."""
         findings: list[Finding] = []
         found = partitions(source, replace(request, findings=findings))
-        self.request, self.spread, self.parts = request, spread, list[Readable](found)
-        self.is_spooled = any(part.kind != "parquet" for part in found)
-        if not self.is_spooled:
+        self.request, self.spread, self.parts = replace(request, may_hold_totals=False), spread, list[Readable](found)
+        self.local_files = [
+            part.origin.path for part in found if isinstance(part.origin, File) and part.origin.is_local
+        ]
+        if all(part.kind == "parquet" for part in found):
             request.findings.extend(findings)
         else:
             folder = Path(tempfile.mkdtemp(dir=process_folder()))
@@ -68,8 +71,9 @@ class Scan:
                 0
             ]
             self.parts = [Spooled(some) for some in batched(files, SPOOLED_BLOCKS, strict=False)]
+            self.local_files = [str(path) for path, _ in files]
         # This also tells the request how the source spells its columns, and which of them hold text.
-        self.names = list(next(self.parts[0].blocks(replace(request, block_rows=1000))).rows)
+        self.names = list(next(self.parts[0].blocks(replace(self.request, block_rows=1000))).rows)
 
     def reduce[Part](
         self,
@@ -83,7 +87,7 @@ class Scan:
         size = min(MAX_BLOCK_ROWS, max(1000, BLOCK_CELLS // len(columns or self.names)))
         request = replace(self.request, block_rows=size, columns=tuple(columns) if columns else None, between=between)
         jobs = (partial(_reduced, part, request, tally, added) for part in parts or self.parts)
-        return _sum(self.spread(jobs, self.is_spooled), added)
+        return _sum(self.spread(jobs, self.local_files), added)
 
 
 def _reduced[Part](
@@ -105,6 +109,11 @@ def _sum[Part](tallies: Iterable[Part | None], added: Callable[[Sequence[Part]],
         if len(waiting) > ADDED_AT_ONCE:
             waiting = [added(waiting)]
     return added(waiting) if waiting else None
+
+
+def chained[Item](parts: Sequence[list[Item]]) -> list[Item]:
+    """The sum of tallies that are lists."""
+    return list(chain.from_iterable(parts))
 
 
 def _put_aside(folder: Path, block: Block) -> tuple[Path, Block]:

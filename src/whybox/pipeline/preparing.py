@@ -20,7 +20,9 @@ def scan_partition(job: Callable[[], Any]) -> Any:
     return job()
 
 
-def on_threads(jobs: Iterable[Callable[[], Any]], are_local: bool, runner: Runner | None = None) -> Iterator[Any]:
+def on_threads(
+    jobs: Iterable[Callable[[], Any]], local_files: list[str], runner: Runner | None = None
+) -> Iterator[Any]:
     return (runner or Runner()).map(scan_partition, ({"job": job} for job in jobs), ahead=2)
 
 
