@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from whybox.data.scanning import Spread
-from whybox.pipeline.preparing import on_threads
+from whybox.pipeline.scan_jobs import on_threads
 from whybox.tasks.fan_out import workers
 
 log = logging.getLogger("whybox")

@@ -28,6 +28,7 @@ from whybox.pipeline import (
     publishing,
     reasons,
     rejudging,
+    scan_jobs,
     spreading,
     training,
     unchanged_audit,
@@ -92,7 +93,7 @@ find_run = _retrying_task(runs.find_run)
 # Other steps run these, through a `TaskRunner`.
 _task(training.fit, task_run_name=_fit_name)
 _task(training.refit, task_run_name="refit {winner.name}")
-_retrying_task(preparing.scan_partition)
+_retrying_task(scan_jobs.scan_partition)
 _task(explaining.shap_block)
 _task(reasons.reasons_block)
 _task(watch, "judge the batch")

@@ -15,6 +15,7 @@ from whybox.data.dataset import Column, Schema
 from whybox.data.ingest import ingest
 from whybox.data.splitting import split
 from whybox.data.validation import validate
+from whybox.pipeline.scan_jobs import on_threads
 from whybox.storage.summary import data_summary
 from whybox.system.folders import home
 
@@ -41,7 +42,7 @@ EXAMPLE_SETTINGS: dict[str, Any] = {
 
 def check(arguments: Namespace) -> DataSummary:
     config = config_from(arguments)
-    dataset = ingest(config)
+    dataset = ingest(config, spread=on_threads)
     config.check_against(dataset.schema)
     validation = validate(dataset, config)
     findings = [*dataset.findings, *validation.findings]
@@ -63,7 +64,7 @@ def init(arguments: Namespace) -> InitSummary:
     if out.exists() and not arguments.force:
         raise InputError(f"{str(out)!r} exists. Name another file with --out, or replace it with --force.")
     config = config_from(arguments)
-    dataset = ingest(config)
+    dataset = ingest(config, spread=on_threads)
     if isinstance(config.data, str) and "://" not in config.data and not Path(config.data).is_absolute():
         config = config.model_copy(update={"data": os.path.relpath(config.data, out.parent)})
     out.parent.mkdir(parents=True, exist_ok=True)

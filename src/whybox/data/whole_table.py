@@ -16,8 +16,9 @@ from whybox.data import table_findings
 from whybox.data.census import NO_TIME, UNLABELLED, WEIGHTLESS
 from whybox.data.cleaning import clean_column, find_columns, read_numbers
 from whybox.data.column_profile import ColumnProfile, ColumnSketch
-from whybox.data.dataset import Dataset, Schema, UnlabelledRows
+from whybox.data.dataset import Column, Dataset, Schema, UnlabelledRows
 from whybox.data.hashing import hash_cells, hash_rows, mix
+from whybox.data.labels import hide_rare
 from whybox.data.partitions import Block
 from whybox.data.profile import profiled
 from whybox.data.reading import rename_to
@@ -84,7 +85,7 @@ class BatchReader:
 class ScannedTable:
     """The `WholeTable` of a sample. Not a dataclass, so that Prefect does not walk through it."""
 
-    def __init__(self, sample: Dataset, sampled: Sampled, roles: Roles) -> None:
+    def __init__(self, sample: Dataset, sampled: Sampled, roles: Roles, store_rows: bool) -> None:
         schema, census = sample.schema, sampled.census
         self.scan, self.test_rows, self.roles = sampled.scan, sampled.test_rows, roles
         self.reader = BatchReader(sample.source, schema, roles.weights, census.since, frozenset(sample.written))
@@ -100,7 +101,10 @@ class ScannedTable:
                 "nothing writes to it, or check that its target and time are written alike throughout."
             )
         self.fingerprint = sha256(repr((found.rows, found.digest)).encode()).hexdigest()[:32]
-        self.profiles: dict[str, ColumnProfile] = {name: one.profile() for name, one in found.sketches.items()}
+        self.profiles: dict[str, ColumnProfile] = {
+            name: (one if store_rows else _without_rare_names(one, schema.columns[name])).profile()
+            for name, one in found.sketches.items()
+        }
         self.findings = found.findings
 
     def reduce[Part](
@@ -146,6 +150,14 @@ class ScannedTable:
         return [names[at] for at in sorted(set(find_columns(names, [*needed, *also]).values()))]
 
 
+def _without_rare_names(sketch: ColumnSketch, column: Column) -> ColumnSketch:
+    """Reading has hidden the sample's rare levels, but not those that only other rows have."""
+    if not column.levels:
+        return sketch
+    hidden = hide_rare(pd.Series(sketch.rows, sketch.values).drop(list(column.levels)))
+    return replace(sketch, values=np.array([hidden.get(level, level) for level in sketch.values], object))
+
+
 def _of_cells[Part](tally: Callable[[pd.DataFrame], Part | None], block: Block) -> Part | None:
     return tally(block.rows)
 
@@ -183,7 +195,7 @@ def with_whole_table(sample: Dataset, sampled: Sampled, settings: DataSettings, 
     names = [name for name in schema.columns if name not in settings.derive and name not in schema.derived]
     roles = Roles.of(settings, schema.target, names, sample.source, trained)
     log.info("Drew %s rows; profiling all %s", f"{len(sample):,}", f"{census.usable['rows'].sum():,}")
-    whole = ScannedTable(sample, sampled, roles)
+    whole = ScannedTable(sample, sampled, roles, settings.store_rows)
     unlabelled = census.labelled_as(UNLABELLED)
     columns = {}
     for name, column in schema.columns.items():

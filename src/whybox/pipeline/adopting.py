@@ -20,7 +20,7 @@ from whybox.pipeline import hyperparameters, preparing
 from whybox.pipeline.explaining import with_reference
 from whybox.pipeline.foreign_inputs import describe
 from whybox.pipeline.given_model import GivenModel
-from whybox.pipeline.preparing import on_threads
+from whybox.pipeline.scan_jobs import on_threads
 from whybox.pipeline.state import RunState
 from whybox.system.secrets import redact
 from whybox.tracking import registry

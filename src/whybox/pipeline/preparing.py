@@ -1,29 +1,17 @@
 """Reading, validating and splitting the data."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from whybox.config import Config
 from whybox.data import ingest as ingesting
 from whybox.data import splitting, validation
 from whybox.data.dataset import Schema
 from whybox.data.scanning import Spread
-from whybox.pipeline.runner import Runner
+from whybox.pipeline.scan_jobs import on_threads
 from whybox.pipeline.state import RunState
 
 log = logging.getLogger("whybox")
-
-
-def scan_partition(job: Callable[[], Any]) -> Any:
-    return job()
-
-
-def on_threads(
-    jobs: Iterable[Callable[[], Any]], local_files: list[str], runner: Runner | None = None
-) -> Iterator[Any]:
-    return (runner or Runner()).map(scan_partition, ({"job": job} for job in jobs), ahead=2)
 
 
 def ingest(
