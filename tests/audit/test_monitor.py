@@ -1,5 +1,6 @@
 """The monitor's three answers, on rows without labels."""
 
+import pickle
 import re
 from dataclasses import replace
 from datetime import date
@@ -129,6 +130,20 @@ def test_the_sample_is_the_same_in_blocks_of_any_size_and_the_fingerprint_in_any
     assert (whole.rows, len(whole.X)) == (500, 200)
     assert 70 < whole.X.noise.round(9).isin(february.noise[:250].round(9)).sum() < 130
     assert whole.fingerprint == pieces.fingerprint != sampled(february[1:], 70).fingerprint
+
+
+def test_samples_of_partitions_hold_little_more_than_their_share_and_merge_into_that_of_all_rows(
+    january, february, monkeypatch
+):
+    monkeypatch.setattr(sample, "MAX_ROWS", 50)
+    blocks, merged, sent = list(stream_rows(february, january.version.reference.schema, None, 50)), sample.Sampler(), 0
+    for block in blocks:
+        (own := sample.Sampler(total=len(february))).add(block)
+        own = pickle.loads(pickle.dumps(own))
+        sent += len(own.sample().X)
+        merged.merge(own)
+    pd.testing.assert_frame_equal(merged.sample().X, sample.sample_of(blocks).X)
+    assert (merged.sample().rows, sent < 130) == (500, True)
 
 
 def classes(random, rows, centre):

@@ -147,7 +147,11 @@ def test_a_worker_lost_during_the_fit_ends_it_with_a_message(client):
     like, (victim, _) = LGBMRegressor(n_estimators=1, verbose=-1).fit(X, part.y), client.run(os.getpid).values()
     with ThreadPoolExecutor(1) as pool:
         fit = pool.submit(fit_across, client, "lightgbm", like, 1_000_000, parts)
-        eventually(lambda: all("_train_part" in str(keys) for keys in client.processing().values()), "the fit")
-        os.kill(victim, signal.SIGKILL)
+        try:
+            eventually(
+                lambda: fit.done() or all("train_part" in str(own) for own in client.processing().values()), "the fit"
+            )
+        finally:
+            os.kill(victim, signal.SIGKILL)
         with pytest.raises(Unavailable, match="was lost during the fit"):
             fit.result()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,9 @@ class Sample:
 class Sampler:
     """Each row draws a number from its place in the source, and those with the lowest are kept."""
 
-    def __init__(self) -> None:
+    def __init__(self, total: int = 0) -> None:
+        """Told the `total` of a source's rows, the sampler of one partition keeps little more than its share."""
+        self._total = total
         self._kept: list[RowBlock] = []
         self._draws = np.empty(0, np.uint64)
         self._rows, self._highest = 0, np.iinfo(np.uint64).max
@@ -36,6 +39,8 @@ class Sampler:
     def add(self, block: RowBlock) -> RowBlock:
         """Gives the block back, for whatever else reads the stream."""
         self._rows += len(block.X)
+        if self._total:  # twice the share, since some positions may hold no row
+            self._highest = min(self._highest, 2**64 * 2 * _size(block) // self._total)
         self._keep(block, mix(block.X.index.to_numpy(np.uint64)))
         return block
 
@@ -44,6 +49,12 @@ class Sampler:
         self._rows += other._rows
         if other._kept:
             self._keep(other._thin(), other._draws)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker sends no more than one sample."""
+        if self._kept:
+            self._thin()
+        return vars(self)
 
     def _keep(self, block: RowBlock, draws: np.ndarray) -> None:
         self._kept.append(_taken(block, wanted := draws <= self._highest))
@@ -62,7 +73,7 @@ class Sampler:
         order = np.argsort(self._draws)[: _size(self._kept[0])]
         self._kept, self._draws = [_taken(_joined(self._kept), order)], self._draws[order]
         if len(order) == _size(self._kept[0]):
-            self._highest = self._draws[-1]
+            self._highest = int(self._draws[-1])
         return self._kept[0]
 
 

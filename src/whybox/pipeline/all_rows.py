@@ -9,7 +9,6 @@ from sklearn.pipeline import Pipeline
 
 from whybox.core.findings import Finding
 from whybox.data.dataset import Dataset
-from whybox.data.scanning import Spooled
 from whybox.data.training_rows import TrainingRowHashes
 from whybox.data.training_side import TrainingSide
 from whybox.data.whole_table import ScannedTable
@@ -103,8 +102,8 @@ def _obstacle(state: RunState, whole: ScannedTable, runner: Runner) -> str | Non
         return "`dask` is not set"
     if not winner.built_in or winner.name not in BOOSTERS:
         return f"the winner is {winner.name}, and only lightgbm and xgboost can be fitted across workers"
-    if runner.unseen([str(path) for part in whole.scan.parts if isinstance(part, Spooled) for path, _ in part.files]):
-        return "workers on other machines can read a large table only as Parquet"
+    if runner.unseen(whole.scan.local_files):
+        return "the workers cannot read the table, which takes Parquet in object storage or in a shared folder"
     return None
 
 

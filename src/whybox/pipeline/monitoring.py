@@ -85,8 +85,8 @@ def monitored_version(
     return Monitored(require_results(address).read(SUMMARY)["name"], model_tag(uri)[runs.MODEL], None), uri, version
 
 
-def sample_partition(stream: RowStream, partition: Partition) -> tuple[Seen, None]:
-    seen = Seen(stream)
+def sample_partition(stream: RowStream, partition: Partition, total: int) -> tuple[Seen, None]:
+    seen = Seen(stream, total)
     for _ in seen.blocks(partition):
         pass
     return seen, None

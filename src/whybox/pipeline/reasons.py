@@ -198,10 +198,10 @@ def _write_folder(
 
 
 def write_part(
-    stream: RowStream, partition: Partition, how: Shared[Explaining], out: PartsFolder
+    stream: RowStream, partition: Partition, total: int, how: Shared[Explaining], out: PartsFolder
 ) -> tuple[Seen, str | None]:
     """Gives the draft's path, unless the partition has no rows."""
-    seen = Seen(stream)
+    seen = Seen(stream, total)
     with out.new_draft() as (path, sink):
         _write(_by_block(how, None)(_blocks(seen, partition)), sink, ".parquet", seen.stream)
     return seen, path if seen.stream.tally.rows else None

@@ -19,8 +19,8 @@ log = logging.getLogger("whybox")
 class Seen:
     """All that is kept of the rows that have been read. It does not grow with them."""
 
-    def __init__(self, stream: RowStream) -> None:
-        self.stream, self.sampler = stream.fresh(), Sampler()
+    def __init__(self, stream: RowStream, total: int = 0) -> None:
+        self.stream, self.sampler = stream.fresh(), Sampler(total)
 
     def blocks(self, partition: Partition) -> Iterator[RowBlock]:
         return map(self.sampler.add, self.stream.blocks(partition))
@@ -38,7 +38,8 @@ def list_partitions(source: Source, stream: RowStream) -> tuple[list[Partition],
 def over_partitions[Value](
     step: Callable[..., tuple[Seen, Value]], stream: RowStream, parts: list[Partition], runner: Runner, **job: Any
 ) -> tuple[Seen, list[Value]]:
-    """Run `step(stream, partition, **job)` for each partition. It may be run again, so it changes no argument."""
+    """Run `step(stream, partition, total, **job)` for each partition. It may be retried, so it changes no argument."""
+    job["total"] = sum(part.rows or 0 for part in parts)
     seen, values = Seen(stream), []
     results: Iterator[tuple[Seen, Value]]
     if runner.is_local:
