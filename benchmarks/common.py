@@ -18,7 +18,7 @@ DATA_SETS = ("adult", "diamonds", "wide")
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
     """Features and target in a fixed random order. Numbers are floats, and labels are Categorical."""
     if name == "wide":
-        X, y = _wide(rows=20_000, columns=200)
+        X, y = wide(rows=20_000, columns=200)
     else:
         if "WHYBOX_TEST_DATA" not in os.environ:
             sys.exit("Set WHYBOX_TEST_DATA to the folder of public data sets (see docs/development.md).")
@@ -30,7 +30,7 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
     return X.astype(kinds).reset_index(drop=True), y.reset_index(drop=True)
 
 
-def _wide(rows: int, columns: int) -> tuple[pd.DataFrame, pd.Series]:
+def wide(rows: int, columns: int) -> tuple[pd.DataFrame, pd.Series]:
     rng = np.random.default_rng(0)
     values = rng.normal(size=(rows, columns))
     y = values @ (1 / np.arange(1, columns + 1)) + values[:, 0] * values[:, 5] + np.sin(2 * values[:, 7])

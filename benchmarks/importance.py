@@ -1,6 +1,6 @@
 """Importance and collinearity against the fastest of scikit-learn, statsmodels and dalex, as a Markdown table.
 
-    python benchmarks/importance.py [--quick] [--cpu] [--data adult]
+    python benchmarks/importance.py [--quick] [--cpu] [--data adult] [--million]
 
 Each job covers all features, on the same rows and the same Pipeline, with one thread on every side. whybox's time
 includes reading the model, and its intervals. statsmodels starts from the encoded table, and has to fit the regression
@@ -11,6 +11,7 @@ setuptools older than 81, and is left out for groups, where it calls a function 
 import argparse
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import dalex
@@ -18,7 +19,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from common import DATA_SETS, load, print_row, seconds
+from common import DATA_SETS, load, print_row, seconds, wide
 from sklearn import inspection, metrics
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LinearRegression
@@ -129,12 +130,28 @@ def collinearity_jobs(X: pd.DataFrame) -> Jobs:
     return jobs
 
 
+def million(rows: int) -> None:
+    X, y = wide(rows, 200)
+    print_row("Rows", "Columns", "Metric", "Permutation importance, s")
+    print_row(*["---"] * 4)
+    cases = {"RMSE": (lightgbm.LGBMRegressor, y), "ROC AUC": (lightgbm.LGBMClassifier, y > 0)}
+    for metric, (kind, target) in cases.items():
+        explainer = Explainer(kind(verbose=-1, random_state=0).fit(X[:ROWS], target[:ROWS]))
+        explainer.permutation_importance(X[:100], target[:100])  # loads the compiled code
+        taken = seconds(partial(explainer.permutation_importance, X, target, repeats=REPEATS), repeats=1)
+        print_row(f"{rows:,}", X.shape[1], metric, f"{taken:.0f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="few rows and trees of one data set, to see that it runs")
     parser.add_argument("--cpu", action="store_true", help="count CPU time, for a busy machine")
     parser.add_argument("--data", nargs="+", choices=DATA_SETS, default=["adult", "diamonds"])
+    parser.add_argument("--million", action="store_true", help="whybox alone, on all cores: a million wide rows")
     options = parser.parse_args()
+    if options.million:
+        million(ROWS if options.quick else 1_000_000)
+        return
     warnings.simplefilter("ignore")  # the peers' own
     threadpool_limits(1)
     threads.set_count(1)

@@ -31,7 +31,7 @@ LIMITS = {
         tree,
         {"REPLACED_ROWS": 100, "UNPACKED_BYTES": 0, "THINNED_BYTES": 0, "REPLACEMENT_BYTES": 0},
     ),
-    "no kept starts": (tree, {"START_BYTES": 0}),
+    "no kept starts": (tree, {"START_BYTES": 0, "START_BYTES_PER_CELL": 0}),
     "no scans": (prediction, {"MAX_SCANNED_LEAVES": 0}),
     "few sets at once": (prediction, {"SETS_AT_ONCE": 3}),
     "no merged replacements": (replacements, {"MAX_CODES": 0}),

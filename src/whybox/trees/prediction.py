@@ -5,6 +5,7 @@ words in small trees and by walking in large ones. All ways give the same number
 """
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from whybox.trees.bit_vectors import Marks, add_by_words
 from whybox.trees.ensemble import CATEGORY
 from whybox.trees.interval_scan import Positions, add_own_leaves, scan
 from whybox.trees.layout import Forest, Trees
-from whybox.trees.replacements import Replacements, distinct
+from whybox.trees.replacements import Packed, Replacements, distinct
 from whybox.trees.walking import add_by_walking
 
 SUM_BITS = 61  # of the largest possible sum; the difference of two sums must still fit a signed word
@@ -97,7 +98,7 @@ class Replacer:
 
     def fill(
         self,
-        X: np.ndarray,
+        X: np.ndarray | Packed,
         start: Start | None,
         question: Question,
         indices: np.ndarray,
@@ -107,14 +108,15 @@ class Replacer:
         """Fill (sets, rows, outputs), where in set s row r takes the columns from replacement `indices[s, r]`.
 
         `indices` may be (sets, 1), to give every row the same replacement. If the rows are among the replacements,
-        `own` says which.
+        `own` says which. A scan from a given `start` leaves packed rows as they are.
         """
+        unpacked = cache(lambda: X[:])
         for first in range(0, len(indices), SETS_AT_ONCE):
             sets = slice(first, first + SETS_AT_ONCE)
             chosen, count = question.kinds.take(indices[sets]), len(indices[sets])
             kinds = min(question.replacements.values.shape[1], chosen.size)
             if self.start_bytes and kinds <= (MAX_SCANNED if question.ordered else 2 * count):
-                start = start or self.start(X)
+                start = start or self.start(unpacked())
                 with_own = own is not None and chosen.shape[1] > 1 and kinds < chosen.size
                 asked = question.replacements.selected(np.vstack([chosen, question.kinds[own]]) if with_own else chosen)
                 totals = [
@@ -123,7 +125,8 @@ class Replacer:
                 ]
             else:
                 totals = [
-                    self._one_by_one(digit.value, X, *question.replacements.selected(chosen)) for digit in self._digits
+                    self._one_by_one(digit.value, unpacked(), *question.replacements.selected(chosen))
+                    for digit in self._digits
                 ]
             out[sets] = self._raw(totals)
 

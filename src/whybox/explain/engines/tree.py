@@ -26,7 +26,10 @@ REPLACED_ROWS = 6000
 SCRATCH_BYTES = 400 * 2**20  # for all threads together
 UNPACKED_BYTES = 128 * 2**20  # of encoded rows that `bind` keeps as they are; more are packed
 KEPT_BYTES = 320 * 2**20  # of packed rows; the rest is encoded again for each question
-START_BYTES = 64 * 2**20  # of what `bind` keeps about the rows' ways through the trees
+# What `bind` keeps about the rows' ways through the trees. The rest is found again for each question. A wide table gets
+# many questions, and is large itself, so the room grows with it.
+START_BYTES = 64 * 2**20
+START_BYTES_PER_CELL = 4
 REPLACEMENT_BYTES = 64 * 2**20
 THINNED_BYTES = 16 * 2**20  # of replacements, from which on they are thinned out block by block
 MAX_REMEMBERED = 50_000  # rows that the engine keeps bound from one method to the next
@@ -146,8 +149,11 @@ class _TreeRows(BoundRows):
         self._starts: dict[int, Start | None] = {}
         self.raw = np.empty((len(X), engine.outputs))
 
-        def work(block: slice, encoded: np.ndarray) -> None:
-            start = replacer.start(encoded) if 0 < replacer.start_bytes * block.stop <= START_BYTES else None
+        room = max(START_BYTES, START_BYTES_PER_CELL * X.size)
+
+        def work(block: slice, kept: np.ndarray | Packed) -> None:
+            encoded = kept[:]
+            start = replacer.start(encoded) if 0 < replacer.start_bytes * block.stop <= room else None
             self._starts[block.start], self.raw[block] = start, replacer.predict(encoded, start)
 
         self._run(work)
@@ -168,11 +174,8 @@ class _TreeRows(BoundRows):
         yield from self._kept
         yield from self._engine.encoded(self.X, self._blocks[len(self._kept) :])
 
-    def _run(self, work: Callable[[slice, np.ndarray], None]) -> None:
-        def job(block: slice, encoded: np.ndarray | Packed) -> None:
-            work(block, encoded[:])
-
-        jobs = (partial(job, *each) for each in zip(self._blocks, self._encoded(), strict=True))
+    def _run(self, work: Callable[[slice, np.ndarray | Packed], None]) -> None:
+        jobs = (partial(work, *each) for each in zip(self._blocks, self._encoded(), strict=True))
         threads.run(jobs, len(self._blocks))
 
     def replaced(self, columns: Sequence[str], replacements: pd.DataFrame | None, indices: np.ndarray) -> np.ndarray:
@@ -211,7 +214,7 @@ class _TreeRows(BoundRows):
         engine, rows = self._engine, len(self.X)
         out = np.empty((len(indices), rows, engine.outputs))
 
-        def work(block: slice, encoded: np.ndarray) -> None:
+        def work(block: slice, encoded: np.ndarray | Packed) -> None:
             part = indices if indices.shape[1] == 1 else indices[:, block]
             own = np.arange(block.start, block.stop) if from_own_rows else None
             engine.replacer.fill(encoded, self._starts[block.start], question, part, own, out[:, block])
