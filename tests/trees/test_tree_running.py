@@ -15,6 +15,7 @@ from trees import zoo
 from whybox import Explainer, InputError
 from whybox.explain.engines import tree
 from whybox.trees import jit, shapley, threads, warm_up
+from whybox.trees.replacements import Packed
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,24 @@ def test_threads_blocks_and_memory_limits_change_no_bit(fitted, monkeypatch):
     monkeypatch.setattr(tree, "KEPT_BYTES", 15_000)  # some blocks, but not all
     for found, wanted in zip(everything(*fitted), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)
+
+
+def test_a_wide_table_is_neither_unpacked_nor_sent_down_the_trees_for_each_question(monkeypatch):
+    X = pd.DataFrame(np.random.default_rng(0).integers(5, size=(2000, 60))).add_prefix("x")
+    model = zoo.estimator("lightgbm").fit(X, X["x0"] + X["x1"] > 4)
+    monkeypatch.setattr(tree, "UNPACKED_BYTES", 0)
+    monkeypatch.setattr(tree, "START_BYTES", 0)
+    engine, sources = Explainer(model, X[:50]).engine, np.arange(len(X))[::-1]
+    rows, expected = engine.bind(X), engine.raw(X.assign(x0=X["x0"].to_numpy()[sources]))
+    unpack, columns = Packed.__getitem__, []
+
+    def counting(packed, wanted):
+        columns.append(len(found := unpack(packed, wanted)))
+        return found
+
+    monkeypatch.setattr(Packed, "__getitem__", counting)
+    np.testing.assert_array_equal(rows.replaced(["x0"], None, sources[None])[0], expected)
+    assert set(columns) == {1}
 
 
 def test_a_row_alone_gets_the_values_that_it_gets_among_others(fitted):
@@ -158,6 +177,38 @@ def test_a_later_process_compiles_nothing():
         [sys.executable, "-c", "import whybox.trees as t; t.warm_up()"], capture_output=True, check=True
     )
     assert later.stderr == b""
+
+
+@pytest.mark.slow
+def test_kernels_that_were_compiled_aside_are_loaded(tmp_path):
+    script = (
+        "import time\n"
+        "from whybox.trees import warming\n"
+        "warming.compile_aside()\n"
+        "while not warming._done_file().exists(): time.sleep(0.1)\n"
+        "warming.compile_kernels()\n"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    options = {"env": environment, "capture_output": True, "text": True, "check": True, "timeout": 600}
+    first, later = (subprocess.run([sys.executable, "-c", script], **options) for _ in range(2))
+    assert "Compiling the tree engine" in first.stderr
+    assert "data loaded" in first.stdout
+    assert "data saved" not in first.stdout
+    assert later.stderr == ""
+
+
+@pytest.mark.slow
+def test_processes_that_need_a_kernel_at_once_compile_it_once(tmp_path):
+    (tmp_path / "small.py").write_text("from whybox.trees.jit import kernel\n@kernel\ndef double(x): return 2 * x\n")
+    command = [sys.executable, "-c", "import small; print(flush=True); input(); small.double(21)"]
+    options = {"cwd": tmp_path, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen(command, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"}, **options) for _ in range(2)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    printed = "".join(process.communicate()[0] for process in processes)
+    assert printed.count("data saved") == printed.count("data loaded") == 1
 
 
 @pytest.mark.slow

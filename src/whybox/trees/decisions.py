@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whybox.trees.ensemble import CATEGORY, MISSING_LEFT, NEAR_ZERO, ZERO_IS_MISSING
-from whybox.trees.jit import helper, inlined, unsigned
+from whybox.trees.jit import helper, inlined, pasted, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 
 FEW_ROWS = 4  # for so few, calling a vectorised loop costs more than it saves
@@ -41,7 +41,7 @@ def mark_right(splits: Splits, split: int, values: np.ndarray, bits: int, marks:
             marks[row] |= bits if goes_right(splits, split, values[row]) else 0
 
 
-@helper
+@pasted
 def _write_keys(trees: Trees, splits: Splits, tree: int, X: np.ndarray, keys: np.ndarray) -> int:
     """A row's key has a bit for each split of the tree, set if it goes right. Returns the number of words."""
     first, count = trees.first_split[tree], trees.first_split[tree + 1] - trees.first_split[tree]

@@ -11,7 +11,7 @@ import numpy as np
 
 from whybox.trees.bit_vectors import Marks
 from whybox.trees.decisions import mark_right
-from whybox.trees.jit import count_bits, helper, inlined, kernel, lowest_bit, unsigned
+from whybox.trees.jit import count_bits, helper, kernel, lowest_bit, pasted, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 from whybox.trees.replacements import Replacements
 from whybox.trees.row_sets import RowSets, list_members
@@ -188,7 +188,7 @@ def _steps(
             node += 1
 
 
-@inlined
+@pasted
 def _descend(
     depth: int, flip: int, replaced: bool, rows_right: np.ndarray, replacements_right: np.ndarray, path: _Path
 ) -> None:
@@ -206,7 +206,7 @@ def _descend(
         path.reaching[depth, word] = path.reaching[depth - 1, word] & (replacements_right[word] ^ flip | ~free)
 
 
-@inlined
+@pasted
 def _step_to_leaf(
     trees: Trees,
     tree: int,
@@ -248,7 +248,7 @@ def _change_all(visitors: np.ndarray, here: int, own_value: np.ndarray, change: 
             change[row] = here - own_value[row] & -(bits >> bit & 1)
 
 
-@inlined
+@pasted
 def _add_at_edges(
     reaching: np.ndarray, scanned: np.ndarray, rows: np.ndarray, change: np.ndarray, steps: np.ndarray
 ) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whybox.trees.ensemble import Ensemble, Nodes
-from whybox.trees.jit import helper, inlined, kernel
+from whybox.trees.jit import inlined, kernel, pasted
 
 WORD = 64
 
@@ -145,7 +145,7 @@ def is_test(splits: Splits, split: int, column: int, threshold: float, rule: int
     return splits.threshold[split] == threshold and splits.column[split] == column and splits.rule[split] == rule
 
 
-@helper
+@pasted
 def _order(
     nodes: Nodes,
     offset: int,
@@ -189,7 +189,7 @@ def _order(
     trees.first_node[tree + 1], trees.first_split[tree + 1], trees.first_leaf[tree + 1] = node, next_split, leaf
 
 
-@helper
+@pasted
 def _weigh(trees: Trees, splits: Splits, tree: int, weight: np.ndarray, total: np.ndarray) -> None:
     """Turn covers into shares, link the tests of each player along each path, and add the tree's mean to `total`."""
     root, end = trees.first_node[tree], trees.first_node[tree + 1]

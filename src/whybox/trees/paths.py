@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whybox.trees.jit import inlined, signed, unsigned
+from whybox.trees.jit import inlined, pasted, signed, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 from whybox.trees.row_sets import Background
 
@@ -48,7 +48,7 @@ class Path(NamedTuple):
         )
 
 
-@inlined
+@pasted
 def start_path(trees: Trees, tree: int, groups: int, background: Background, path: Path) -> bool:
     """Stand at the root. Returns whether groups will be dropped."""
     path.live[0], path.end[0], root = groups, trees.first_node[tree + 1], path.failed[0]
@@ -70,7 +70,7 @@ def back_up(depth: int, to_depth: int, path: Path) -> None:
         depth -= 1
 
 
-@inlined
+@pasted
 def step_down(
     trees: Trees,
     splits: Splits,
@@ -108,14 +108,14 @@ def step_down(
     return live
 
 
-@inlined
+@pasted
 def _count_failures(above: np.ndarray, newly: int, here: np.ndarray) -> None:
     """Add one to the count of each of these rows."""
     for digit in range(len(above)):
         here[digit], newly = above[digit] ^ newly, above[digit] & newly
 
 
-@inlined
+@pasted
 def fewest_failures(failures: np.ndarray, rows: int) -> tuple[int, int]:
     """The lowest count among some background rows, and those that have it."""
     count = 0
@@ -126,13 +126,13 @@ def fewest_failures(failures: np.ndarray, rows: int) -> tuple[int, int]:
     return count, rows
 
 
-@inlined
+@pasted
 def _follow_all(above: np.ndarray, key: np.ndarray, mask: int, wanted: int, mark: int, here: np.ndarray) -> None:
     for group in range(len(key)):
         here[group] = above[group] | (0 if key[group] & mask == wanted else mark)
 
 
-@inlined
+@pasted
 def _follow_live(
     above: np.ndarray,
     count: int,

@@ -14,7 +14,7 @@ import numpy as np
 
 from whybox.trees.accumulator import Accumulator, add_gathered, buffer, flush, pair_number
 from whybox.trees.decisions import Groups, group_rows
-from whybox.trees.jit import count_bits, inlined, kernel, signed, unsigned
+from whybox.trees.jit import count_bits, inlined, kernel, pasted, signed, unsigned
 from whybox.trees.layout import WORD, Forest, Splits, Trees
 from whybox.trees.paths import EVEN, GROUP, Path, back_up, fewest_failures, start_path, step_down
 from whybox.trees.row_sets import Background
@@ -114,7 +114,7 @@ def _visit(
     _hand_out(trees, tree, node, live, patterns, pairs, outputs, pruned, path, leaf, accumulator)
 
 
-@inlined
+@pasted
 def _is_zero(value: np.ndarray, leaf: int) -> bool:
     found = False
     for part in range(len(value)):
@@ -122,7 +122,7 @@ def _is_zero(value: np.ndarray, leaf: int) -> bool:
     return not found
 
 
-@inlined
+@pasted
 def _distinct(failed: np.ndarray, players: int, live: int, leaf: Leaf) -> int:
     """List the patterns that occur, note each live group's place in the list, and return its length."""
     patterns, seen, count = leaf.patterns, leaf.seen, 0
@@ -143,7 +143,7 @@ def _distinct(failed: np.ndarray, players: int, live: int, leaf: Leaf) -> int:
     return count
 
 
-@inlined
+@pasted
 def _hand_out(
     trees: Trees,
     tree: int,
@@ -173,7 +173,7 @@ def _hand_out(
                 cell += unsigned(patterns)
 
 
-@inlined
+@pasted
 def _share_out(
     weight: np.ndarray,
     failures: np.ndarray,
@@ -215,7 +215,7 @@ def _share_out(
             credit[start + unsigned(pattern)] -= loss[pattern] * np.int32(own[pattern] >> slot % WORD & 1)
 
 
-@inlined
+@pasted
 def _fit(
     patterns: np.ndarray, players: int, failing: np.ndarray, everyone: int, count: int, fitting: np.ndarray
 ) -> None:
@@ -228,7 +228,7 @@ def _fit(
             fitting[pattern] &= ~(fails & -(own[pattern] >> slot % WORD & 1))
 
 
-@inlined
+@pasted
 def _list_meeting(sets: np.ndarray, length: int, rows: int, listed: np.ndarray) -> int:
     """List the sets that hold any of the rows. A branch here would be mispredicted half the time."""
     count = unsigned(0)
@@ -238,7 +238,7 @@ def _list_meeting(sets: np.ndarray, length: int, rows: int, listed: np.ndarray) 
     return signed(count)
 
 
-@inlined
+@pasted
 def _share_among_pairs(
     failing: np.ndarray,
     players: int,
