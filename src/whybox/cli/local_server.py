@@ -11,8 +11,6 @@ import os
 import socket
 import subprocess
 import sys
-import threading
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,6 +19,7 @@ from filelock import FileLock
 
 from whybox.core.errors import WhyboxError
 from whybox.system import environment
+from whybox.system.children import end_with_parent, start_module
 from whybox.system.folders import home_or_temporary
 
 STOP_SECONDS = 20  # for storing the last events
@@ -37,14 +36,7 @@ class LocalServer:
         self.address = ""
         arguments = [str(self.folder), str(port), "scheduling" if scheduling else "temporary"]
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, *arguments],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-                start_new_session=True,  # so that it is still there to record a Ctrl-C
-            )
+            self.process = start_module(__name__, *arguments, stdout=subprocess.PIPE, stderr=log)
         atexit.register(self.stop)  # runs after Prefect has sent its last events
 
     def activate(self) -> bool:
@@ -71,16 +63,6 @@ class LocalServer:
         raise WhyboxError(f"The local Prefect server did not start: {last}. Its log is {self.log}.")
 
 
-def _end_with_parent(before_ending: list[Callable[[], Any]]) -> None:
-    os.read(0, 1)
-    try:
-        for step in before_ending:
-            step()
-    except Exception:  # noqa: BLE001
-        traceback.print_exc()  # into the log
-    os._exit(0)
-
-
 def _users_own_server(variables: dict[str, str]) -> str | None:
     """What Prefect's profiles, prefect.toml, pyproject.toml or .env name. Asked here, where Prefect is loaded first."""
     from prefect.settings import Settings
@@ -101,7 +83,7 @@ async def _store_last_events(server: Any) -> None:
 
 def _serve(folder: Path, port: int, scheduling: bool) -> None:
     before_ending: list[Callable[[], Any]] = []
-    threading.Thread(target=_end_with_parent, args=[before_ending], daemon=True).start()
+    end_with_parent(before_ending)
     listener = socket.create_server(("127.0.0.1", port))
     address = f"http://127.0.0.1:{listener.getsockname()[1]}"
     parent, sys.stdout = sys.stdout, sys.stderr
@@ -117,6 +99,8 @@ def _serve(folder: Path, port: int, scheduling: bool) -> None:
         PREFECT_UI_STATIC_DIRECTORY=str(folder / "ui"),
         PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false",
         PREFECT_API_BLOCKS_REGISTER_ON_START=str(scheduling),
+        # Only to see whether blocks need registering, it would import every integration, and Dask with them.
+        PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION=str(scheduling),
         PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="ERROR",
         # The default puts the path into a URL as it is, which breaks on a % or ? in it.
         PREFECT_SERVER_DATABASE_DRIVER="sqlite+aiosqlite",
@@ -132,6 +116,8 @@ def _serve(folder: Path, port: int, scheduling: bool) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
+    from whybox.cli.prefect_tables import make_tables
+
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             # One at a time, since the first makes the tables. If it was killed while doing so, start afresh.
@@ -141,6 +127,7 @@ def _serve(folder: Path, port: int, scheduling: bool) -> None:
                     unfinished.touch()
                     for ending in ("", "-wal", "-shm"):
                         (folder / f"prefect.db{ending}").unlink(missing_ok=True)
+                    make_tables(folder / "prefect.db")
                 await super().startup(sockets)
                 if not self.started:
                     sys.exit(1)
