@@ -1,6 +1,7 @@
 """The files that a run leaves for people to read. docs/report.md describes them."""
 
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -21,9 +22,11 @@ CSV_ROWS = 5000
 def write_artifacts(record: Record, folder: Path) -> None:
     """report.html, tables/ and charts/; with a verdict, also audit.md and junit.xml."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "report.html").write_text(report_html(record), "utf-8")
-    _write_tables(record, folder / "tables")
-    write_pictures(record, folder / "charts")
+    with ThreadPoolExecutor(1) as aside:  # mostly waits for the process that draws
+        pictures = aside.submit(write_pictures, record, folder / "charts")
+        (folder / "report.html").write_text(report_html(record), "utf-8")
+        _write_tables(record, folder / "tables")
+        pictures.result()
     if record.verdict:
         (folder / "audit.md").write_text(run_summary(record), "utf-8")
         (folder / "junit.xml").write_text(junit_xml(record), "utf-8")

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -17,12 +19,15 @@ from whybox.report import sentences
 from whybox.report.blocks import Section
 from whybox.report.card import card_of
 from whybox.report.charts.style import THEME
+from whybox.report.converter import convert
 from whybox.report.sections import sections
 from whybox.storage.record import Record
 from whybox.system.folders import home_or_temporary
 
 # As many findings as leave room for the answers on the first screen of MLflow's frame.
 FIRST_FINDINGS, FIRST_CHARACTERS = 3, 480
+
+_bundling = threading.Lock()  # the report waits for an early start, and does not repeat it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,15 +92,25 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-@cache
+def bundle_early() -> None:
+    """Have the bundle made while the caller goes on. If that fails, the report tries again and raises the error."""
+    aside = ThreadPoolExecutor(1)
+    aside.submit(vega_bundle)
+    aside.shutdown(wait=False)
+
+
 def vega_bundle() -> str:
     """Vega, from the copy inside vl-convert. Bundling it costs more than the rest of the report, so it is kept."""
-    import vl_convert
+    with _bundling:
+        return _kept_bundle()
 
+
+@cache
+def _kept_bundle() -> str:
     path = home_or_temporary("cache") / f"vega-{version('vl-convert-python')}.js"
     if not path.exists():
         draft = path.with_suffix(f".{uuid4().hex}")  # another run must never read half a file
-        draft.write_text(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"), "utf-8")
+        draft.write_text(convert("javascript_bundle", "window.vegaEmbed = vegaEmbed;"), "utf-8")
         draft.replace(path)
     return path.read_text("utf-8")
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from whybox.audit.results import Audit
 from whybox.core.result import Result
 from whybox.report.charts import charts_of, specification
+from whybox.report.converter import convert
 from whybox.report.escaping import xml_text
 from whybox.report.sentences import result_of
 from whybox.storage.record import Record
@@ -46,9 +47,7 @@ def leading_picture(record: Record) -> str | None:
 
 
 def write_pictures(record: Record, folder: Path) -> None:
-    import vl_convert
-
     for name, (found, kind) in pictures_of(record).items():
         folder.mkdir(parents=True, exist_ok=True)
-        drawing = vl_convert.vegalite_to_svg(specification(found, kind), allowed_base_urls=[])
+        drawing = convert("vegalite_to_svg", specification(found, kind), allowed_base_urls=[])
         (folder / name).write_text(xml_text(drawing), "utf-8")
