@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import threading
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,6 +19,7 @@ from whybox.conf import example
 from whybox.config import Config, load_config
 from whybox.core.errors import InputError, Unavailable, suggest
 from whybox.core.summary_types import MonitorSummary, Summary, WhySummary
+from whybox.models.settings import BASELINE
 from whybox.system import environment
 from whybox.system.folders import home
 from whybox.system.secrets import redact
@@ -154,6 +154,10 @@ def _run_flow(name: str, server: LocalServer | None = None, /, **parameters: Any
         from whybox.data.sources import list_files
 
         list_files(source)
+    if name in ("run", "audit") and not parameters.get("model") and _has_trees(parameters["config"]):
+        from whybox.trees.warming import compile_aside
+
+        compile_aside()
     from whybox.tracking.store import connect, require_answer, require_place
 
     require_answer()
@@ -168,11 +172,11 @@ def _run_flow(name: str, server: LocalServer | None = None, /, **parameters: Any
         server.wait()
     else:
         _require_prefect()
-    if stores:
-        from whybox.report.page import vega_bundle
-
-        threading.Thread(target=vega_bundle).start()  # reading and validating leave a core free
     return flow(**parameters)
+
+
+def _has_trees(config: Config) -> bool:
+    return any(model.name not in (BASELINE, "linear") and model.encoding != "linear" for model in config.models)
 
 
 def _require_prefect() -> None:
