@@ -1,6 +1,6 @@
 """Whole commands, timed from outside. Each starts on an empty store unless it needs a version.
 
-Usage: python benchmarks/whole_run.py PART...    (parts: peer, commands, why, growth, dask, gate)
+Usage: python benchmarks/whole_run.py PART...    (parts: peer, first, commands, why, growth, dask, gate)
 """
 
 import json
@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -60,14 +61,18 @@ def header(*cells: str) -> None:
     print_row(*["---"] * len(cells))
 
 
+def few_rows() -> Path:
+    file = folder() / "small.csv"
+    pd.read_csv(ADULT[0]).sample(500, random_state=0).to_csv(file, index=False)
+    return file
+
+
 def peer() -> None:
-    small = folder() / "small.csv"
-    pd.read_csv(ADULT[0]).sample(500, random_state=0).to_csv(small, index=False)
     header("Data", "By hand", "whybox", "Ratio", "Best score by hand", "Best score of whybox")
     jobs = {
         "adult": (ADULT[0], "income"),
         "diamonds": (ADULT[0].with_name("diamonds.csv.gz"), "price"),
-        "500 rows of adult": (small, "income"),
+        "500 rows of adult": (few_rows(), "income"),
     }
     for name, (data, target) in jobs.items():
         home = folder()
@@ -76,6 +81,17 @@ def peer() -> None:
         scores = float(theirs.printed.split()[-1]), ours.summary["leaderboard"][0]["cv_mean"]
         cells = [f"{theirs.seconds:.0f} s", f"{ours.seconds:.0f} s", f"{ours.seconds / theirs.seconds:.2f}"]
         print_row(name, *cells, *(f"{ours.summary['metric']} {score:.4g}" for score in scores))
+
+
+def first() -> None:
+    """A fresh machine has no compiled kernels, and no store."""
+    header("Data", "First run", "Later, on an empty store", "Later, on the first one's store")
+    for name, data in {"adult": ADULT[0], "500 rows of adult": few_rows()}.items():
+        home = folder()
+        with patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder())):
+            fresh = whybox("run", data, *ADULT[1:], cwd=home).seconds
+            later = [whybox("run", data, *ADULT[1:], cwd=cwd).seconds for cwd in (folder(), home)]
+        print_row(name, f"{fresh:.1f} s", *(f"{each:.1f} s ({fresh - each:.1f} s less)" for each in later))
 
 
 def commands() -> None:
@@ -174,7 +190,7 @@ def gate() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peer, commands, why, growth, dask, gate)}
+    parts = {part.__name__: part for part in (peer, first, commands, why, growth, dask, gate)}
     if not sys.argv[1:] or not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     os.environ.pop("WHYBOX_HOME", None)
