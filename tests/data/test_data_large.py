@@ -19,7 +19,7 @@ from whybox.data.splitting import split
 from whybox.data.validation import validate
 
 ROWS = 40_000
-SMALL = 0.002  # GB, for about 4,500 of these rows
+SMALL = 0.004  # GB, for about 5,000 of these rows
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +64,7 @@ def messages(dataset, code):
 def test_the_sample_fits_the_budget_and_keeps_each_rows_key_and_number(orders, tmp_path):
     sample, whole = both(saved(orders, tmp_path))
     assert (whole.whole, sample.all_rows) == (None, ROWS)
-    assert len(sample) == pytest.approx(SMALL * 1e9 / (160 + 32 * 8), rel=0.05)
+    assert len(sample) == pytest.approx(SMALL * 1e9 / (600 + 26 * 8), rel=0.05)
     assert sample.schema.features == whole.schema.features  # the row counter is still known for one
     assert (pd.Series(whole.keys, whole.row_numbers)[sample.row_numbers] == sample.keys).all()
     assert "40,000 rows do not fit" in messages(sample, "table_sampled")[0]
@@ -119,7 +119,7 @@ def test_a_table_of_few_distinct_rows_keeps_them_all(tmp_path):
     table = pd.DataFrame({name: random.choice(list("abcde"), ROWS) for name in "xyz"}).assign(delay=random.random(ROWS))
     sample = both(saved(table, tmp_path), drop=[])[0]
     assert len(sample.X.drop_duplicates()) == 125
-    assert len(sample) == pytest.approx(SMALL * 1e9 / (160 + 32 * 4), rel=0.05)
+    assert len(sample) == pytest.approx(SMALL * 1e9 / (600 + 26 * 4), rel=0.05)
 
 
 def test_window_labels_weights_and_a_test_file_count_as_in_memory(orders, tmp_path):

@@ -16,7 +16,7 @@ ROWS = 30_000
 def months(cli):
     """Writes a config, and gives a function that puts months of 1,500 rows in its folder."""
     Path("rows").mkdir()
-    Path("loans.yaml").write_text("{name: loans, data: rows, target: repaid, models: [linear], memory_gb: 0.002}")
+    Path("loans.yaml").write_text("{name: loans, data: rows, target: repaid, models: [linear], memory_gb: 0.004}")
 
     def write(month, change=lambda rows: rows):
         rows = loans(1500, seed=month).drop(columns="customer_id")

@@ -11,7 +11,7 @@ MAX_LINE_CHARACTERS = 10_000_000
 MAX_UNPACKED_BYTES = 20_000_000_000  # of a tar archive, which is unpacked to a temporary file
 
 # What a row takes at the peak of a run, with every copy that splitting and the model libraries make.
-ROW_BYTES, CELL_BYTES = 160, 32
+ROW_BYTES, CELL_BYTES = 600, 26
 
 MIN_TABLE_ROWS = 20
 MIN_CLASS_ROWS = 3
