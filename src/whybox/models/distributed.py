@@ -1,7 +1,9 @@
 """Fitting LightGBM or XGBoost to rows that lie on a Dask cluster's workers, through the library's own interface."""
 
+import sys
 import warnings
 from concurrent.futures import Future
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from operator import attrgetter
 from threading import Thread
@@ -40,7 +42,9 @@ def fit_across(client: Any, name: str, like: Any, rounds: int, parts: list[tuple
     params = {key: value for key, value in like.get_params().items() if key not in ROUNDS[name]}
     data = array("X", like.n_features_in_), array("y"), array("weights")
     fit = _lightgbm if name == "lightgbm" else _xgboost
-    return _unless_a_worker_is_lost(client, lambda: fit(client, type(like), params | {"n_estimators": rounds}, *data))
+    params["n_estimators"] = rounds
+    with redirect_stdout(sys.stderr):  # LightGBM prints its progress
+        return _unless_a_worker_is_lost(client, lambda: fit(client, type(like), params, *data))
 
 
 def _lightgbm(client: Any, kind: Any, params: dict[str, Any], X: Any, y: Any, weights: Any) -> Any:
