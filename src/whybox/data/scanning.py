@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import pandas as pd
+import pyarrow as pa
 
 from whybox.core.findings import Finding
 from whybox.data.cleaning import find_columns
@@ -85,7 +86,9 @@ class Scan:
     ) -> Part | None:
         """The sum of the blocks' tallies, in an order that does not depend on where they were made."""
         jobs = (partial(_reduced, read, tally, added) for read in self.readers(columns, between, parts))
-        return _sum(self.spread(jobs, self.local_files), added)
+        found = _sum(self.spread(jobs, self.local_files), added)
+        pa.default_memory_pool().release_unused()  # or Arrow keeps it from the model libraries
+        return found
 
     def readers(
         self,
