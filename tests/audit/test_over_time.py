@@ -337,7 +337,7 @@ def test_pure_noise_leaves_a_band_with_no_allowance_about_as_often_as_the_budget
     assert 0 < np.mean([judged(one, 0.1, over_time=True).excess > 1 for one in draws]) < 0.13
 
 
-def test_the_forward_score_is_given_only_where_a_random_split_flatters(bench, months):
+def test_the_forward_score_is_given_only_where_a_random_split_flatters(bench, months, monkeypatch):
     def forward(table):
         made = bench.train(table, "lightgbm", params={"n_estimators": 60})
         return forward_score(
@@ -351,6 +351,9 @@ def test_the_forward_score_is_given_only_where_a_random_split_flatters(bench, mo
     cut = steady.day.quantile(0.8, interpolation="lower")
     jumped = forward(steady.assign(default=steady.default + 30 * (steady.day > cut)))
     assert jumped.finding.value == pytest.approx(30, rel=0.05)
+    # A fit on fewer rows is worse, which is no effect of time.
+    monkeypatch.setattr("whybox.audit.forward.MAX_FORWARD_ROWS", 400)
+    assert forward(steady.assign(default=steady.income * steady.debt)).ageing.ratio < 1.5
 
 
 def test_a_backtest_finds_the_month_that_was_broken_and_the_faults_that_would_be_caught(bench, months):

@@ -33,9 +33,11 @@ def forward_score(model: Any, winner: Candidate, data: Dataset, split: Split, me
         return Forward()
     cut = np.nanquantile(data.times, 1 - LATEST_SHARE, method="lower")
     earlier, compared = data.take(data.times <= cut), spaced(held_out.take(held_out.times > cut), MAX_FORWARD_ROWS)
-    earlier = spaced(earlier, MAX_FORWARD_ROWS)
+    is_cut_down, earlier = len(earlier) > MAX_FORWARD_ROWS, spaced(earlier, MAX_FORWARD_ROWS)
     if len(compared) < MIN_COMPARED_ROWS or len(np.unique(earlier.y)) < len(data.schema.classes):
         return Forward()
+    if is_cut_down:  # or the gain from more rows would pass for an effect of time
+        model = fit_model(winner, split.first_training_rows(len(earlier)))
     shipped, forward = (ModelAdapter.of(one, rows=compared.X) for one in (model, fit_model(winner, earlier)))
     (known, of_known), (unknown, of_unknown) = (
         one.measure(metric, compared.X, compared.y, compared.weights) for one in (shipped, forward)

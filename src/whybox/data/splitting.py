@@ -25,6 +25,11 @@ class Split:
     method: str
     findings: tuple[Finding, ...]
 
+    def first_training_rows(self, count: int) -> Dataset:
+        """With a row of each class that those lack, so that a fit on them has the same outputs."""
+        firsts = np.unique(self.train.y, return_index=True)[1] if self.train.schema.classes else np.empty(0, int)
+        return self.train.take(np.union1d(np.arange(min(count, len(self.train))), firsts))
+
 
 def split(dataset: Dataset, settings: DataSettings) -> Split:
     """Hold rows out and make folds. Every class is on the fitting side of every fold."""

@@ -221,7 +221,7 @@ def with_whole_table(sample: Dataset, sampled: Sampled, settings: DataSettings, 
         schema=schema.model_copy(update={"columns": columns}),
         whole=whole,
         unlabelled=UnlabelledRows(times, np.append(unlabelled["rows"], np.ones(len(sample.unlabelled.times), int))),
-        findings=(*sample.findings, *whole.findings, *_findings(sample, sampled, whole, settings.memory_gb)),
+        findings=(*_findings(sample, sampled, whole, settings.memory_gb), *whole.findings, *sample.findings),
     )
 
 

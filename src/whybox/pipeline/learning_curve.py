@@ -31,10 +31,8 @@ def learning_curve(state: RunState) -> RunState:
     log.info("Checking whether more rows would help")
     train, scored = state.split.train, state.split.held_out.take(slice(SCORED_ROWS))
     metric = metric_for(train.schema.task, state.config.metric)
-    # Each class's first row is in every part, so that the fits have the same outputs.
-    firsts = np.unique(train.y, return_index=True)[1] if train.schema.classes else np.empty(0, int)
-    parts = [np.union1d(np.arange(len(train) // STEP**power), firsts) for power in (2, 1)]
-    models = [fit_model(state.choice.winner, train.take(part), threads.count()) for part in parts]
+    parts = [state.split.first_training_rows(len(train) // STEP**power) for power in (2, 1)]
+    models = [fit_model(state.choice.winner, part, threads.count()) for part in parts]
     measured = [
         ModelAdapter.of(model, rows=scored.X).measure(metric, scored.X, scored.y, scored.weights)
         for model in (*models, state.model if state.twin is None else state.twin)
