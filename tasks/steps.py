@@ -27,6 +27,7 @@ from whybox.pipeline import (
     publishing,
     reasons,
     rejudging,
+    selecting,
     training,
     unchanged_audit,
 )
@@ -86,7 +87,7 @@ same_batch = _retrying_task(monitoring.same_batch)
 find_run = _retrying_task(runs.find_run)
 
 # Other steps run these, through a `TaskRunner`.
-_task(training.fit, task_run_name=_fit_name)
+_task(selecting.fit, task_run_name=_fit_name)
 _task(training.refit, task_run_name="refit {winner.name}")
 _task(explaining.shap_block)
 _task(reasons.reasons_block)
