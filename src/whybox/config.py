@@ -62,6 +62,7 @@ class Config(DataSettings):
     models: tuple[ModelSettings, ...] = Field(
         tuple(ModelSettings(name=name) for name in BUILT_IN), min_length=1, description="The candidates."
     )
+    race: bool = Field(True, description="Whether candidates that trail on the first folds are dropped.")
     selection_rows: int = Field(40_000, ge=100, description="The most training rows that candidates are compared on.")
     calibrate: Calibrate = Field(False, description="Whether the model's probabilities are calibrated, or how.")
     decision: DecisionSettings | None = Field(None, description="A binary model's threshold, or the costs that set it.")

@@ -86,7 +86,7 @@ def test_an_ended_run_leaves_nothing_behind_and_the_next_goes_on_from_it(cli, si
     assert (version_numbers(), champion()) == ([1], 1)
 
     progress = cli("audit", "loans.csv", *AUDIT).err
-    assert ("Reusing 15 fits" in progress) == (STEPS.index(step) >= STEPS.index("Refitting"))
+    assert ("fits of an interrupted run" in progress) == (STEPS.index(step) >= STEPS.index("Refitting"))
     assert "RUNNING" not in statuses()
     assert ("KILLED" in statuses()) or STEPS.index(step) < STEPS.index("Validating")
     assert champion() == 2

@@ -25,7 +25,7 @@ def compared(found, *models, rows=10**6):
     task = found.train.schema.task
     candidates = candidates_from([ModelSettings.model_validate(model) for model in models], task, 0)
     folds, metric = folds_of(found, rows), metric_for(task)
-    fits = [[fit_fold(one, folds, at, metric)[0] for at in range(len(folds.positions))] for one in candidates]
+    fits = [{at: fit_fold(one, folds, at, metric)[0] for at in range(len(folds.positions))} for one in candidates]
     return choose(candidates, fits, folds, metric)
 
 

@@ -28,6 +28,8 @@ ROUNDS = {
     "catboost": ("iterations", "n_estimators", "num_boost_round", "num_trees"),
 }
 MIN_EARLY_STOPPING_ROWS = 2000  # with fewer, a tenth of them is too few to stop boosting by
+MIN_ROWS_TO_FIND_ROUNDS = 250  # of the training rows; with fewer, a whole fold is too few as well
+FEW_ROUNDS, MAX_ROUNDS = 150, 1000
 MAX_ROWS_PER_TREE = 50_000  # of a forest: plenty for the leaves that a tree may have
 
 
@@ -64,14 +66,14 @@ class Candidate:
     def built_in(self) -> bool:
         return self.estimator in ESTIMATORS.get(self.name, ())
 
+    @property
+    def has_open_rounds(self) -> bool:
+        """Whether it is a booster whose number of rounds is left to whybox."""
+        return self.built_in and self.name in ROUNDS and not set(ROUNDS[self.name]) & set(self.params)
+
     def stops_early(self, rows: int) -> bool:
-        """Whether boosting finds its own number of rounds."""
-        return (
-            self.built_in
-            and self.name in ROUNDS
-            and rows >= MIN_EARLY_STOPPING_ROWS
-            and not set(ROUNDS[self.name]) & set(self.params)
-        )
+        """Whether a fit on so many rows sets some aside to find its number of rounds."""
+        return self.has_open_rounds and rows >= MIN_EARLY_STOPPING_ROWS
 
     def build(self, task: Task, shape: tuple[int, int], classes: int, threads: int) -> Any:
         """The unfitted estimator, for encoded data of this shape."""
@@ -112,7 +114,7 @@ class Candidate:
             }
         defaults: dict[str, Any] = {"learning_rate": 0.05 if small else 0.1}
         if not set(ROUNDS[self.name]) & set(self.params):
-            defaults[ROUNDS[self.name][0]] = 150 if small else 1000
+            defaults[ROUNDS[self.name][0]] = FEW_ROUNDS if small else MAX_ROUNDS
         if self.name == "lightgbm":
             return defaults | {
                 "num_leaves": 8 if small else 24,

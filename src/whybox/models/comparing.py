@@ -92,5 +92,5 @@ def cross_validate(models: Mapping[str, Any], X: Any, y: Any, *, metric: Scoring
             return fitted(lambda numbers: replace(kind, lazy=False).restored(own_rows(numbers)))
 
     candidates = [Candidate(name, "", "trees") for name in models]
-    fits = [[fit_fold(one, folds, fold, score, fit)[0] for fold in range(len(sides))] for one in candidates]
+    fits = [{fold: fit_fold(one, folds, fold, score, fit)[0] for fold in range(len(sides))} for one in candidates]
     return choose(candidates, fits, folds, score).leaderboard

@@ -1,8 +1,8 @@
 """Fitting and scoring one candidate on one fold."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,11 @@ from whybox.core.scorers import Scorer
 from whybox.core.weighting import weighted_sample
 from whybox.data.dataset import Dataset
 from whybox.data.splitting import Split
-from whybox.models.candidates import Candidate
+from whybox.models.candidates import MIN_ROWS_TO_FIND_ROUNDS, Candidate
 from whybox.models.fitting import fit_model, rounds_of
 
 KEPT_PER_CLASS = 100
+CLEAR_SIGMAS = 2.5
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,10 @@ class FoldScore:
     score: float = np.nan
     training_score: float = np.nan
     seconds: float = 0.0
-    rounds: int | None = None  # where boosting stopped early
+    rounds: int | None = None  # of a booster, if they were found by early stopping
     converged: bool = True
     failure: str | None = None
+    influence: np.ndarray | None = field(default=None, compare=False, repr=False)  # of each scored row on `score`
 
 
 def folds_of(split: Split, max_rows: int) -> Folds[Dataset]:
@@ -76,28 +78,43 @@ def fit_fold(
     metric: Metric | Scorer,
     fit: Callable[[Candidate, Any], Any] = fit_model,
 ) -> tuple[FoldScore, Pipeline | None]:
-    """The candidate's score on one fold, and the model behind it. A failure is reported, not raised."""
+    """The candidate's score on one fold, and the model behind it. A failure is reported, not raised.
+
+    A booster with open rounds stops where it does best on the scored rows.
+    """
     fit_rows, score_rows = folds.sides(fold)
     seen_rows = fit_rows.take(np.arange(min(len(fit_rows), folds.training_score_rows)))
     classes = 0 if isinstance(metric, Scorer) or "regression" in metric.tasks else int(folds.rows.y.max()) + 1
+    finds_rounds = candidate.has_open_rounds and len(folds.rows) >= MIN_ROWS_TO_FIND_ROUNDS
     start = time.perf_counter()
     try:
-        model = fit(candidate, fit_rows)
+        model = fit_model(candidate, fit_rows, stop_by=score_rows) if finds_rounds else fit(candidate, fit_rows)
         seconds = time.perf_counter() - start
-        score, training_score = (score_of(model, rows, metric, classes) for rows in (score_rows, seen_rows))
+        score, influence = _measure(model, score_rows, metric, classes)
+        training_score = _measure(model, seen_rows, metric, classes)[0]
     except MemoryError:
         raise
     except Exception as error:  # noqa: BLE001  (any estimator may raise anything; it becomes a finding)
         first_line = next(iter(str(error).strip().splitlines()), "")
         return FoldScore(failure=f"{type(error).__name__}: {first_line}"), None
-    rounds = rounds_of(candidate, model) if candidate.stops_early(len(fit_rows)) else None
-    return FoldScore(score, training_score, seconds, rounds, _converged(candidate, model)), model
+    rounds = rounds_of(candidate, model) if finds_rounds else None
+    return FoldScore(score, training_score, seconds, rounds, _converged(candidate, model), influence=influence), model
 
 
-def score_of(model: Any, rows: Rows, metric: Metric | Scorer, classes: int) -> float:
-    """A classifier's `classes_` must be positions among so many classes. It may lack some."""
+def is_clearly_behind(runs: Sequence[FoldScore], leader: Sequence[FoldScore], sign: float) -> bool:
+    """Whether a candidate trails on each of these folds, and in all by more than the noise of their paired rows."""
+    leads, variance = [], 0.0
+    for run, best in zip(runs, leader, strict=True):
+        if run.influence is not None and best.influence is not None and np.isfinite(best.score - run.score):
+            leads.append(sign * (best.score - run.score))
+            variance += float(np.sum((best.influence - run.influence) ** 2))
+    return bool(leads and min(leads) > 0 and sum(leads) > CLEAR_SIGMAS * np.sqrt(variance))
+
+
+def _measure(model: Any, rows: Rows, metric: Metric | Scorer, classes: int) -> tuple[float, np.ndarray | None]:
+    """The score, and each row's influence. A classifier's `classes_` are positions among `classes`, or some of them."""
     if isinstance(metric, Scorer):
-        return float(model.scored_by(metric, rows))
+        return float(model.scored_by(metric, rows)), None
     # Each call gets a copy, because a step may write into its input.
     if not classes:
         response, decisions = np.asarray(model.predict(rows.X.copy()), float).reshape(len(rows), 1), None
@@ -112,7 +129,7 @@ def score_of(model: Any, rows: Rows, metric: Metric | Scorer, classes: int) -> f
         response = response[:, 1:] if classes == 2 else response
     if not np.isfinite(response).all():
         raise ValueError("some of its predictions are not numbers")
-    return float(metric.score(rows.y, response, rows.weights, decisions))
+    return metric.measure(rows.y, response, rows.weights, decisions)
 
 
 def _class_scores(model: Any, rows: Rows, metric: Metric) -> np.ndarray:

@@ -108,6 +108,9 @@ def _quality(record: Record) -> list[Block]:
             text += f" It clearly beat {joined(ahead, 7)}."
         if len(level):
             text += f" It is within noise of {joined(level, 7)}."
+        if len(dropped := table[table["dropped"]]):
+            folds = f"{dropped['folds'].max()} of the {table['folds'].max()} folds"
+            text += f" To save time, {joined(dropped['model'], 7)} ran only {folds}."
         opening = [Text(" ".join([text, *decision(record)]))]
     return [
         *opening,

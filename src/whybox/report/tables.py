@@ -77,14 +77,15 @@ def candidates(board: Leaderboard) -> Table:
             row.model,
             *(number(value, 4) for value in (row.cv_mean, row.train_mean)),
             number(row.cv_std, 2),
+            f"{row.folds}, then dropped" if row.dropped else str(row.folds),
             f"{row.fit_seconds:,.1f}",
             "" if row.params == "{}" else row.params,
         ]
         for row in board.frame().itertuples()
     ]
-    head = ("Model", board.scale, "On its training rows", "Spread over folds", "Seconds", "Parameters")
+    head = ("Model", board.scale, "On its training rows", "Spread over folds", "Folds", "Seconds", "Parameters")
     note = "A model that scores far better on its training rows is overfitting."
-    return Table(head, rows, head[1:5], "Candidates", note)
+    return Table(head, rows, head[1:6], "Candidates", note)
 
 
 def ranking(record: Record, importance: Importance, rows: slice, wide: bool) -> Table:

@@ -220,9 +220,10 @@ def leaderboard(result: Leaderboard) -> Spec:
         # So far behind, the baseline would squeeze the others into one spot.
         subtitle += f"; the baseline scores {number(baseline.cv_mean.iloc[0], 4)}"
         table = table[table.model != BASELINE]
+    table = table.assign(model=table.model.mask(table.dropped, table.model + " (dropped)"))
     folds = pd.DataFrame(
         {"model": np.repeat(table.model, result.scores.shape[1]), "score": result.scores[table.index].ravel()}
-    )
+    ).dropna()
     better = "higher" if result.greater_is_better else "lower"
     axis = quantitative("score", f"{result.scale} ({better} is better)", zero=False)
     scale = {"domain": list(STANDINGS), "range": list(STANDINGS.values())}
