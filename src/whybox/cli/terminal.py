@@ -19,6 +19,7 @@ from whybox.core.summary_types import (
     HistorySummary,
     ImportanceRow,
     InitSummary,
+    LeaderboardRow,
     MonitorSummary,
     PromoteSummary,
     Summary,
@@ -93,9 +94,14 @@ def _leaderboard(answer: Summary) -> None:
         "spread": number_column([row["cv_std"] for row in rows], digits=3),
         "training": number_column([row["train_mean"] for row in rows]),
         "seconds": [f"{row['fit_seconds']:.1f}" for row in rows],
-        "": ["winner" if row["model"] == answer["winner"] else "within noise" * row["within_noise"] for row in rows],
+        "folds": [str(row["folds"]) for row in rows],
+        "": ["winner" if row["model"] == answer["winner"] else _standing(row) for row in rows],
     }
     _table(f"Candidates, by cross-validated {answer['metric']}", columns, zip(*columns.values(), strict=True))
+
+
+def _standing(row: LeaderboardRow) -> str:
+    return ", ".join(["dropped"] * row["dropped"] + ["within noise"] * row["within_noise"])
 
 
 def _importance(answer: Summary) -> None:

@@ -42,6 +42,8 @@ class LeaderboardRow(TypedDict):
     fit_seconds: float
     within_noise: bool
     params: str
+    folds: int
+    dropped: bool
 
 
 class ImportanceRow(TypedDict):

@@ -24,6 +24,7 @@ ERROR = "whybox.error"  # on a run that broke off, where one that was rejected h
 PARENT, NAME, DESCRIPTION = "mlflow.parentRunId", "mlflow.runName", "mlflow.note.content"
 REPORT = "report.html"
 MAX_PARAMETER_LENGTH, MAX_NAME_LENGTH = 6000, 200
+_CANDIDATE_METRICS = ("cv_mean", "cv_std", "train_mean", "fit_seconds", "folds")
 MAX_LOGGED_FEATURES = 100  # each metric is a chart on the run's page
 
 
@@ -158,8 +159,12 @@ def _log_candidates(client: MlflowClient, run: Run, record: Record) -> None:
             client,
             child.info.run_id,
             params={"model": row["model"], "metric": record.metric} | _settings(settings),
-            metrics={key: row[key] for key in ("cv_mean", "cv_std", "train_mean", "fit_seconds")},
-            tags={"whybox.winner": str(row["model"] == record.winner).lower()},
+            # A model that was dropped after one fold has no spread.
+            metrics={key: row[key] for key in _CANDIDATE_METRICS if not math.isnan(row[key])},
+            tags={
+                "whybox.winner": str(row["model"] == record.winner).lower(),
+                "whybox.dropped": str(row["dropped"]).lower(),
+            },
         )
         client.set_terminated(child.info.run_id)
 
