@@ -30,6 +30,7 @@ from whybox.pipeline import (
     reasons,
     rejudging,
     scan_jobs,
+    selecting,
     spreading,
     training,
     unchanged_audit,
@@ -93,7 +94,7 @@ same_batch = _retrying_task(monitoring.same_batch)
 find_run = _retrying_task(runs.find_run)
 
 # Other steps run these, through a `TaskRunner`.
-_task(training.fit, task_run_name=_fit_name)
+_task(selecting.fit, task_run_name=_fit_name)
 _task(training.refit, task_run_name="refit {winner.name}")
 _retrying_task(scan_jobs.scan_partition)
 _task(explaining.shap_block)
