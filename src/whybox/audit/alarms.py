@@ -27,6 +27,7 @@ class Reading:
     judged: Judged
     minor: bool = False
     blame: float = 0.0
+    is_drift: bool = False
 
     @property
     def column(self) -> str | None:
@@ -124,7 +125,7 @@ def by_cause(readings: Sequence[Reading]) -> list[list[Reading]]:
 
     def order(one: Reading) -> tuple[float, ...]:
         rank = KINDS.index("level") if one.kind in VAGUE[:2] else KINDS.index(one.kind)
-        return one.minor, rank, -one.judged.excess
+        return one.minor, one.is_drift, rank, -one.judged.excess
 
     groups: dict[str | None, list[Reading]] = {}
     for one in sorted((one for one in readings if one.is_alarm), key=order):

@@ -7,6 +7,7 @@ in how common each value is does not move it.
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -15,11 +16,14 @@ from whybox.audit.history import History, independent
 from whybox.audit.limits import Series
 
 ALLOWANCE, SWAP_ALLOWANCE = 0.03, 0.3
+MIX_ALLOWANCE = 0.2  # of the share of a column's values that have moved to other bins since the period before
 # The usual score under which an association does not carry over between periods, and is not judged.
 STEADY, STEADY_FOR_TARGET = 0.6, 0.4
 # So much of the usual score is always enough. A fault in a few labels matters more than one in a feature.
 ENOUGH, ENOUGH_FOR_TARGET = 0.72, 0.9
-TRADED = -0.3  # the score below which two levels have traded places, and have not merely lost their meaning
+# Two levels have traded places if they score between these. Above, they have merely lost their meaning. Below,
+# swapping them back would not restore the past either: one of them is coming or going.
+TRADED, OVERSHOT = -0.3, -2.0
 LOST = 0.35  # a score that no change in the world is taken to explain
 PRIOR_ROWS = 3.0  # added to each cell, so that a rare one cannot decide
 MAX_PERIODS = 24
@@ -32,6 +36,10 @@ class Associations:
 
     def __init__(self, past: History, new: History) -> None:
         self.pairs, self.bins = past.pairs, past.bins
+        # Misplaced values keep their distribution. Where that has moved as well, it is likelier that the world has.
+        before, now = (one.counts[-1] / one.counts[-1].sum(axis=1, keepdims=True).clip(1) for one in (past, new))
+        moved = np.abs(now - before).sum(axis=1) / 2 if past.calendar else np.zeros(len(now))
+        self.allowances = np.hypot(ALLOWANCE, MIX_ALLOWANCE * np.nan_to_num(moved))
         self.observed = observed = np.concatenate([past.crossed[-MAX_PERIODS:], new.crossed]).astype(float)
         self.counts = np.concatenate([past.counts[len(past.counts) + 1 - len(observed) :], new.counts])
         chance = independent(observed)
@@ -62,9 +70,8 @@ class Associations:
         scores, errors = self.found[:, own].sum(axis=1) / usual, np.sqrt(self.variance[:, own].sum(axis=1)) / usual
         typical, is_target = _typical(scores), column == len(self.bins) - 1
         enough = typical * ENOUGH_FOR_TARGET if is_target else min(typical, 1) * ENOUGH
-        series = Series(
-            "association", column, scores, errors, ALLOWANCE, -1, np.asarray, detail, always=enough, never=LOST
-        )
+        series = Series("association", column, scores, errors, self.allowances[column], -1, np.asarray, detail)
+        series = replace(series, always=enough, never=LOST, wanders=False)
         return series if typical >= (STEADY_FOR_TARGET if is_target else STEADY) else None
 
     def companions(self, column: int, partners: Collection[int]) -> set[int]:
@@ -118,7 +125,7 @@ class Associations:
             precision = by_rows + by_shares + 1e-12
             scores = (by_rows * seen / _or_one(usual) + by_shares * ratios / _or_one(before)) / precision
             detail = f"{labels[one]!r} and {labels[other]!r}"
-            if _typical(scores) >= STEADY:
+            if _typical(scores) >= STEADY and scores[-1] > OVERSHOT:
                 errors = 1 / np.sqrt(precision)
                 found.append(Series("swap", column, scores, errors, 0.0, -1, np.asarray, detail, always=TRADED))
         return max(found, key=lambda one: (one.values[-1] < 0, (1 - one.values[-1]) / one.errors[-1]), default=None)

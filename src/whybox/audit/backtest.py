@@ -9,6 +9,7 @@ import pandas as pd
 from whybox.audit.alarms import by_cause, readings_of
 from whybox.audit.batches import TimedRows, history_of, later_batches, plausible_times
 from whybox.audit.checks.periods import check_of
+from whybox.audit.drift import with_drift_marked
 from whybox.audit.faults import faults_in
 from whybox.audit.history import History
 from whybox.audit.limits import MIN_PERIODS
@@ -50,7 +51,7 @@ def causes_in(
     batches = later_batches(past, later, schema)
     rate = policy.false_alarm_rate / len(batches)
     readings = [one for batch in batches for one in readings_of(batch, shares, rate, schema.time.names)]
-    alarms = (check_of(one) for group in by_cause(readings) for one in group)
+    alarms = (check_of(one) for group in by_cause(with_drift_marked(readings)) for one in group)
     failures = [
         replace(check, status="failed")
         for check in alarms

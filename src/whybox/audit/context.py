@@ -10,6 +10,7 @@ import pandas as pd
 
 from whybox.audit.alarms import Reading, missed_amounts, readings_of
 from whybox.audit.batches import moving_columns
+from whybox.audit.drift import with_drift_marked
 from whybox.audit.effects import Effect, Grid, Unit, effects_of, grid_of, probe_size, units_of
 from whybox.audit.new_rows import NewRows, new_rows_of
 from whybox.audit.reference import Reference, class_positions, spaced, target_for
@@ -145,6 +146,7 @@ class Context:
             rows = spaced(self.held_out, CHECKED_ROWS)
             assert rows.times is not None
             found += missed_amounts(batches[0], rows.times, rows.y, self.new_scorer.response(rows.X)[:, 0], rate)
+        found = with_drift_marked(found)
         # In a table that is only there to compare two models on, the number of rows means nothing.
         return [one for one in found if one.column not in self.absent and (self.is_retrain or one.kind != "rows")]
 

@@ -26,6 +26,7 @@ class Series:
     counted: np.ndarray | None = None  # which earlier periods make up the range. Default: all
     always: float = np.nan  # a value up to which the figure always passes, however little the past has varied
     never: float = np.nan  # a value beyond which any clear departure is a fault, however much the past has varied
+    wanders: bool = True  # False for a score of each period against the others: its range holds all of its steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ def judged(series: Series, chance: float, *, over_time: bool) -> Judged | None:
         steps = np.abs(np.diff(past[counted] if series.side > 0 and len(past[counted]) > 1 else past)) / np.sqrt(2)
         # A single break, such as one that a person has accepted, must not blind the check afterwards.
         typical = np.mean(np.minimum(steps, 3 * np.median(steps)) ** 2) - np.median(errors) ** 2
-        drift = np.hypot(series.allowance, STEP_WEIGHT * np.sqrt(max(typical, 0)))
+        drift = np.hypot(series.allowance, series.wanders * STEP_WEIGHT * np.sqrt(max(typical, 0)))
         trend = shrunk[-1] + (shrunk[-1] - shrunk[-2])  # a movement that is under way may go on
         reached = np.append(shrunk[counted], trend)
         low, high, usual = reached.min(), reached.max(), float(np.median(past[counted]))

@@ -61,6 +61,7 @@ def check_schema(context: Context) -> Iterator[Output]:
         if values is not None and values.nunique(dropna=False) == 1 and _varied(context, name) * len(values) > 10:
             now = "constant"
         minor = context.is_slight(name) or name in context.policy.forbidden
+        minor = minor or (now == "constant" and _had_stopped(context, name))
         share = f"It held {percent(context.old_shares[name])} of the champion's reliance."
         if now and now != was and (name in new.features or now in ("constant", "id", "text")):
             message = f"{name!r} was {was} and is now {now}. {share}"
@@ -82,6 +83,15 @@ def _varied(context: Context, name: str) -> float:
     if column.quantiles:
         commonest = pd.Series(column.quantiles).value_counts().max() / (len(PROBABILITIES) - 1)
     return 1 - max(column.missing_rate, commonest * (1 - column.missing_rate))
+
+
+def _had_stopped(context: Context, name: str) -> bool:
+    """A column that was empty or stuck in the champion's last period is constant once the window has moved on."""
+    past = context.new_data.past
+    if not (context.over_time and past and name in past.names):
+        return False
+    at = past.names.index(name)
+    return bool(past.sum("commonest")[-1, at] == past.sum("present")[-1, at])
 
 
 def _only_rare_classes_left(context: Context) -> bool:

@@ -132,7 +132,7 @@ def checks_of(readings: Sequence[Reading], batch: Batch) -> Iterator[Output]:
             first = replace(first, picture="/".join(filter(None, [first.code, cause.column])))
             yield Evidence(str(first.picture), by_period(cause))
         found.setdefault((first.code, cause.column), first)
-        for one in (one for one in rest if not one.minor):
+        for one in (one for one in rest if not one.minor and (cause.is_drift or not one.is_drift)):
             found.setdefault((rule_of(one).code, one.column), replace(check_of(one), cause=first.code))
     yield from found.values()
     for rule in RULES:
@@ -181,8 +181,10 @@ def check_of(reading: Reading) -> Check:
         )
         message += f". That is further out than any of the {periods} before, by more than chance and drift explain"
     message += f"{'' if calendar else ' before'}. The limit is {show(bound)}."
+    if reading.is_drift:
+        message += " The column is otherwise sound, so this is taken for a change in the population."
     columns = [reading.column] if reading.column else []
-    return rule_of(reading).compare(judged.excess, 1, message, columns, minor=reading.minor)
+    return rule_of(reading).compare(judged.excess, 1, message, columns, minor=reading.minor or reading.is_drift)
 
 
 def by_period(reading: Reading) -> ByPeriod:
