@@ -55,11 +55,13 @@ def read_cells(
         # Read together, so that a column is text in both or in neither.
         sources = [settings.data, *filter(None, [settings.split.test_data])]
         tables = read_tables(sources, replace(request, memory_gb=settings.memory_gb))
-    except OverBudget:
+    except OverBudget as error:
+        columns = error.columns
         request.findings.clear()
     else:
         return Cells.of(settings, tables, pd.DataFrame({"position": np.concatenate(request.positions)}), request), None
-    return sample(settings, request, trained, champion, spread)  # out here, the rows read so far have been let go
+    # Out here, the rows read so far have been let go.
+    return sample(settings, request, columns, trained, champion, spread)
 
 
 def _windowed(dataset: Dataset, window: str | None) -> Dataset:

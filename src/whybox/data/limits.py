@@ -20,6 +20,8 @@ MIN_CLASS_ROWS = 3
 class OverBudget(InputError):
     """The rows do not fit in the memory budget."""
 
+    columns = 0  # of the table
+
 
 def rows_within(memory_gb: float, columns: int) -> int:
     return int(memory_gb * 1e9 / (ROW_BYTES + CELL_BYTES * columns))
@@ -30,7 +32,9 @@ def check_size(source: str, rows: int, columns: int, memory_gb: float = float("i
     if columns > MAX_COLUMNS:
         raise InputError(f"{source} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer columns.")
     if rows * (ROW_BYTES + CELL_BYTES * columns) > memory_gb * 1e9:
-        raise OverBudget(
+        error = OverBudget(
             f"{source} has more than the {rows_within(memory_gb, columns):,} rows that fit in {memory_gb:g} GB. "
             "Use a sample of its rows, or raise `memory_gb`."
         )
+        error.columns = columns
+        raise error

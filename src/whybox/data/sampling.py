@@ -78,19 +78,20 @@ class _Draw:
 
 
 def sample(
-    settings: DataSettings, request: Request, trained: Schema | None, champion: Schema | None, spread: Spread
+    settings: DataSettings,
+    request: Request,
+    columns: int,
+    trained: Schema | None,
+    champion: Schema | None,
+    spread: Spread,
 ) -> tuple[Cells, Sampled]:
     assert settings.data is not None
-    source, test = describe(settings.data), None
+    source, test, test_origin = describe(settings.data), None, []
     if settings.split.test_data:
         test = read_table(settings.split.test_data, replace(request, memory_gb=settings.memory_gb / 2))
-    test_origin = (
-        []
-        if test is None
-        else [pd.DataFrame({"position": np.concatenate(request.positions), "weight": 1.0, "is_extra": False})]
-    )
+        test_origin = [pd.DataFrame({"position": np.concatenate(request.positions), "weight": 1.0, "is_extra": False})]
     log.info("Scanning %s, which does not fit in %g GB", source, settings.memory_gb)
-    scan = Scan(settings.data, request, spread)
+    scan = Scan(settings.data, request, columns, spread)
     pilot = _pilot(scan, settings, trained, champion)
     schema, time = pilot.schema, pilot.schema.time
     roles = Roles.of(
@@ -126,7 +127,7 @@ def _pilot(scan: Scan, settings: DataSettings, trained: Schema | None, champion:
     """Rows from all over a few partitions, which lie evenly from the first to the last."""
     assert settings.data is not None
     places = np.unique(np.linspace(0, len(scan.parts) - 1, PILOT_PARTITIONS).round().astype(int))
-    size = min(PILOT_ROWS, PILOT_CELLS // len(scan.names))
+    size = min(PILOT_ROWS, PILOT_CELLS // scan.width)
     found = scan.reduce(partial(_lowest, size), partial(_lowest_of, size), parts=[scan.parts[at] for at in places])
     if not found:
         raise InputError(f"{describe(settings.data)} has a header but no rows.")

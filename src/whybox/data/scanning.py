@@ -54,27 +54,27 @@ class Spooled:
 class Scan:
     """Not a dataclass, so that Prefect does not walk through it."""
 
-    def __init__(self, source: Source, request: Request, spread: Spread) -> None:
+    def __init__(self, source: Source, request: Request, width: int, spread: Spread) -> None:
         """Only Parquet is read where it lies. Any other format would be parsed anew in every pass, and a query could
         give other rows each time, so those are copied once to temporary files."""
         findings: list[Finding] = []
         found = partitions(source, replace(request, findings=findings))
         self.request, self.spread, self.parts = replace(request, may_hold_totals=False), spread, list[Readable](found)
+        self.width = width
         self.local_files = [
             part.origin.path for part in found if isinstance(part.origin, File) and part.origin.is_local
         ]
         if all(part.kind == "parquet" for part in found):
             request.findings.extend(findings)
+            # This tells the request how the source spells its columns, and which of them hold text.
+            next(found[0].blocks(replace(self.request, block_rows=1000)))
         else:
             folder = Path(tempfile.mkdtemp(dir=process_folder()))
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            files = all_blocks([source], replace(request, block_rows=MAX_BLOCK_ROWS // 2), partial(_put_aside, folder))[
-                0
-            ]
+            in_blocks = replace(request, block_rows=_block_rows(width) // 2)  # until it is parsed, text takes more room
+            (files,) = all_blocks([source], in_blocks, partial(_put_aside, folder))
             self.parts = [Spooled(some) for some in batched(files, SPOOLED_BLOCKS, strict=False)]
             self.local_files = [str(path) for path, _ in files]
-        # This also tells the request how the source spells its columns, and which of them hold text.
-        self.names = list(next(self.parts[0].blocks(replace(self.request, block_rows=1000))).rows)
 
     def reduce[Part](
         self,
@@ -97,9 +97,13 @@ class Scan:
         parts: Sequence[Readable] | None = None,
     ) -> list[Callable[[], Iterator[Block]]]:
         """For each partition, a function that gives its blocks and can be sent to a worker."""
-        size = min(MAX_BLOCK_ROWS, max(1000, BLOCK_CELLS // len(columns or self.names)))
+        size = _block_rows(len(columns) if columns else self.width)
         request = replace(self.request, block_rows=size, columns=tuple(columns) if columns else None, between=between)
         return [partial(_blocks, part, request) for part in parts or self.parts]
+
+
+def _block_rows(columns: int) -> int:
+    return min(MAX_BLOCK_ROWS, max(1000, BLOCK_CELLS // columns))
 
 
 def _blocks(part: Readable, request: Request) -> Iterator[Block]:
