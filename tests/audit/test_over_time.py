@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from whybox.audit.backtest import backtest
+from whybox.audit.backtest import backtest, causes_in
+from whybox.audit.batches import history_of
 from whybox.audit.forward import forward_score
 from whybox.audit.limits import Series, judged
 from whybox.audit.settings import AuditSettings
+from whybox.audit.timed_rows import timed_rows
 from whybox.core.errors import InputError
 from whybox.core.metrics import METRICS
+from whybox.data.ingest import ingest
+from whybox.data.settings import DataSettings
 from whybox.privacy.results import reference_without_rows
 
 
@@ -369,3 +373,16 @@ def test_a_backtest_finds_the_month_that_was_broken_and_the_faults_that_would_be
     assert "noise" not in set(result.frame()["column"])
     with pytest.raises(InputError, match="longer history"):
         backtest(made.data, made.version.reference.shares, AuditSettings(), 4, 0)
+
+
+def test_swapped_codes_are_named_although_a_coarser_column_still_goes_with_them():
+    random, rows = np.random.default_rng(0), 60_000
+    code, amount = random.integers(0, 4, rows), random.normal(size=rows)
+    table = pd.DataFrame({"period": np.arange(rows) // 5000, "amount": amount, "tier": np.where(code < 2, "x", "y")})
+    table["sold"] = random.logistic(size=rows) < amount + np.array([1, -1, 0.3, 0])[code]
+    table["channel"] = np.where(table["period"] < 11, np.array(list("abcd"))[code], np.array(list("bacd"))[code])
+    data = ingest(DataSettings(data=table, target="sold"))
+    every, shares = timed_rows(data, data.schema), {"amount": 0.5, "channel": 0.45, "tier": 0.05}
+    past = history_of(every.where(data.times < 11), data.schema, shares)
+    first = causes_in(past, every.where(data.times == 11), data.schema, shares, AuditSettings())[0]
+    assert (first.status, first.code, first.features) == ("failed", "links_broken", ("channel",))

@@ -117,7 +117,10 @@ def _blamed(alarm: Reading, associations: Associations, active: set[int]) -> Rea
     if series.kind == "association":
         partners = associations.closest(column, {len(names) - 1} if series.detail else active)
         series = replace(series, detail=" and ".join(repr(names[at]) for at in partners))
-    return replace(alarm, judged=replace(alarm.judged, series=series), blame=associations.blame(column, active))
+    blame = associations.blame(column, active)
+    if series.kind == "swap":  # a partner that takes the two codes for one loses nothing, and is no sign of innocence
+        blame = max(blame, associations.blame(column, active & {len(names) - 1}))
+    return replace(alarm, judged=replace(alarm.judged, series=series), blame=blame)
 
 
 def by_cause(readings: Sequence[Reading]) -> list[list[Reading]]:
