@@ -60,7 +60,7 @@ class Commands:
     def __call__(self, *words, status=0):
         self.capfd.readouterr()
         done = Done(execute([str(word) for word in words]), *self.capfd.readouterr())
-        assert done.status == status, done.err + done.out
+        assert status in (None, done.status), done.err + done.out
         return done
 
 

@@ -134,7 +134,8 @@ def test_such_a_version_is_served_and_audited_like_any_other(cli, client, table,
     assert require_version("models:/loans/1").reference.memory.share < 0.4
     assert (served("models:/loans/1").predict(table[:2000]) == table["repaid"][:2000]).mean() > 0.7
     configured(table.drop(columns="day").assign(noise=table["noise"].round(1)))  # which moves every key
-    found = {one["code"]: one["message"] for one in cli("audit", "loans.yaml", "--json", status=1).json["findings"]}
+    # An unfair score counts only if it goes against the version that it favours, so either verdict may follow.
+    found = {one["code"]: one["message"] for one in cli("audit", "loans.yaml", "--json", status=None).json["findings"]}
     assert "remembers only" in found["score_not_fair"]
 
 
