@@ -3,12 +3,13 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+from prefect.context import TaskRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from whybox.core.errors import InputError, Unavailable
@@ -58,7 +59,10 @@ class TaskRunner(Runner):
         return None
 
     def _submit(self, step: Callable[..., Any], job: dict[str, Any]) -> Any:
-        return self.pool.submit(TASKS[step], job)
+        # Prefect would send the parameters of the task that submits this job along with it, and those hold tables.
+        parent = None if self.is_local else TaskRunContext.get()
+        with parent.model_copy(update={"parameters": {}}) if parent else nullcontext():
+            return self.pool.submit(TASKS[step], job)
 
 
 def _retried(step: Callable[..., Any], waits: list[float], **job: Any) -> Any:
