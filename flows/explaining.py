@@ -15,6 +15,7 @@ from whybox.pipeline.given_model import given_model
 from whybox.pipeline.publishing import publish, publish_explanation
 from whybox.pipeline.reasons import write_reasons
 from whybox.pipeline.state import RunState
+from whybox.report.page import bundle_early
 from whybox.tasks import steps
 from whybox.tasks.fan_out import workers
 from whybox.tracking.loading import model_tag
@@ -45,6 +46,7 @@ def study(state: RunState) -> RunState:
     if not state.valid:
         return state
     state = steps.split_for(state)
+    bundle_early()
     with workers(state.config.dask) as runner:
         return explaining.explain(state, runner)
 

@@ -10,6 +10,7 @@ from whybox.pipeline.explaining import explain
 from whybox.pipeline.publishing import publish
 from whybox.pipeline.state import RunState
 from whybox.pipeline.training import train
+from whybox.report.page import bundle_early
 from whybox.tasks import steps
 from whybox.tasks.fan_out import workers
 from whybox.tasks.scanning import on_workers
@@ -40,4 +41,5 @@ def learn(state: RunState) -> RunState:
         state = train(state, runner, resumable=True)
         state = steps.learning_curve(state) if state.dataset.whole else state
         state = steps.fit_all_rows(state, runner) if state.config.fit_all_rows else state
+        bundle_early()  # unlike the fits, explaining leaves a core idle
         return explain(state, runner)

@@ -37,7 +37,6 @@ from whybox.explain.shapley import ShapValues
 from whybox.models.decision import decision_in
 from whybox.pipeline.runner import Runner, Shared
 from whybox.pipeline.state import RunState
-from whybox.report.page import bundle_early
 
 SHAP_BLOCK_ROWS = 5000
 MIN_EFFECTIVE_ROWS = 50
@@ -48,7 +47,6 @@ log = logging.getLogger("whybox")
 def explain(state: RunState, runner: Runner) -> RunState:
     assert state.split
     config, split, train = state.config, state.split, state.split.train
-    bundle_early()  # unlike the fits, explaining leaves a core idle
     refits = [(model, state.folds.sides(at)[1]) for at, model in enumerate(state.fold_models)] if state.folds else []
     metric = metric_for(train.schema.task, config.metric)
     context = make_context(state.model, split, refits, metric, config.explain, config.seed)
