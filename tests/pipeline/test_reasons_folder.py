@@ -46,11 +46,11 @@ def test_a_folder_holds_what_a_file_would_and_is_replaced_whole_or_not_at_all(cl
     assert (names("out"), names("out/parts")) == (["parts"], parts[:2])
 
     assert "would replace 'a.csv'" in cli(*WHY, "rows.parquet", "--out", "late", status=2).err
-    assert "must name a folder" in cli(*WHY, "rows.parquet", "--out", "memory://bucket/a.csv", status=2).err
+    assert "must name a folder" in cli(*WHY, "rows.parquet", "--out", "memory://reasons/a.csv", status=2).err
 
     store = fsspec.filesystem("memory")
-    store.pipe("/bucket/_parts.draft-of-a-killed-run/part", b"half")
+    store.pipe("/reasons/_parts.draft-of-a-killed-run/part", b"half")
     for source, count in (("rows.parquet", 3), ("late/a.csv", 1)):
-        cli(*WHY, source, "--out", "memory://bucket/parts")
-        assert store.find("/bucket") == [f"/bucket/parts/{name}" for name in parts[: 1 + count]]
-    store.rm("/bucket", recursive=True)
+        cli(*WHY, source, "--out", "memory://reasons/parts")
+        assert store.find("/reasons") == [f"/reasons/parts/{name}" for name in parts[: 1 + count]]
+    store.rm("/reasons", recursive=True)
